@@ -1,0 +1,21 @@
+"""What every engine offers."""
+
+from typing import Protocol
+
+from ars.arrays import Floats, Ints
+from ars.rollout.episodes import Episodes
+from ars.rollout.jobs import Rollout
+
+
+class Engine(Protocol):
+    def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
+        """Play one episode for each row of `params`, from the state that `reset(seed)` gives.
+
+        `noise` is shaped (episodes, horizon, outputs) and is added to the network's outputs.
+        A row's result must not depend on the other rows, or on anything that ran before.
+        """
+        ...
+
+
+class Unsupported(Exception):
+    """A fast engine cannot stand in for this environment. The message says why, as a clause."""

@@ -1,0 +1,182 @@
+"""The episode loop in Python, around anything with a `reset` and a `step`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import isfinite, nan
+from typing import Any, Protocol
+
+import numpy as np
+
+from ars.arrays import Floats, Ints
+from ars.envs import contract
+from ars.policy import spaces
+from ars.policy.core import forward_pass
+from ars.policy.normalizer import Moments
+from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes, Trajectory
+from ars.rollout.jobs import Rollout
+
+# (observation after the step, action, reward, info) -> the reward to learn from.
+Shaping = Callable[[Any, Any, float, dict[str, Any]], float]
+
+# Observations are buffered and reduced a block at a time, so a long episode needs no more memory.
+_BLOCK_STEPS = 2048
+_BLOCK_NUMBERS = 2**20
+
+
+class Simulator(Protocol):
+    def reset(self, seed: int) -> Any:
+        """The first observation."""
+
+    def step(self, action: Any) -> Any:
+        """Gymnasium's five values. Reward terms, if any, are in `info`."""
+
+
+class LoopEngine:
+    def __init__(
+        self,
+        simulator: Simulator,
+        observations: spaces.Space,
+        info_keys: Sequence[str] = (),
+        shaping: Shaping | None = None,
+    ) -> None:
+        self._simulator = simulator
+        self._info_keys = info_keys
+        self._shaping = shaping
+        self._flatten = spaces.flattener(observations)
+        self._size = size = spaces.flat_size(observations)
+        self._plain_shape = (size,) if observations["type"] == "Box" else None
+        self._block = np.ones((max(1, min(_BLOCK_STEPS, _BLOCK_NUMBERS // size)), size + 1))
+        # Slicing costs as much as the policy's product, so each row's two views are made once.
+        self._rows = [(row, row[:-1]) for row in self._block]
+
+    def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
+        episodes = Episodes.blank(len(seeds), self._size, len(self._info_keys))
+        decode = rollout.policy.actions.decoder()
+        for index, seed in enumerate(seeds.tolist()):
+            tally = _Tally(rollout, self._info_keys, None if rollout.evaluation else self._shaping)
+            forward = forward_pass(rollout.policy, params[index])
+            if noise is not None or rollout.record:
+                forward = tally.watching(forward, None if noise is None else noise[index])
+            self._play(self._simulator.reset(seed), forward, decode, rollout.horizon, tally)
+            tally.write(episodes, index)
+        return episodes
+
+    def _play(
+        self,
+        observation: Any,
+        forward: Callable[[Floats], Floats],
+        decode: Callable[[Floats], Any],
+        steps_left: int,
+        tally: _Tally,
+    ) -> None:
+        step, flatten, plain_shape = self._simulator.step, self._flatten, self._plain_shape
+        listen, ndarray = tally.listen if tally.listens else None, np.ndarray
+        ending = None
+        while ending is None:
+            rewards: list[float] = []
+            for padded, slot in self._rows[:steps_left]:
+                if type(observation) is ndarray and observation.shape == plain_shape:
+                    slot[...] = observation
+                else:
+                    slot[...] = flatten(observation)
+                outputs = forward(padded)
+                # A NaN in the observation spreads to every output, so one look stops the episode in time.
+                if not isfinite(outputs[0]):
+                    ending = NONFINITE
+                    break
+                action = decode(outputs)
+                result = step(action)
+                try:
+                    observation, reward, terminated, truncated, info = result
+                    reward = float(reward)
+                    done = bool(terminated or truncated)
+                except (TypeError, ValueError):
+                    observation, reward, terminated, done, info = contract.read_odd_step(result)
+                rewards.append(reward)
+                if listen:
+                    listen(observation, action, reward, info)
+                if done or not isfinite(reward):
+                    ending = TERMINATED if terminated else TRUNCATED
+                    break
+            tally.add_block(self._block[: len(rewards), :-1], rewards)
+            steps_left -= len(rewards)
+            if ending is None and steps_left == 0:
+                ending = TRUNCATED
+        tally.end(ending, flatten(observation))
+
+
+class _Tally:
+    """The running sums of one episode."""
+
+    def __init__(self, rollout: Rollout, info_keys: Sequence[str], shaping: Shaping | None) -> None:
+        self._rollout = rollout
+        self._info_keys = info_keys
+        self._shaping = shaping
+        self.listens = bool(info_keys or shaping or rollout.reward.weights)
+        self._return = self._score = 0.0
+        self._ending = TRUNCATED
+        self._moments = Moments.empty(rollout.policy.network.inputs)
+        self._info_sums = [0.0] * len(info_keys)
+        self._info_counts = [0] * len(info_keys)
+        self._shaped: list[float] = []
+        self._terms: list[list[float]] = []
+        self._observations: list[Floats] = []
+        self._outputs: list[Floats] = []
+        self._learning_rewards: list[Floats] = [np.empty(0)]
+
+    def watching(
+        self, forward: Callable[[Floats], Floats], noise: Floats | None
+    ) -> Callable[[Floats], Floats]:
+        """`forward`, with the exploration added and the outputs recorded."""
+        rows = None if noise is None else iter(noise)
+
+        def watched(padded: Floats) -> Floats:
+            outputs = forward(padded) if rows is None else forward(padded) + next(rows)
+            if self._rollout.record:
+                self._outputs.append(outputs)
+            return outputs
+
+        return watched
+
+    def listen(self, observation: Any, action: Any, reward: float, info: Any) -> None:
+        info = info or {}
+        if weights := self._rollout.reward.weights:
+            self._terms.append([contract.info_number(info, key, 0.0) for key in weights])
+        if self._shaping:
+            self._shaped.append(contract.number(self._shaping(observation, action, reward, info), "shaping"))
+        for column, key in enumerate(self._info_keys):
+            if isfinite(value := contract.info_number(info, key, nan)):
+                self._info_sums[column] += value
+                self._info_counts[column] += 1
+
+    @np.errstate(all="ignore")
+    def add_block(self, observations: Floats, rewards: list[float]) -> None:
+        if not rewards:
+            return
+        raw = np.array(rewards)
+        base = np.array(self._shaped) if self._shaping else raw
+        learning = self._rollout.reward.apply(base, np.array(self._terms))
+        self._shaped, self._terms = [], []
+        self._return += raw.sum()
+        self._score += learning.sum()
+        self._moments = self._moments.merged(Moments.of(observations))
+        if self._rollout.record:
+            self._observations.append(observations.copy())
+            self._learning_rewards.append(learning)
+
+    def end(self, ending: int, last_observation: Floats) -> None:
+        self._ending = ending if np.isfinite(last_observation).all() else NONFINITE
+        self._observations.append(last_observation[None])
+
+    def write(self, episodes: Episodes, index: int) -> None:
+        length = self._moments.count
+        episodes.returns[index], episodes.scores[index] = self._return, self._score
+        episodes.lengths[index], episodes.endings[index] = length, self._ending
+        episodes.obs_mean[index], episodes.obs_m2[index] = self._moments.mean, self._moments.m2
+        episodes.info_sums[index], episodes.info_counts[index] = self._info_sums, self._info_counts
+        if self._rollout.record:
+            outputs = np.array(self._outputs[:length]).reshape(length, self._rollout.policy.network.outputs)
+            episodes.trajectories[index] = Trajectory(
+                np.concatenate(self._observations), outputs, np.concatenate(self._learning_rewards)
+            )

@@ -1,0 +1,110 @@
+"""The Gymnasium contract as users' environments keep it: bent where the meaning is clear."""
+
+from __future__ import annotations
+
+import inspect
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ars.errors import InputError
+from ars.policy import spaces
+
+_FIVE_VALUES = "(observation, reward, terminated, truncated, info)"
+
+
+class GymSimulator:
+    """An environment whose every episode depends on its seed alone, as far as we can arrange that."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._core = getattr(env, "unwrapped", env)
+        self._takes_seed = _takes_seed(env) and _takes_seed(self._core)
+        self._used = False
+        self.step = env.step
+
+    def reset(self, seed: int) -> Any:
+        if not self._used:
+            # Many simulators build their scene in the first reset, which then differs from all later ones.
+            self._used = True
+            self.reset(0)
+        # Users' environments draw from the global generators, or forget to call super().reset(seed=seed).
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        if hasattr(self._core, "_np_random"):
+            self._core._np_random = np.random.default_rng(seed)
+        if self._takes_seed:
+            result = self._env.reset(seed=seed)
+        else:
+            if callable(getattr(self._core, "seed", None)):
+                self._core.seed(seed)
+            result = self._env.reset()
+        if result is None:
+            raise InputError("the environment's reset() returned None. Return (observation, info).")
+        return result[0] if self._has_info(result) else result
+
+    def _has_info(self, result: Any) -> bool:
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            return False
+        if isinstance(result[1], Mapping):
+            # A bare observation from a Tuple space that ends in a Dict looks just like (observation, info).
+            parts = getattr(self._env.observation_space, "spaces", None)
+            bare = isinstance(parts, tuple) and len(parts) == 2 and hasattr(parts[1], "keys")
+            return not (bare and set(parts[1].keys()) == set(result[1]))  # type: ignore[index]
+        return result[1] is None
+
+
+def read_spaces(env: Any) -> tuple[spaces.Space, spaces.Space]:
+    """The observation and action spaces of something that should be an environment."""
+    for name in ("reset", "step", "observation_space", "action_space"):
+        if getattr(env, name, None) is None:
+            raise InputError(
+                f"{type(env).__name__} has no {name}, so it cannot be trained on. "
+                "An environment needs observation_space, action_space, reset(seed=...) and step(action)."
+            )
+    if hasattr(env, "num_envs") and hasattr(env, "single_action_space"):
+        raise InputError("this is a vector environment. Give a single one: each worker builds its own copy.")
+    observations = spaces.describe(env.observation_space)
+    spaces.observation_size(observations)
+    return observations, spaces.describe(env.action_space)
+
+
+def read_odd_step(result: Any) -> tuple[Any, float, bool, bool, Any]:
+    """(observation, reward, terminated, done, info) from a step that the plain reading failed on."""
+    count = len(result) if isinstance(result, tuple | list) else None
+    if count == 4:
+        raise InputError(
+            "the environment's step() returned 4 values, as in the old `gym` package. "
+            f"Return Gymnasium's five, {_FIVE_VALUES}, or wrap it with shimmy's GymV21CompatibilityV0."
+        )
+    if count != 5:
+        raise InputError(f"the environment's step() returned {result!r:.120}. Return {_FIVE_VALUES}.")
+    observation, reward, terminated, truncated, info = result
+    ended = terminated is not None and bool(number(terminated, "`terminated`"))
+    cut = truncated is not None and bool(number(truncated, "`truncated`"))
+    return observation, number(reward, "reward"), ended, ended or cut, info
+
+
+def number(value: Any, name: str) -> float:
+    """A float from a number, or from a container of exactly one."""
+    try:
+        return float(np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise InputError(f"the environment's {name} is {value!r:.120}. Make it a single number.") from None
+
+
+def info_number(info: Mapping[str, Any], key: str, default: float) -> float:
+    value = info.get(key) if isinstance(info, Mapping) else None
+    if value is None:
+        return default
+    return value if isinstance(value, float) else number(value, f"info[{key!r}]")
+
+
+def _takes_seed(env: Any) -> bool:
+    try:
+        parameters = inspect.signature(env.reset).parameters
+    except (TypeError, ValueError):  # Compiled code may have no signature.
+        return True
+    return "seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

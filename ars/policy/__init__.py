@@ -1,0 +1,1 @@
+"""A policy and its parts: normalizer, network, action mapping, spaces and files."""

@@ -1,0 +1,99 @@
+"""What goes down a pipe: a `Rollout` once per worker and batch, then slices of the batch's `Jobs`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ars.arrays import Array, Floats, Ints
+from ars.policy.core import Policy
+
+# The parts of a stock task's reward. The three add up to the reward.
+STOCK_TERMS = ("alive", "progress", "cost")
+
+
+@dataclass(frozen=True)
+class LearningReward:
+    """What a search learns from at each step. Reported returns never see it.
+
+    In order: each named term counts `weight` times, not once; `shift` is taken off; the result is
+    clipped to plus or minus `clip`; and with `sign`, only its sign is kept.
+    """
+
+    weights: dict[str, float] = field(default_factory=dict)
+    shift: float = 0.0
+    clip: float | None = None
+    sign: bool = False
+
+    def apply(self, rewards: Floats, terms: Floats) -> Floats:
+        """`terms` has a row for each step and a column for each key of `weights`."""
+        for column, weight in enumerate(self.weights.values()):
+            rewards = rewards + (weight - 1.0) * terms[:, column]
+        rewards = rewards - self.shift
+        if self.clip is not None:
+            rewards = rewards.clip(-self.clip, self.clip)
+        return np.sign(rewards) if self.sign else rewards
+
+
+class Exploration(Protocol):
+    """Noise on the network's outputs. It is drawn ahead of the episode, so every engine can add it."""
+
+    def draw(self, rng: np.random.Generator, steps: int, outputs: int) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What the episodes of a batch share: the policy with its frozen statistics, and the rules."""
+
+    policy: Policy
+    horizon: int
+    noise: float = 0.0  # A job's parameters are policy.params + direction * noise * delta.
+    reward: LearningReward = field(default_factory=LearningReward)
+    exploration: Exploration | None = None
+    evaluation: bool = False  # Use the evaluation environment and no shaping.
+    record: bool = False  # Send the trajectories back.
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """One row an episode. Columns, not objects, since an episode can cost less than making an object."""
+
+    seeds: Ints  # For the environment's reset.
+    directions: Ints | None = None  # The sign of the perturbation.
+    deltas: Array | None = None  # Rows of floats, or for each the integer seed that regenerates it.
+    noise_seeds: Ints | None = None  # For the exploration.
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, rows: slice) -> Jobs:
+        optional = (self.directions, self.deltas, self.noise_seeds)
+        return Jobs(self.seeds[rows], *(None if column is None else column[rows] for column in optional))
+
+    def params(self, rollout: Rollout) -> Floats:
+        """Each job's perturbed parameters, one a row."""
+        centre = rollout.policy.params
+        if self.deltas is None or self.directions is None:
+            return np.tile(centre, (len(self), 1))
+        return centre + (self.directions * rollout.noise)[:, None] * expand_deltas(self.deltas, centre.size)
+
+    def output_noise(self, rollout: Rollout) -> Floats | None:
+        """Each job's exploration, shaped (jobs, steps, outputs)."""
+        if rollout.exploration is None or self.noise_seeds is None:
+            return None
+        shape = rollout.horizon, rollout.policy.network.outputs
+        return np.array(
+            [rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds]
+        )
+
+
+def expand_deltas(deltas: Array, size: int) -> Floats:
+    """Perturbations as rows of floats, whether they came as such or as seeds."""
+    if deltas.ndim == 2:
+        return deltas
+    rows = np.empty((len(deltas), size))
+    for row, seed in zip(rows, deltas, strict=True):
+        np.random.default_rng(seed).standard_normal(out=row)
+    return rows
