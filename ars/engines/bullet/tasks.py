@@ -1,0 +1,34 @@
+"""The modelled tasks, by Gymnasium entry point."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from ars.engines.bullet.pendulums import DoublePendulum, Pendulum, Swingup
+from ars.engines.bullet.reacher import Reacher
+from ars.engines.bullet.walker import Walker, WalkerRules
+from ars.engines.loop import Simulator
+
+_WALKERS = {
+    "Hopper": WalkerRules(min_height=0.8, max_pitch=1.0),
+    "Walker2D": WalkerRules(min_height=0.8, max_pitch=1.0),
+    "HalfCheetah": WalkerRules(
+        max_pitch=1.0, off_floor=("fshin", "fthigh", "bshin", "bthigh"), ends_on_fall=False
+    ),
+    "Ant": WalkerRules(min_height=0.26),
+    "Humanoid": WalkerRules(min_height=0.78, alive_bonus=2.0, nominal_height=0.8, motor_table=True),
+}
+
+
+def _entry_point(family: str, name: str) -> str:
+    return f"pybullet_envs_gymnasium.gym_{family}_envs:{name}BulletEnv"
+
+
+# Each makes a simulator from an environment that has been reset once.
+TASKS: dict[str, Callable[[Any], Simulator]] = {
+    **{_entry_point("locomotion", name): partial(Walker, rules) for name, rules in _WALKERS.items()},
+    _entry_point("pendulum", "InvertedPendulum"): Pendulum,
+    _entry_point("pendulum", "InvertedPendulumSwingup"): Swingup,
+    _entry_point("pendulum", "InvertedDoublePendulum"): DoublePendulum,
+    _entry_point("manipulator", "Reacher"): Reacher,
+}

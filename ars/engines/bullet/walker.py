@@ -1,0 +1,161 @@
+"""The walking robots: one simulator, and the rules in which they differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import atan2, cos, hypot, inf, sin
+from operator import mul
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from ars.arrays import Array
+from ars.engines.bullet.world import Step, World, body_of, start_offsets
+
+_OBSERVATION_BOUND = 5.0
+_START_REACH = 0.1
+_FALL_PENALTY = -1.0
+
+# The stock test is `float32(position) > float32(0.99)`, which starts to hold halfway to the next float32.
+_AT_LIMIT = float(np.float32(0.99)) + float(np.spacing(np.float32(0.99))) / 2
+
+# The stock motor cost is rounded to float32 up to nine times, so it is off by at most 5.4e-7 of itself.
+# Below this size that is within the 1e-6 of parity, and the cost is taken in faster, plain floats.
+_ROUNDING_SHOWS = 1.5
+
+
+@dataclass(frozen=True)
+class WalkerRules:
+    """What the stock classes keep in code. Whatever they keep in attributes is read from there."""
+
+    min_height: float = -inf
+    max_pitch: float = inf
+    off_floor: tuple[str, ...] = ()  # The robot counts as fallen while one of these touches the floor.
+    alive_bonus: float = 1.0
+    ends_on_fall: bool = True
+    nominal_height: float | None = None  # Heights are observed from here, or else from the episode's first.
+    motor_table: bool = False  # The robot lists its motors and their powers apart from its joints.
+
+
+class Walker:
+    def __init__(self, rules: WalkerRules, env: Any) -> None:
+        robot, world = env.robot, World(env)
+        joints, torso = robot.ordered_joints, robot.robot_body
+        body, floor = body_of(torso), robot.parts["floor"]
+        others = [part for part in robot.parts.values() if part is not torso and part is not floor]
+        self._rules = rules
+
+        self._rewind, self._place = world.rewind, world.joint_placer(joints)
+        self._drive = world.driver(robot.motors if rules.motor_table else joints)
+        self._read_joints = world.joint_reader(joints)
+        self._read_torso = world.motion_reader(body, torso.bodyPartIndex)
+        self._read_links = world.link_reader(body, [part.bodyPartIndex for part in others])
+        self._read_contacts = world.contact_reader(body, body_of(floor))
+        self._euler_angles = world.euler_angles
+
+        powers = robot.motor_power if rules.motor_table else [joint.power_coef for joint in joints]
+        self._gains = [robot.power * power for power in powers]
+        # A table's gains meet the action as a NumPy scalar, and NumPy 2 rounds that product to float32.
+        self._table_gains = np.array(self._gains, type(1.0 * np.float32(1))) if rules.motor_table else None
+        self._ranges = [(joint.lowerLimit, (joint.upperLimit - joint.lowerLimit) / 2) for joint in joints]
+        self._start_reaches = (_START_REACH,) * len(joints)
+
+        self._foot_slots = {foot.bodyPartIndex: slot for slot, foot in enumerate(robot.feet)}
+        self._off_floor = {robot.parts[name].bodyPartIndex for name in rules.off_floor}
+        # The robot's place is the mean over its parts, and the stock code counts the floor as one.
+        self._part_count = len(robot.parts)
+        self._floor_x, self._floor_y, _ = floor.current_position().tolist()
+        self._target = robot.walk_target_x, robot.walk_target_y
+        self._step_seconds = env.scene.dt
+        self._cost_rates = env.electricity_cost, env.stall_torque_cost, env.joints_at_limit_cost
+
+        self._buffer = np.empty(env.observation_space.shape, np.float32)
+        self._pack = Struct(f"{self._buffer.size}f").pack_into
+        self._buffer_bytes = self._buffer.data
+
+    def reset(self, seed: int) -> Array:
+        self._rewind()
+        self._place(start_offsets(seed, self._start_reaches))
+        self._feet = [0.0] * len(self._foot_slots)
+        self._grounded = False
+        # Their types set the precision in which the stock code adds the observed height back on.
+        self._start_height = self._rules.nominal_height or np.float64(self._read_torso()[0][2])
+        self._height_origin = float(self._start_height)
+        observation, _, _, _, self._potential = self._sense()
+        return observation
+
+    def step(self, action: Array) -> Step:
+        efforts, rules = action.tolist(), self._rules
+        if self._table_gains is None:
+            self._drive([*map(mul, self._gains, efforts)])
+        else:
+            self._drive((self._table_gains * action).tolist())
+        observation, speeds, at_limit, pitch, potential = self._sense()
+
+        fallen = self._grounded or not (
+            abs(pitch) < rules.max_pitch and observation[0] + self._start_height > rules.min_height
+        )
+        alive = _FALL_PENALTY if fallen else rules.alive_bonus
+        progress, self._potential = potential - self._potential, potential
+
+        work_rate, stall_rate, limit_rate = self._cost_rates
+        work = sum(map(abs, map(mul, efforts, speeds)))
+        cost = (work_rate * work + stall_rate * hypot(*efforts) ** 2) / len(efforts)
+        if abs(cost) > _ROUNDING_SHOWS:
+            cost = work_rate * _float32_mean(abs(action * np.array(speeds, np.float32)))
+            cost += stall_rate * _float32_mean(action * action)
+        cost += limit_rate * at_limit
+
+        # Read last: the stock observation and alive bonus see the contacts one step late.
+        self._feet = feet = [0.0] * len(self._feet)
+        self._grounded = False
+        for contact in self._read_contacts():
+            if (link := contact[3]) in self._foot_slots:
+                feet[self._foot_slots[link]] = 1.0
+                if link in self._off_floor:
+                    self._grounded = True
+
+        terms = {"alive": alive, "progress": progress, "cost": cost}
+        return observation, alive + progress + cost, fallen and rules.ends_on_fall, False, terms
+
+    def _sense(self) -> tuple[Array, list[float], int, float, float]:
+        """(observation, joint speeds, number of joints at a limit, pitch, potential)."""
+        torso = self._read_torso()
+        x, y, z = torso[0]
+        for link in self._read_links():
+            position = link[0]
+            x += position[0]
+            y += position[1]
+        target_x, target_y = self._target
+        to_x = target_x - (x + self._floor_x) / self._part_count
+        to_y = target_y - (y + self._floor_y) / self._part_count
+
+        roll, pitch, yaw = self._euler_angles(torso[1])
+        bearing = atan2(to_y, to_x) - yaw
+        vx, vy, vz = torso[-2]
+        cos_yaw, sin_yaw = cos(yaw), sin(yaw)
+        forward, sideways = cos_yaw * vx + sin_yaw * vy, cos_yaw * vy - sin_yaw * vx
+        rise = z - self._height_origin
+        values = [rise, sin(bearing), cos(bearing), 0.3 * forward, 0.3 * sideways, 0.3 * vz, roll, pitch]
+
+        at_limit = 0
+        for (angle, speed, _, _), (lower, half_range) in zip(self._read_joints(), self._ranges):  # noqa: B905
+            angle = (angle - lower) / half_range - 1.0
+            if abs(angle) > _AT_LIMIT:
+                at_limit += 1
+            values += angle, 0.1 * speed
+        speeds = values[9::2]
+        values += self._feet
+
+        self._pack(self._buffer_bytes, 0, *values)
+        if hypot(*values) > _OBSERVATION_BOUND:  # One call that rules out clipping on most steps.
+            observation = np.minimum(np.maximum(self._buffer, -_OBSERVATION_BOUND), _OBSERVATION_BOUND)
+        else:
+            observation = self._buffer.copy()
+        return observation, speeds, at_limit, pitch, -hypot(to_x, to_y) / self._step_seconds
+
+
+def _float32_mean(values: Array) -> float:
+    """`values.mean()` to the last bit, without its Python layers."""
+    return float(np.add.reduce(values) / np.float32(len(values)))
