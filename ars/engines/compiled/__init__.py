@@ -1,0 +1,1 @@
+"""The compiled episode loop that the MuJoCo and classic-control engines share."""
