@@ -1,7 +1,10 @@
 """The walking robots: one simulator, and the rules in which they differ."""
 
+# ruff: noqa: B905  (a keyword makes zip much slower to call, and these run on every step)
+
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from math import atan2, cos, hypot, inf, sin
 from operator import mul
@@ -14,15 +17,18 @@ from ars.arrays import Array
 from ars.engines.bullet.world import Step, World, body_of, start_offsets
 
 _OBSERVATION_BOUND = 5.0
+_LOWEST, _HIGHEST = np.array(-_OBSERVATION_BOUND, np.float32), np.array(_OBSERVATION_BOUND, np.float32)
 _START_REACH = 0.1
 _FALL_PENALTY = -1.0
 
 # The stock test is `float32(position) > float32(0.99)`, which starts to hold halfway to the next float32.
 _AT_LIMIT = float(np.float32(0.99)) + float(np.spacing(np.float32(0.99))) / 2
 
-# The stock motor cost is rounded to float32 up to nine times, so it is off by at most 5.4e-7 of itself.
-# Below this size that is within the 1e-6 of parity, and the cost is taken in faster, plain floats.
-_ROUNDING_SHOWS = 1.5
+# The stock motor costs are rounded to float32 up to nine times, so they are off by at most 5.4e-7 of
+# themselves. While the work cost is below this, plain floats are within the 1e-6 of parity, and faster.
+_ROUNDING_SHOWS = 1.4
+
+_TORSO_VALUES = 8  # An observation holds these, then each joint's position and speed, then the feet.
 
 
 @dataclass(frozen=True)
@@ -39,18 +45,18 @@ class WalkerRules:
 
 
 class Walker:
+    """An observation is valid until the next step or reset, which writes over it."""
+
     def __init__(self, rules: WalkerRules, env: Any) -> None:
         robot, world = env.robot, World(env)
         joints, torso = robot.ordered_joints, robot.robot_body
         body, floor = body_of(torso), robot.parts["floor"]
-        others = [part for part in robot.parts.values() if part is not torso and part is not floor]
         self._rules = rules
 
         self._rewind, self._place = world.rewind, world.joint_placer(joints)
         self._drive = world.driver(robot.motors if rules.motor_table else joints)
         self._read_joints = world.joint_reader(joints)
         self._read_torso = world.motion_reader(body, torso.bodyPartIndex)
-        self._read_links = world.link_reader(body, [part.bodyPartIndex for part in others])
         self._read_contacts = world.contact_reader(body, body_of(floor))
         self._euler_angles = world.euler_angles
 
@@ -64,24 +70,33 @@ class Walker:
         self._foot_slots = {foot.bodyPartIndex: slot for slot, foot in enumerate(robot.feet)}
         self._off_floor = {robot.parts[name].bodyPartIndex for name in rules.off_floor}
         # The robot's place is the mean over its parts, and the stock code counts the floor as one.
-        self._part_count = len(robot.parts)
+        # Parts that share a position are read once.
+        links = [part.bodyPartIndex for part in robot.parts.values() if part is not floor]
+        shares = Counter(world.anchor(body, link) for link in links)
+        self._torso_share = float(shares.pop(world.anchor(body, torso.bodyPartIndex)))
+        self._link_shares = [float(share) for share in shares.values()]
+        self._read_links = world.link_reader(body, list(shares))
+        self._part_count = float(len(robot.parts))
         self._floor_x, self._floor_y, _ = floor.current_position().tolist()
         self._target = robot.walk_target_x, robot.walk_target_y
         self._step_seconds = env.scene.dt
         self._cost_rates = env.electricity_cost, env.stall_torque_cost, env.joints_at_limit_cost
+        self._joint_count = np.float32(len(joints))
 
         self._buffer = np.empty(env.observation_space.shape, np.float32)
         self._pack = Struct(f"{self._buffer.size}f").pack_into
-        self._buffer_bytes = self._buffer.data
+        self._buffer_floats = self._buffer.data  # Indexing gives Python floats.
+        self._speed_slots = slice(_TORSO_VALUES + 1, _TORSO_VALUES + 2 * len(joints), 2)
+        self._rounded_speeds = self._buffer[self._speed_slots]
+        # The stock code adds the origin back onto the observed height: a nominal one in NumPy's precision.
+        self._observed = self._buffer_floats if rules.nominal_height is None else self._buffer
 
     def reset(self, seed: int) -> Array:
         self._rewind()
         self._place(start_offsets(seed, self._start_reaches))
         self._feet = [0.0] * len(self._foot_slots)
         self._grounded = False
-        # Their types set the precision in which the stock code adds the observed height back on.
-        self._start_height = self._rules.nominal_height or np.float64(self._read_torso()[0][2])
-        self._height_origin = float(self._start_height)
+        self._height_origin = self._rules.nominal_height or self._read_torso()[0][2]
         observation, _, _, _, self._potential = self._sense()
         return observation
 
@@ -94,18 +109,16 @@ class Walker:
         observation, speeds, at_limit, pitch, potential = self._sense()
 
         fallen = self._grounded or not (
-            abs(pitch) < rules.max_pitch and observation[0] + self._start_height > rules.min_height
+            abs(pitch) < rules.max_pitch and self._observed[0] + self._height_origin > rules.min_height
         )
         alive = _FALL_PENALTY if fallen else rules.alive_bonus
         progress, self._potential = potential - self._potential, potential
 
         work_rate, stall_rate, limit_rate = self._cost_rates
-        work = sum(map(abs, map(mul, efforts, speeds)))
-        cost = (work_rate * work + stall_rate * hypot(*efforts) ** 2) / len(efforts)
+        cost = work_rate * sum(map(abs, map(mul, efforts, speeds))) / len(efforts)
         if abs(cost) > _ROUNDING_SHOWS:
-            cost = work_rate * _float32_mean(abs(action * np.array(speeds, np.float32)))
-            cost += stall_rate * _float32_mean(action * action)
-        cost += limit_rate * at_limit
+            cost = work_rate * float(np.add.reduce(abs(action * self._rounded_speeds)) / self._joint_count)
+        cost += stall_rate * hypot(*efforts) ** 2 / len(efforts) + limit_rate * at_limit
 
         # Read last: the stock observation and alive bonus see the contacts one step late.
         self._feet = feet = [0.0] * len(self._feet)
@@ -123,10 +136,12 @@ class Walker:
         """(observation, joint speeds, number of joints at a limit, pitch, potential)."""
         torso = self._read_torso()
         x, y, z = torso[0]
-        for link in self._read_links():
-            position = link[0]
-            x += position[0]
-            y += position[1]
+        x *= self._torso_share
+        y *= self._torso_share
+        for link, share in zip(self._read_links(), self._link_shares):
+            link_x, link_y, _ = link[0]
+            x += share * link_x
+            y += share * link_y
         target_x, target_y = self._target
         to_x = target_x - (x + self._floor_x) / self._part_count
         to_y = target_y - (y + self._floor_y) / self._part_count
@@ -140,22 +155,16 @@ class Walker:
         values = [rise, sin(bearing), cos(bearing), 0.3 * forward, 0.3 * sideways, 0.3 * vz, roll, pitch]
 
         at_limit = 0
-        for (angle, speed, _, _), (lower, half_range) in zip(self._read_joints(), self._ranges):  # noqa: B905
+        for (angle, speed, _, _), (lower, half_range) in zip(self._read_joints(), self._ranges):
             angle = (angle - lower) / half_range - 1.0
             if abs(angle) > _AT_LIMIT:
                 at_limit += 1
             values += angle, 0.1 * speed
-        speeds = values[9::2]
+        speeds = values[self._speed_slots]
         values += self._feet
 
-        self._pack(self._buffer_bytes, 0, *values)
+        self._pack(self._buffer_floats, 0, *values)
+        observation = self._buffer
         if hypot(*values) > _OBSERVATION_BOUND:  # One call that rules out clipping on most steps.
-            observation = np.minimum(np.maximum(self._buffer, -_OBSERVATION_BOUND), _OBSERVATION_BOUND)
-        else:
-            observation = self._buffer.copy()
+            observation = np.minimum(np.maximum(observation, _LOWEST), _HIGHEST)
         return observation, speeds, at_limit, pitch, -hypot(to_x, to_y) / self._step_seconds
-
-
-def _float32_mean(values: Array) -> float:
-    """`values.mean()` to the last bit, without its Python layers."""
-    return float(np.add.reduce(values) / np.float32(len(values)))

@@ -11,7 +11,7 @@ from ars.arrays import Array
 # Gymnasium's five values, with the reward's terms as the `info`.
 Step = tuple[Array, float, bool, bool, dict[str, float]]
 
-BASE = -1  # The link index of a body's root.
+_BASE = -1  # The link index of a body's root.
 
 
 def body_of(item: Any) -> int:
@@ -62,10 +62,22 @@ class World:
     def motion_reader(self, body: int, link: int) -> Callable[[], Any]:
         """Reads (position, orientation, ..., linear velocity, angular velocity) of a link or the base."""
         api, client = self._api, self._client
-        if link != BASE:
+        if link != _BASE:
             return partial(api.getLinkState, body, link, 1, 0, client)
         pose, velocity = api.getBasePositionAndOrientation, api.getBaseVelocity
         return lambda: pose(body, client) + velocity(body, client)
+
+    def anchor(self, body: int, link: int) -> int:
+        """The link nearest to the base that is always at the same position as this one."""
+        api, client = self._api, self._client
+        while link != _BASE:
+            joint = api.getJointInfo(body, link, client)
+            kind, pivot_offset, parent = joint[2], joint[14], joint[16]
+            centre_offset = api.getDynamicsInfo(body, link, client)[3]
+            if kind == api.JOINT_PRISMATIC or any(pivot_offset + centre_offset) or parent == _BASE:
+                break
+            link = parent
+        return link
 
     def contact_reader(self, body: int, other: int) -> Callable[[], Any]:
         """Reads the points where two bodies touch. Item 3 of each is the link of the first."""
