@@ -25,9 +25,10 @@ from ars.messages import warn
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _SOURCES = ("engines/compiled/*.py", "engines/classic/*.py", "engines/mujoco/*.py", "rollout/episodes.py")
 _KEEP_SECONDS = 30 * 24 * 3600
+_HELPER_OPTIONS: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 # For the helpers of a kernel. Their code is cached as part of their caller's.
-inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(**_HELPER_OPTIONS, **_OPTIONS)
 
 
 @cache

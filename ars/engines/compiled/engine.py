@@ -64,7 +64,8 @@ class CompiledEngine:
         budget = math.ceil(_CALL_SECONDS / (self._task.step_seconds + params.shape[1] * _PARAMETER_SECONDS))
         if rollout.record:
             budget = min(budget, _TAPE_STEPS)
-        tape = self._blank_tape(*((budget, count) if rollout.record else (0, 0)), policy.network.outputs)
+        outputs = policy.network.outputs
+        tape = self._blank_tape(budget, count, outputs) if rollout.record else self._blank_tape(0, 0, outputs)
         pieces, reached = [], 0
         while reached < count:
             reached, taken = play(*fixed, tape, reached, budget)

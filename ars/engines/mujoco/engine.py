@@ -49,9 +49,11 @@ def _starts(qpos: Floats, qvel: Floats, description: Description, seeds: Ints) -
     scale, noise = description.reset_noise, {}
     for seed in set(seeds.tolist()):
         rng = np.random.default_rng(seed)
-        noise[seed] = rng.uniform(-scale, scale, len(qpos) + len(qvel) * (not description.normal_velocities))
         if description.normal_velocities:
-            noise[seed] = np.concatenate([noise[seed], scale * rng.standard_normal(len(qvel))])
+            positions = rng.uniform(-scale, scale, len(qpos))
+            noise[seed] = np.concatenate([positions, scale * rng.standard_normal(len(qvel))])
+        else:
+            noise[seed] = rng.uniform(-scale, scale, len(qpos) + len(qvel))
     return np.concatenate([qpos, qvel]) + np.array([noise[seed] for seed in seeds.tolist()])
 
 
@@ -91,7 +93,7 @@ def _closed(bounds: Any) -> Range:
 
 def _world(env: Any, data: Any, description: Description, tables: dict[str, Array]) -> Array:
     progress, alive = description.progress, description.alive
-    read = [part.values for part in (*description.observation, *description.penalties, *alive.conditions)]
+    readers: list[Any] = [*description.observation, *description.penalties, *alive.conditions]
     fields = {
         **{name: function_address(name) for name in _FUNCTIONS},
         **{name: getattr(data, name).ctypes.data for name in ("qpos", "qvel", "ctrl")},
@@ -102,7 +104,7 @@ def _world(env: Any, data: Any, description: Description, tables: dict[str, Arra
         "data": data._address,
         "frame_skip": env.frame_skip,
         "dt": env.dt,
-        "reads_contact_forces": any(np.shares_memory(values, data.cfrc_ext) for values in read),
+        "reads_contact_forces": any(np.shares_memory(part.values, data.cfrc_ext) for part in readers),
         "progress_weight": progress.weight if progress else 0.0,
         "mass": np.sum(progress.masses) if progress else 1.0,
         "bonus": alive.bonus,

@@ -14,15 +14,12 @@ import mujoco
 from ars.engines.base import Unsupported
 from ars.messages import warn
 
-_Handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+# After a warning MuJoCo recovers by itself, as it does under the stock environment. The handler is a
+# C function with no effect, since a Python one would swallow a pending Ctrl-C.
+_ignore_warning = ctypes.CDLL(None).strlen
 
 
-@_Handler
-def _ignore_warning(message: bytes) -> None:
-    """MuJoCo recovers by itself, as it does under the stock environment."""
-
-
-@_Handler
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 def _exit_on_error(message: bytes) -> None:
     """MuJoCo cannot go on if this returns, and no exception can cross its frames."""
     warn(f"MuJoCo stopped this process with a fatal error: {message.decode(errors='replace')}")
