@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array
+from ars.engines.bullet.start_state import clear_contacts_on_reset
 from ars.engines.bullet.world import Step, World, body_of, start_offsets
 
 _OBSERVATION_BOUND = 5.0
@@ -48,6 +49,7 @@ class Walker:
     """An observation is valid until the next step or reset, which writes over it."""
 
     def __init__(self, rules: WalkerRules, env: Any) -> None:
+        clear_contacts_on_reset(env)
         robot, world = env.robot, World(env)
         joints, torso = robot.ordered_joints, robot.robot_body
         body, floor = body_of(torso), robot.parts["floor"]
