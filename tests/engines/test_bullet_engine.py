@@ -121,21 +121,32 @@ def test_an_episode_does_not_depend_on_what_ran_before(make, name):
     assert name in ENDLESS | {"Ant"} or TERMINATED in engine.run(rollout, params, seeds, None).endings
 
 
-@pytest.mark.parametrize("name", WALKERS)
-def test_contacts_left_near_the_start_pose_are_forgotten(make, name):
-    env = make(name)
+@pytest.mark.parametrize("seed", [30, 103, 646, 996])  # The foot starts on the floor.
+def test_contacts_left_near_the_start_pose_are_forgotten(make, seed):
+    env = make("Hopper")
     engine = bullet.build(env)
     rollout = Rollout(zero_policy(*read_spaces(env)), 5, record=True)
-    params, client, body = rollout.policy.params[None], env._p, env.robot.objects[0]
-    for seed in np.arange(20)[:, None]:
-        expected = played(engine, rollout, params, seed)
-        env.reset(seed=int(seed[0]))
-        (x, y, z), orientation = client.getBasePositionAndOrientation(body)
-        client.resetBasePositionAndOrientation(body, (x + 0.003, y, z), orientation)
-        for joint in env.robot.ordered_joints:
-            joint.set_state(joint.get_position() / 2, 0)
-        client.performCollisionDetection()
-        assert played(engine, rollout, params, seed) == expected
+    params, seeds = rollout.policy.params[None], np.array([seed])
+    expected = played(engine, rollout, params, seeds)
+    for steps in range(1, 15):
+        engine.run(replace(rollout, horizon=steps), params, seeds, None)
+        assert played(engine, rollout, params, seeds) == expected
+
+
+def test_a_tangled_humanoid_does_not_depend_on_what_ran_before(make):
+    env = make("Humanoid")
+    bullet.build(env)
+    simulator = TASKS[env.spec.entry_point](env)
+    actions = np.random.default_rng(0).uniform(-0.3, 0.3, (20, 120, 17)).astype(np.float32)
+
+    def last_observation(seed):
+        simulator.reset(seed)
+        for action in actions[seed]:
+            observation = simulator.step(action)[0]
+        return observation.tobytes()
+
+    forwards = [last_observation(seed) for seed in range(20)]
+    assert [last_observation(seed) for seed in reversed(range(20))] == forwards[::-1]
 
 
 def test_a_subclass_is_refused(make):

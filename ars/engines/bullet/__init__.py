@@ -1,4 +1,4 @@
-"""PyBullet's stock tasks, played in the environment's own simulation through a few batched calls."""
+"""PyBullet's stock tasks, played in the same simulation through a few batched calls."""
 
 from typing import Any
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array
+from ars.engines.bullet.stages import RestoredStage
 from ars.engines.bullet.world import Step, World, body_of, start_offsets
 
 _START_REACH = 0.1
@@ -19,7 +20,7 @@ class _Cart:
     _force = 100.0
 
     def __init__(self, env: Any) -> None:
-        self._world = world = World(env)
+        self._world = world = World(RestoredStage(env))
         slider, *hinges = joints = [env.robot.jdict[name] for name in ("slider", *self._hinges)]
         self._place = world.joint_placer(hinges)
         self._drive = world.driver([slider])

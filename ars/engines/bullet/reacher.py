@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array
+from ars.engines.bullet.stages import RestoredStage
 from ars.engines.bullet.world import Step, World, body_of, start_offsets
 
 _TORQUE = 0.05
@@ -14,7 +15,7 @@ _START_REACH = 3.14
 
 class Reacher:
     def __init__(self, env: Any) -> None:
-        robot, world = env.robot, World(env)
+        robot, world = env.robot, World(RestoredStage(env))
         arm = [robot.central_joint, robot.elbow_joint]
         self._rewind, self._drive = world.rewind, world.driver(arm)
         self._place_arm = world.joint_placer(arm)

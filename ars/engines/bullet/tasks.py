@@ -16,7 +16,9 @@ _WALKERS = {
         max_pitch=1.0, off_floor=("fshin", "fthigh", "bshin", "bthigh"), ends_on_fall=False
     ),
     "Ant": WalkerRules(min_height=0.26),
-    "Humanoid": WalkerRules(min_height=0.78, alive_bonus=2.0, nominal_height=0.8, motor_table=True),
+    "Humanoid": WalkerRules(
+        min_height=0.78, alive_bonus=2.0, nominal_height=0.8, motor_table=True, needs_rebuild=True
+    ),
 }
 
 

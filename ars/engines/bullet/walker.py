@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array
-from ars.engines.bullet.start_state import clear_contacts_on_reset
+from ars.engines.bullet.stages import RebuiltStage, RestoredStage, clear_contacts_on_reset
 from ars.engines.bullet.world import Step, World, body_of, start_offsets
 
 _OBSERVATION_BOUND = 5.0
@@ -43,6 +43,7 @@ class WalkerRules:
     ends_on_fall: bool = True
     nominal_height: float | None = None  # Heights are observed from here, or else from the episode's first.
     motor_table: bool = False  # The robot lists its motors and their powers apart from its joints.
+    needs_rebuild: bool = False  # It hits itself with links of several shapes. See RebuiltStage.
 
 
 class Walker:
@@ -50,7 +51,7 @@ class Walker:
 
     def __init__(self, rules: WalkerRules, env: Any) -> None:
         clear_contacts_on_reset(env)
-        robot, world = env.robot, World(env)
+        robot, world = env.robot, World(RebuiltStage(env) if rules.needs_rebuild else RestoredStage(env))
         joints, torso = robot.ordered_joints, robot.robot_body
         body, floor = body_of(torso), robot.parts["floor"]
         self._rules = rules

@@ -1,4 +1,4 @@
-"""Direct calls into a stock environment's simulation, past its one-joint-at-a-time wrappers."""
+"""Direct calls into a simulation, past the stock one-joint-at-a-time wrappers."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array
+from ars.engines.bullet.stages import Stage
 
 # Gymnasium's five values, with the reward's terms as the `info`.
 Step = tuple[Array, float, bool, bool, dict[str, float]]
@@ -22,14 +23,12 @@ def body_of(item: Any) -> int:
 class World:
     """Makes pybullet calls with their arguments bound ahead, so that no Python runs in between."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, stage: Stage) -> None:
         import pybullet  # It is slow to load and prints, so not before a Bullet task is in use.
 
         self._api = pybullet
-        self._env = env  # The simulation is disconnected when the environment is collected.
-        self._client = client = env.physicsClientId
-        start = env.stateId if hasattr(env, "stateId") else pybullet.saveState(client)
-        self.rewind = partial(pybullet.restoreState, start, physicsClientId=client)
+        self._client = stage.client
+        self.rewind = stage.rewind
         self.euler_angles = pybullet.getEulerFromQuaternion
 
     def joint_placer(self, joints: Sequence[Any]) -> Callable[[Sequence[float]], None]:
