@@ -1,3 +1,60 @@
-"""Train control policies with Augmented Random Search."""
+"""Train control policies with Augmented Random Search and evolution strategies on one workstation.
+
+The names here are the public interface. Every submodule is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ars.errors import ArsError, InputError, RunError
+
+if TYPE_CHECKING:
+    from ars.algorithms.ars import ARS
+    from ars.policy.core import Policy
+    from ars.training.api import resume, train
+    from ars.training.evaluation import Evaluation, evaluate
+    from ars.training.loading import load
+    from ars.training.run import Run, load_run
+    from ars.training.trainer import Trainer
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that `ars --help` and each worker load only what they need.
+_HOMES = {
+    "ARS": "algorithms.ars",
+    "Evaluation": "training.evaluation",
+    "Policy": "policy.core",
+    "Run": "training.run",
+    "Trainer": "training.trainer",
+    "evaluate": "training.evaluation",
+    "load": "training.loading",
+    "load_run": "training.run",
+    "resume": "training.api",
+    "train": "training.api",
+}
+
+__all__ = [
+    "ARS",
+    "ArsError",
+    "Evaluation",
+    "InputError",
+    "Policy",
+    "Run",
+    "RunError",
+    "Trainer",
+    "evaluate",
+    "load",
+    "load_run",
+    "resume",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ars' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"ars.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -10,14 +10,12 @@ import numpy as np
 
 from ars.arrays import Floats, Ints
 from ars.envs import contract
+from ars.envs.shaping import Shaping
 from ars.policy import spaces
 from ars.policy.core import forward_pass
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes, Trajectory
 from ars.rollout.jobs import Rollout
-
-# (observation after the step, action, reward, info) -> the reward to learn from.
-Shaping = Callable[[Any, Any, float, dict[str, Any]], float]
 
 # Observations are buffered and reduced a block at a time, so a long episode needs no more memory.
 _BLOCK_STEPS = 2048
@@ -125,9 +123,7 @@ class _Tally:
         self._outputs: list[Floats] = []
         self._learning_rewards: list[Floats] = [np.empty(0)]
 
-    def watching(
-        self, forward: Callable[[Floats], Floats], noise: Floats | None
-    ) -> Callable[[Floats], Floats]:
+    def watching(self, forward: Callable[[Floats], Floats], noise: Floats | None) -> Callable[[Floats], Floats]:
         """`forward`, with the exploration added and the outputs recorded."""
         rows = None if noise is None else iter(noise)
 

@@ -24,9 +24,7 @@ _SEEDS = (1, 2)
 def zero_policy(observations: spaces.Space, actions: spaces.Space) -> Policy:
     action_map = ActionMap(actions)
     network = Network(spaces.flat_size(observations), action_map.outputs)
-    return Policy(
-        np.zeros(network.size), network, Normalizer.identity(network.inputs), action_map, observations
-    )
+    return Policy(np.zeros(network.size), network, Normalizer.identity(network.inputs), action_map, observations)
 
 
 def verify(engine: Engine, env: Any) -> None:
@@ -41,9 +39,7 @@ def verify(engine: Engine, env: Any) -> None:
 def compare(engine: Engine, env: Any, rollout: Rollout, seed: int, noise: Any = None) -> str | None:
     """Replay one of the engine's episodes, action by action, on `env`. Say where they first differ."""
     policy = rollout.policy
-    episodes = engine.run(
-        rollout, policy.params[None], np.array([seed]), None if noise is None else noise[None]
-    )
+    episodes = engine.run(rollout, policy.params[None], np.array([seed]), None if noise is None else noise[None])
     trajectory, decode = episodes.trajectories[0], policy.actions.decoder()
     length = len(trajectory.rewards)
     observation, _ = env.reset(seed=seed)

@@ -50,8 +50,7 @@ class ActionMap:
             )
         if self.bins and (self.kind != "Box" or np.abs(box_bounds(self.space)).max() >= _UNBOUNDED):
             raise InputError(
-                f"binned actions need a Box with finite bounds, not {label(self.space)}. "
-                "Leave --action-bins out."
+                f"binned actions need a Box with finite bounds, not {label(self.space)}. Leave --action-bins out."
             )
 
     @property
@@ -87,9 +86,7 @@ class ActionMap:
         if self.kind == "MultiDiscrete":
             groups = list(pairwise([0, *np.cumsum(self.space["nvec"])]))
             starts = np.array(self.space["start"], dtype)
-            return lambda outputs: (
-                np.array([outputs[a:b].argmax() for a, b in groups], dtype).reshape(shape) + starts
-            )
+            return lambda outputs: np.array([outputs[a:b].argmax() for a, b in groups], dtype).reshape(shape) + starts
         if self.bins:
             values = self.bin_values()
             table = (values if dtype.kind == "f" else np.rint(values)).astype(dtype)

@@ -29,8 +29,11 @@ class Policy:
     observations: spaces.Space
     env: str | None = None
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
     episode_length: int | None = None  # Only where the run did not use the environment's own.
     algorithm: str | None = None
+    # The EnvSource of the run that this policy came from. No file sets it, since it may import code.
+    trusted_env: Any = None
 
     def act(self, observation: Any) -> Any:
         """The action for one raw observation. Nothing in the policy changes."""
@@ -70,7 +73,8 @@ class Policy:
         return f"<Policy {self.network}, {self.params.size:,} parameters, for {self.env or 'a custom task'}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {item.name: getattr(self, item.name) for item in fields(self)}  # Without the cached closures.
+        # Neither the cached closures nor a user's environment need be picklable.
+        return {item.name: getattr(self, item.name) for item in fields(self)} | {"trusted_env": None}
 
     @cached_property
     def _stages(self) -> tuple[Callable[[Any], Floats], Callable[[Floats], Floats], Callable[[Floats], Any]]:

@@ -65,9 +65,7 @@ class Normalizer:
     clip: float | None = None
 
     @staticmethod
-    def identity(
-        size: int, enabled: bool = True, variance_floor: float = 0.0, clip: float | None = None
-    ) -> Normalizer:
+    def identity(size: int, enabled: bool = True, variance_floor: float = 0.0, clip: float | None = None) -> Normalizer:
         return Normalizer(Moments.empty(size), np.ones(size), enabled, variance_floor, clip)
 
     @property

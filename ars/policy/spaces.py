@@ -39,9 +39,7 @@ def describe(space: Any) -> Space:
         lengths = {"min_length": space.min_length, "max_length": space.max_length}
         return {"type": kind, **lengths, "charset": "".join(sorted(space.character_set))}
     else:
-        raise InputError(
-            f"{space!r} is not a Gymnasium space of a fixed size. Use {', '.join(_KINDS[:-1])} or Text."
-        )
+        raise InputError(f"{space!r} is not a Gymnasium space of a fixed size. Use {', '.join(_KINDS[:-1])} or Text.")
     return {"type": kind, "shape": [int(n) for n in space.shape], "dtype": space.dtype.name, **fields}
 
 
@@ -141,7 +139,7 @@ def _part_flattener(space: Space) -> Callable[[Any], Floats]:
     if kind in ("Box", "MultiBinary"):
         return _numbers  # Gymnasium's own would round the values to the declared dtype.
     if kind in ("Discrete", "MultiDiscrete"):
-        return _one_hot(np.ravel(space.get("nvec", space.get("n"))), np.ravel(space["start"]))
+        return _one_hot(np.ravel(space["n" if kind == "Discrete" else "nvec"]), np.ravel(space["start"]))
     if kind in ("Tuple", "Dict"):
         keys = space.get("keys", range(len(space["spaces"])))
         parts = [(key, _part_flattener(part)) for key, part in zip(keys, space["spaces"], strict=True)]

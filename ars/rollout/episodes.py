@@ -57,9 +57,7 @@ class Episodes:
     def joined(parts: Sequence[Episodes]) -> Episodes:
         if len(parts) == 1:
             return parts[0]
-        return Episodes(
-            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Episodes))
-        )
+        return Episodes(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Episodes)))
 
     def __len__(self) -> int:
         return len(self.returns)

@@ -44,6 +44,14 @@ class Exploration(Protocol):
 
 
 @dataclass(frozen=True)
+class GaussianNoise:
+    std: float | Floats  # One for all outputs, or one for each.
+
+    def draw(self, rng: np.random.Generator, steps: int, outputs: int) -> Floats:
+        return self.std * rng.standard_normal((steps, outputs))
+
+
+@dataclass(frozen=True)
 class Rollout:
     """What the episodes of a batch share: the policy with its frozen statistics, and the rules."""
 
@@ -84,9 +92,7 @@ class Jobs:
         if rollout.exploration is None or self.noise_seeds is None:
             return None
         shape = rollout.horizon, rollout.policy.network.outputs
-        return np.array(
-            [rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds]
-        )
+        return np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
 
 
 def expand_deltas(deltas: Array, size: int) -> Floats:

@@ -210,9 +210,7 @@ def test_refuses_input_that_does_not_fit():
 def test_draws_are_numpys():
     rng = np.random.default_rng(0)
     edges = [2**32 - 1, 2**32, 2**32 + 1, 2**63 - 1]
-    seeds = np.concatenate(
-        [np.arange(500), edges, rng.integers(2**32, size=500), rng.integers(2**63, size=2000)]
-    )
+    seeds = np.concatenate([np.arange(500), edges, rng.integers(2**32, size=500), rng.integers(2**63, size=2000)])
     low, high = [-np.pi, -1.0, -0.6, 0.0, 0.0], [np.pi, 1.0, -0.4, 1.0, 1.0]
     expected = [np.random.default_rng(seed).uniform(low, high) for seed in seeds.tolist()]
     np.testing.assert_array_equal(uniform_draws(seeds, low, high), expected)

@@ -34,9 +34,7 @@ inlined: Callable[[Callable[..., Any]], Any] = numba.njit(**_HELPER_OPTIONS, **_
 @cache
 def callback(function: Callable[..., Any], signature: Any) -> Any:
     """`function` as a C function, whose `address` compiled code can call."""
-    return _load_or_compile(
-        function, lambda cached: numba.cfunc(signature, cache=cached, **_OPTIONS)(function)
-    )
+    return _load_or_compile(function, lambda cached: numba.cfunc(signature, cache=cached, **_OPTIONS)(function))
 
 
 class Kernel:

@@ -98,9 +98,7 @@ class CompiledEngine:
 
     def _blank_tape(self, steps: int, count: int, outputs: int) -> Tape:
         size = self._size
-        return Tape(
-            np.empty((steps, size)), np.empty((steps, outputs)), np.empty(steps), np.empty((count, size))
-        )
+        return Tape(np.empty((steps, size)), np.empty((steps, outputs)), np.empty(steps), np.empty((count, size)))
 
 
 def _plain(array: Floats) -> Floats:

@@ -1,0 +1,55 @@
+"""Flags from settings. Values stay text here, and the library converts and checks them."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from ars.errors import InputError, did_you_mean
+from ars.options import Setting
+
+_METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
+
+
+class Parser(argparse.ArgumentParser):
+    """Only the flags that were given appear in the result."""
+
+    def __init__(self, **details: Any) -> None:
+        # With abbreviations, each new flag could break someone's script.
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **details)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)")  # argparse takes -1e3 for a flag.
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
+        words = list(args or ())
+        for word in words[: words.index("--") if "--" in words else None]:
+            name = word.partition("=")[0]
+            if name.startswith("--") and name not in self._option_string_actions:
+                hint = did_you_mean(name, self._option_string_actions) or f" See `{self.prog} --help`."
+                raise InputError(f"there is no flag {name}.{hint}")
+        return super().parse_args(words, namespace)
+
+
+def add_setting(group: Any, setting: Setting, *aliases: str, help: str | None = None) -> None:
+    option = setting.option
+    details: dict[str, Any] = {"metavar": option.metavar or "|".join(option.choices) or _METAVARS.get(setting.kind)}
+    if setting.name == "quiet":
+        details = {"action": "store_true"}
+    elif setting.kind == "bool":
+        details |= {"nargs": "?", "const": True}
+    elif setting.kind == "tuple[str, ...]":
+        details["action"] = "append"
+    text = help or described(setting)
+    group.add_argument(setting.flag, *aliases, dest=setting.name, help=text.replace("%", "%%"), **details)
+
+
+def described(setting: Setting) -> str:
+    default = setting.default
+    if default in (None, (), {}) or setting.name == "quiet":
+        return setting.option.help
+    shown = f"{default:,g}" if isinstance(default, float) else f"{default:,}" if isinstance(default, int) else default
+    return f"{setting.option.help} [{shown}]"

@@ -1,0 +1,164 @@
+"""From what a user names to something that a worker can build."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ars.errors import InputError, did_you_mean
+
+EnvLike = str | Callable[..., Any]
+
+_BULLET_PACKAGE = "pybullet_envs_gymnasium"  # Importing it registers its ids and does not load pybullet.
+_OWN_PREFIX = "ars:"
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """An environment as it travels to a worker."""
+
+    name: str | None  # As a run records it. None for a class or callable.
+    maker: Any = None  # A Gymnasium spec or a callable. None if the worker must import it by name.
+    workdir: str = ""  # Where a module or file was named from.
+
+    def __str__(self) -> str:
+        return self.name or getattr(self.maker, "__name__", "").strip("<>") or type(self.maker).__name__
+
+    @property
+    def portable_name(self) -> str | None:
+        """The name without any folder, as a policy file records it."""
+        if self.name and names_file(self.name):
+            path, _, attribute = self.name.rpartition(":")
+            return f"{Path(path).name}:{attribute}"
+        return self.name
+
+    def load(self) -> Any:
+        """The spec or callable. This runs the user's module, so it belongs in a worker."""
+        if self.maker is not None:
+            return self.maker
+        assert self.name is not None
+        origin, _, attribute = self.name.rpartition(":")
+        module = _import(origin, Path(self.workdir))
+        target: Any = module
+        for part in attribute.split("."):
+            target = getattr(target, part, None)
+        if callable(target):
+            return target
+        import gymnasium
+
+        own = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
+        if attribute.isidentifier() and not any(spec.name == attribute for spec in gymnasium.registry.values()):
+            hint = did_you_mean(attribute, [*own, *gymnasium.registry]) or " Check the name after the colon."
+            raise InputError(f"{origin} has no class, function or registered id named {attribute}.{hint}")
+        return _registered(attribute)
+
+
+def find_env(env: Any, workdir: str | None = None) -> EnvSource:
+    """Resolve ids here, where a notebook's registrations are known. Users' modules are left to the workers."""
+    if not isinstance(env, str):
+        if hasattr(env, "step") and not isinstance(env, type):
+            raise InputError(
+                "the environment was given as an instance, but each worker builds its own. "
+                "Give its id, its class, or a function such as `lambda: MyEnv(...)`."
+            )
+        if not callable(env):
+            raise InputError(f"an environment is an id, a class or a callable, not {env!r:.80}.")
+        return EnvSource(None, env)
+    name = env.strip()
+    if name.startswith(_OWN_PREFIX):
+        return EnvSource(name, _registered(name.removeprefix(_OWN_PREFIX)))
+    if name.endswith(".py"):
+        raise InputError(f"say which class or function of {name} makes the environment: {name}:MyEnv.")
+    if ":" in name:
+        return EnvSource(name, None, workdir or os.getcwd())
+    spec = _registered(name)
+    return EnvSource(spec.id, spec)
+
+
+def names_file(name: str) -> bool:
+    return name.rpartition(":")[0].endswith(".py")
+
+
+def names_code(name: str) -> bool:
+    """Whether building this environment would import something that the name chooses."""
+    return ":" in name.removeprefix(_OWN_PREFIX)
+
+
+def _registered(env_id: str) -> Any:
+    import gymnasium
+
+    if env_id not in gymnasium.registry:
+        importlib.import_module(_BULLET_PACKAGE)
+    specs = gymnasium.registry
+    family = sorted(
+        (spec for spec in specs.values() if spec.id.rsplit("-v", 1)[0] == env_id.rsplit("-v", 1)[0]),
+        key=lambda spec: spec.version or 0,
+    )
+    spec = specs.get(env_id)
+    # Gymnasium keeps the ids of its mujoco-py tasks, with an entry point that only raises.
+    if spec is not None and not getattr(spec.entry_point, "__name__", "").startswith("_raise_"):
+        return dataclasses.replace(spec)
+    if family and family[-1] is not spec:
+        problem = "needs a version" if "-v" not in env_id else "is retired or does not exist"
+        raise InputError(f"the environment {env_id} {problem}. Did you mean {family[-1].id}?")
+    hint = did_you_mean(env_id, set(specs) - {env_id})
+    raise InputError(
+        f"no environment is registered as {env_id!r}.{hint} "
+        "Name your own as module:Id, module:callable or file.py:Class."
+    )
+
+
+def _import(origin: str, workdir: Path) -> ModuleType:
+    path = workdir / os.path.expanduser(origin) if origin.endswith(".py") else None
+    if path is not None and not path.is_file():
+        raise InputError(f"the environment file {path} does not exist. Check the path.")
+    folders = [str(workdir)] if path is None else [str(path.parent), str(workdir)]
+    # First for this import, as `python` itself has it; last afterwards, so that they shadow no library.
+    sys.path[:0] = folders
+    try:
+        return importlib.import_module(origin) if path is None else _import_file(path)
+    except Exception as error:
+        if path is None and _is_missing(origin, error):
+            raise InputError(
+                f"there is no module {origin!r} in {workdir} or among the installed packages. "
+                "Check its name, or give the file as path/to/file.py:Class."
+            ) from None
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
+        raise InputError(f"importing {origin} failed with {type(error).__name__}: {error}{where}.") from None
+    finally:
+        for folder in folders:
+            sys.path.remove(folder)
+        sys.path.extend(folder for folder in folders if folder not in sys.path)
+
+
+def _is_missing(module: str, error: Exception) -> bool:
+    malformed = not module or module.startswith(".")
+    return malformed or (isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."))
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = path.stem
+    if (loaded := sys.modules.get(name)) is not None:
+        if getattr(loaded, "__file__", None) == str(path):
+            return loaded
+        name = f"_ars_env_{name}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    # Dataclasses and "module:Class" entry points look their module up by name.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,142 @@
+"""The toolkit's own policy file: one structured array in one `.npy`."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ars.arrays import Array
+from ars.errors import InputError
+from ars.files import atomic_write, to_json
+from ars.options import read_bool, read_float, read_int, read_object, read_sizes, read_text
+from ars.policy import spaces
+from ars.policy.actions import MAPPINGS, ActionMap
+from ars.policy.core import Policy
+from ars.policy.network import ACTIVATIONS, Network
+from ars.policy.normalizer import Moments, Normalizer
+from ars.policy.npy import Unreadable
+
+FORMAT_VERSION = 1
+
+
+class NewerFormat(InputError):
+    def __init__(self, what: object, found: int, known: int) -> None:
+        super().__init__(
+            f"{what} has format version {found}, which is newer than the {known} that this release reads. "
+            "Upgrade ars-toolkit."
+        )
+
+
+def write_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
+    with atomic_write(Path(path)) as file:
+        np.save(file, to_record(policy), allow_pickle=False)
+
+
+def to_record(policy: Policy) -> Array:
+    network, normalizer = policy.network, policy.normalizer
+    meta = {
+        "format_version": FORMAT_VERSION,
+        "network": {"hidden": network.hidden, "activation": network.activation, "bias": network.bias},
+        "normalizer": {
+            "enabled": normalizer.enabled,
+            "variance_floor": normalizer.variance_floor,
+            "clip": normalizer.clip,
+        },
+        "action_mapping": policy.actions.mapping,
+        "action_bins": policy.actions.bins,
+        "observation_space": policy.observations,
+        "action_space": policy.actions.space,
+        "env": policy.env,
+        "env_kwargs": policy.env_kwargs,
+        "eval_env_kwargs": policy.eval_env_kwargs,
+        "episode_length": policy.episode_length,
+        "algorithm": policy.algorithm,
+    }
+    columns = {
+        "params": np.asarray(policy.params, "<f8"),
+        "obs_mean": np.asarray(normalizer.mean, "<f8"),
+        "obs_std": np.asarray(normalizer.std, "<f8"),
+        "obs_m2": np.asarray(normalizer.moments.m2, "<f8"),
+        "obs_count": np.asarray(normalizer.moments.count, "<i8"),
+        "meta": np.asarray(to_json(meta, sort_keys=True), "<U"),
+    }
+    record = np.zeros((), [(name, column.dtype, column.shape) for name, column in columns.items()])
+    for name, column in columns.items():
+        record[name] = column
+    return record
+
+
+def from_record(record: Array, name: object) -> Policy:
+    """Raises `Unreadable` for anything that is not a whole policy."""
+    try:
+        record = record.reshape(())
+        meta = json.loads(record["meta"].item())
+        if (version := read_int(meta["format_version"])) > FORMAT_VERSION:
+            raise NewerFormat(name, version, FORMAT_VERSION)
+        return _assemble(record, meta)
+    except NewerFormat:
+        raise
+    except (
+        KeyError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+        SystemError,
+    ) as error:
+        raise Unreadable(f"its content is damaged ({type(error).__name__}: {error!s:.200})") from None
+
+
+def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
+    params, mean, std, m2 = (np.array(record[name], np.float64) for name in ("params", "obs_mean", "obs_std", "obs_m2"))
+    shape, scaling = meta["network"], meta["normalizer"]
+    if shape["activation"] not in ACTIVATIONS or meta["action_mapping"] not in MAPPINGS:
+        raise ValueError("unknown activation or action mapping")
+    bins = _optional(read_int, meta["action_bins"])
+    # Sizes are compared before anything is built from them, since they could claim terabytes.
+    inputs, outputs = (
+        spaces.observation_size(meta["observation_space"]),
+        spaces.flat_size(meta["action_space"]),
+    )
+    network = Network(
+        inputs,
+        outputs * (bins or 1),
+        read_sizes(shape["hidden"]),
+        shape["activation"],
+        read_bool(shape["bias"]),
+    )
+    if params.shape != (network.size,) or not mean.shape == std.shape == m2.shape == (inputs,):
+        raise ValueError(f"its arrays do not fit its network, {network}")
+    count = int(record["obs_count"])
+    if not all(np.isfinite(array).all() for array in (params, mean, m2)) or not (std > 0).all() or count < 0:
+        raise ValueError("it holds NaN, infinity or a divisor that is not positive")
+    normalizer = Normalizer(
+        Moments(count, mean, m2),
+        std,
+        read_bool(scaling["enabled"]),
+        read_float(scaling["variance_floor"]),
+        _optional(read_float, scaling["clip"]),
+    )
+    actions = ActionMap(meta["action_space"], meta["action_mapping"], bins)
+    actions.decoder()  # So that a damaged space fails here, not in the first episode.
+    return Policy(
+        params,
+        network,
+        normalizer,
+        actions,
+        meta["observation_space"],
+        env=_optional(read_text, meta["env"]),
+        env_kwargs=read_object(meta["env_kwargs"]),
+        eval_env_kwargs=read_object(meta["eval_env_kwargs"]),
+        episode_length=_optional(read_int, meta["episode_length"]),
+        algorithm=_optional(read_text, meta["algorithm"]),
+    )
+
+
+def _optional(read: Any, value: Any) -> Any:
+    return None if value is None else read(value)

@@ -1,0 +1,72 @@
+"""Putting a saved policy on an environment, or saying why it does not go."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ars.errors import InputError
+from ars.messages import note, warn
+from ars.policy import spaces
+from ars.policy.actions import ActionMap
+from ars.policy.core import Policy
+from ars.policy.network import Network
+from ars.policy.normalizer import Normalizer
+from ars.policy.reading import FlatVector
+
+
+def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, env: object) -> Policy:
+    """The policy with the environment's spaces in place of its own."""
+    own_actions = policy.actions.space
+    imported = own_actions == spaces.unbounded_box(policy.network.outputs)
+    layout = ("type", "nvec")
+    if (
+        spaces.flat_size(observations) != policy.network.inputs
+        or spaces.flat_size(actions) != spaces.flat_size(own_actions)
+        or not (imported or all(actions.get(key) == own_actions.get(key) for key in layout))
+    ):
+        raise InputError(
+            f"the policy does not fit {env}. The policy has {_shapes(policy.observations, own_actions)}; "
+            f"the environment has {_shapes(observations, actions)}. "
+            f"Use the environment and the --env-kwargs that it was trained on{_origin(policy)}."
+        )
+    if not imported and any(actions.get(key) != own_actions.get(key) for key in ("low", "high")):
+        warn(f"{env} has other action bounds than the policy was trained with. The environment's are used.")
+    return replace(policy, observations=observations, actions=replace(policy.actions, space=actions))
+
+
+def from_vector(
+    vector: FlatVector,
+    observations: spaces.Space,
+    actions: ActionMap,
+    hidden: tuple[int, ...],
+    activation: str,
+    bias: bool | None,
+) -> Policy:
+    """A policy on raw observations. Where `bias` is not given, the vector's length tells."""
+    values = vector.values
+    networks = [
+        Network(spaces.flat_size(observations), actions.outputs, hidden, activation, has_bias)
+        for has_bias in ((False, True) if bias is None else (bias,))
+    ]
+    network = next((network for network in networks if network.size == values.size), None)
+    if network is None:
+        needs = " and ".join(f"{network} needs {network.size:,}" for network in networks)
+        raise InputError(f"the policy file has {values.size:,} numbers, but {needs}. Give its network with --hidden.")
+    if values.size not in values.shape and values.shape != (network.outputs, network.inputs):
+        raise InputError(
+            f"the policy file is a table of shape {values.shape}, but the network is {network}. "
+            "Save one flat vector, or one row of weights for each action."
+        )
+    note(f"The policy file is a bare vector: it is read as {network}, with no observation statistics.")
+    return Policy(values.ravel(), network, Normalizer.identity(network.inputs, False), actions, observations)
+
+
+def _shapes(observations: spaces.Space, actions: spaces.Space) -> str:
+    return (
+        f"{spaces.flat_size(observations)} inputs and {spaces.flat_size(actions)} outputs "
+        f"({spaces.label(observations)} -> {spaces.label(actions)})"
+    )
+
+
+def _origin(policy: Policy) -> str:
+    return f" ({policy.env})" if policy.env else ""

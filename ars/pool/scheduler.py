@@ -1,0 +1,287 @@
+"""Hands chunks of jobs to whichever worker is free, and replaces the workers that fail."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ars.errors import InputError, RunError
+from ars.messages import warn
+from ars.pool.batch import ATTEMPTS, Ticket
+from ars.pool.machine import usable_memory
+from ars.pool.protocol import Backend, Builder, Fault, Reply
+
+# A chunk should outlast a round trip by far, yet be short enough to balance the load and to redo.
+_LEAST_CHUNK_SECONDS = 0.002
+_MOST_CHUNK_SECONDS = 0.1
+
+# A job is overdue at this many times the slowest so far, but never sooner than the floor.
+_OVERDUE_FACTOR = 50
+_OVERDUE_FLOOR_SECONDS = 3.0
+_OVERDUE_WITHOUT_PEERS_SECONDS = 60.0
+
+_LEAST_START_TIMEOUT_SECONDS = 120.0
+_STARTS_KILLED_FROM_OUTSIDE = 20
+_MEMORY_SHARE = 0.8
+
+
+class JobFailed(RunError):
+    """One job failed on every try."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a worker is replaced although it has not failed."""
+
+    timeout: float | None = None  # Seconds for one job.
+    recycle_every: int | None = None  # Jobs.
+    memory_mb: float | None = None  # By default, an equal share of the machine's.
+
+
+class _Phase(enum.Enum):
+    ABSENT = enum.auto()
+    STARTING = enum.auto()
+    IDLE = enum.auto()
+    BUSY = enum.auto()
+
+
+@dataclass
+class _Worker:
+    slot: int
+    phase: _Phase = _Phase.ABSENT
+    since: float = 0.0
+    ticket: Ticket | None = None
+    chunk: range = range(0)
+    jobs_done: int = 0
+    fresh_bytes: int = 0
+    failed_starts: int = 0
+
+
+class Pool:
+    """Workers that each build a handler once, and then answer `handler(context, jobs[i:j])`.
+
+    `jobs` is anything with a length and slices. Batches run in the order of their submission, and a later
+    one fills the workers that an earlier one leaves idle. There is no thread: work is handed out in
+    `submit` and `wait`.
+    """
+
+    def __init__(self, backend: Backend, size: int, builder: Builder, limits: Limits) -> None:
+        self.builder = builder  # Replacements are built with whatever stands here then.
+        self.limits = limits
+        self._backend = backend
+        self._workers = [_Worker(slot) for slot in range(size)]
+        self._tickets: list[Ticket] = []
+        self._job_seconds: float | None = None
+        self._slowest_job_seconds: float | None = None
+        self._memory_share = _MEMORY_SHARE * usable_memory() / size
+        self._warned_of: set[str] = set()
+        self._established = False
+        self.reports: list[Any] = []
+        try:
+            self._dispatch()
+            while len(self.reports) < size:
+                self._await_replies()
+        except BaseException:
+            self.close()
+            raise
+        self._established = True
+
+    def submit(self, context: Any, jobs: Any, tolerant: bool = False, unattended: bool = False) -> Ticket:
+        """Queue a batch. If `tolerant`, a job that always fails gives a `Fault` as its result.
+
+        `unattended` says that the caller will be busy before it waits, so each worker takes its whole share.
+        """
+        ticket = Ticket(context, jobs, tolerant, unattended)
+        with self._abandoning_on_error():
+            self._tickets.append(ticket)
+            self._dispatch()
+        return ticket
+
+    def wait(self, ticket: Ticket) -> list[Any]:
+        """The results of the batch's chunks, in job order."""
+        with self._abandoning_on_error():
+            while not ticket.settled:
+                assert ticket in self._tickets, "the batch was cancelled"
+                self._await_replies()
+            self.cancel(ticket)
+            if (fault := ticket.fatal) is None:
+                return ticket.results()
+            if fault.bad_input:
+                raise InputError(fault.cause)
+            raise JobFailed(_explain(f"the same episode failed {ATTEMPTS} times. Its worker", fault))
+
+    def map(self, context: Any, jobs: Any, tolerant: bool = False) -> list[Any]:
+        return self.wait(self.submit(context, jobs, tolerant))
+
+    def cancel(self, ticket: Ticket) -> None:
+        """Forget a batch. Chunks that are under way finish unheeded."""
+        if ticket in self._tickets:
+            self._tickets.remove(ticket)
+
+    def close(self) -> None:
+        try:
+            self._tickets.clear()
+            self._stop([worker for worker in self._workers if worker.phase is _Phase.STARTING], gently=False)
+            self._stop(self._workers, gently=True)
+        finally:
+            self._backend.close()
+
+    @contextlib.contextmanager
+    def _abandoning_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        """Kill whatever is under way: it may hang, and an interrupt may have cut its message in two."""
+        self._tickets.clear()
+        self._stop([worker for worker in self._workers if worker.phase is not _Phase.IDLE], gently=False)
+
+    def _stop(self, workers: list[_Worker], gently: bool) -> None:
+        for worker in workers:
+            worker.phase, worker.ticket = _Phase.ABSENT, None
+        self._backend.stop([worker.slot for worker in workers], gently)
+
+    def _dispatch(self) -> None:
+        for worker in self._workers:
+            if worker.phase is _Phase.ABSENT:
+                worker.phase, worker.since, worker.jobs_done = _Phase.STARTING, time.monotonic(), 0
+                self._backend.start(worker.slot, self.builder)
+            elif worker.phase is _Phase.IDLE and (ticket := next((t for t in self._tickets if t.unsent), None)):
+                chunk = ticket.take(self._chunk_size(ticket, worker))
+                worker.phase, worker.since = _Phase.BUSY, time.monotonic()
+                worker.ticket, worker.chunk = ticket, chunk
+                self._backend.send(worker.slot, ticket.context, ticket.jobs[chunk.start : chunk.stop])
+
+    def _chunk_size(self, ticket: Ticket, worker: _Worker) -> int:
+        if self.limits.timeout:  # A timeout can only judge one job at a time.
+            return 1
+        workers = len(self._workers)
+        size: float = math.ceil(len(ticket.jobs) / workers)
+        if not ticket.unattended:
+            if self._job_seconds is None:
+                return 1
+            size = min(size, _MOST_CHUNK_SECONDS / self._job_seconds)
+            if workers > 1:  # Chunks shrink as the batch drains, so that the workers finish together.
+                size = min(size, max(ticket.unsent / (2 * workers), _LEAST_CHUNK_SECONDS / self._job_seconds))
+        if self.limits.recycle_every:
+            size = min(size, self.limits.recycle_every - worker.jobs_done)
+        return max(1, int(size))
+
+    def _await_replies(self) -> None:
+        deadline = min(map(self._deadline, self._workers))
+        # Selectors overflow on very long timeouts.
+        timeout = None if deadline == math.inf else min(max(0.0, deadline - time.monotonic()), 86400.0)
+        replies = self._backend.receive(timeout)
+        for slot, reply in replies:
+            self._on_reply(self._workers[slot], reply)
+        if (now := time.monotonic()) >= deadline:
+            for worker in self._workers:
+                if now >= self._deadline(worker):
+                    self._on_overdue(worker, now - worker.since)
+        self._dispatch()
+
+    def _deadline(self, worker: _Worker) -> float:
+        timeout = self.limits.timeout
+        if worker.phase is _Phase.STARTING and timeout:
+            return worker.since + max(_LEAST_START_TIMEOUT_SECONDS, 10 * timeout)
+        if worker.phase is not _Phase.BUSY or (not timeout and "overdue" in self._warned_of):
+            return math.inf
+        if timeout:
+            return worker.since + timeout
+        if self._slowest_job_seconds is None:
+            return worker.since + _OVERDUE_WITHOUT_PEERS_SECONDS
+        return worker.since + max(_OVERDUE_FLOOR_SECONDS, _OVERDUE_FACTOR * self._slowest_job_seconds)
+
+    def _on_overdue(self, worker: _Worker, seconds: float) -> None:
+        if self.limits.timeout:
+            self._on_reply(worker, Reply(Fault(f"hung for {seconds:.3g} s (--episode-timeout)")))
+            return
+        slowest = self._slowest_job_seconds
+        self._warn_once(
+            "overdue",
+            f"an episode has run for {seconds:.0f} s, and "
+            + ("none has finished yet" if slowest is None else f"the others took {slowest:.2g} s at most")
+            + ". If the simulator can hang, --episode-timeout SECONDS replaces its worker.",
+        )
+
+    def _on_reply(self, worker: _Worker, reply: Reply) -> None:
+        if isinstance(reply.value, Fault):
+            self._on_fault(worker, reply.value)
+        elif worker.phase is _Phase.STARTING:
+            self._on_started(worker, reply)
+        else:
+            self._on_result(worker, reply)
+
+    def _on_started(self, worker: _Worker, reply: Reply) -> None:
+        worker.phase, worker.failed_starts, worker.fresh_bytes = _Phase.IDLE, 0, reply.resident_bytes
+        if self._established:
+            return
+        if self.limits.memory_mb and reply.resident_bytes > self.limits.memory_mb * 2**20:
+            raise InputError(
+                f"--worker-memory is {self.limits.memory_mb:g} MB, but a fresh worker already takes "
+                f"{reply.resident_bytes / 2**20:.0f} MB. Raise it."
+            )
+        self.reports.append(reply.value)
+
+    def _on_result(self, worker: _Worker, reply: Reply) -> None:
+        assert worker.ticket is not None
+        worker.ticket.finish(worker.chunk, reply.value)
+        worker.phase, worker.ticket = _Phase.IDLE, None
+        worker.jobs_done += len(worker.chunk)
+        seconds = max(reply.seconds / len(worker.chunk), 1e-9)
+        self._job_seconds = (seconds + (self._job_seconds or seconds)) / 2
+        self._slowest_job_seconds = max(seconds, self._slowest_job_seconds or 0.0)
+
+        given = self.limits.memory_mb
+        allowed = given * 2**20 if given else max(self._memory_share, 2 * worker.fresh_bytes)
+        if leaks := reply.resident_bytes > allowed:
+            self._warn_once(
+                "memory",
+                f"a worker grew past {allowed / 2**20:.0f} MB (--worker-memory), so the simulator may leak. "
+                "Such workers are replaced, which does not change the result.",
+            )
+        if leaks or worker.jobs_done >= (self.limits.recycle_every or math.inf):
+            self._stop([worker], gently=True)
+
+    def _on_fault(self, worker: _Worker, fault: Fault) -> None:
+        phase, ticket = worker.phase, worker.ticket
+        self._stop([worker], gently=False)  # Even after a mere exception, the simulator may be unsound.
+        if phase is _Phase.STARTING:
+            self._on_failed_start(worker, fault)
+        elif ticket is None or ticket not in self._tickets:
+            warn(f"a worker {fault.cause}. It is replaced.")
+        else:
+            ticket.fail(worker.chunk, fault)
+            if not ticket.fatal and fault.cause not in ticket.warned_of:
+                ticket.warned_of.add(fault.cause)
+                warn(f"a worker {fault.cause}. It is replaced, and its episode is redone.")
+
+    def _on_failed_start(self, worker: _Worker, fault: Fault) -> None:
+        if fault.bad_input and not self._established:
+            raise InputError(fault.cause)
+        worker.failed_starts += 1
+        # What cannot be built the first time never will be. What was built before deserves more tries.
+        tries = _STARTS_KILLED_FROM_OUTSIDE if fault.from_outside else ATTEMPTS
+        if worker.failed_starts >= (tries if self._established or fault.from_outside else 1):
+            worker.failed_starts = 0
+            raise RunError(_explain("the environment could not be built. Its worker", fault))
+        warn(_explain("while starting, a worker", fault, details=False) + " It is replaced.")
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned_of:
+            self._warned_of.add(topic)
+            warn(message)
+
+
+def _explain(lead: str, fault: Fault, details: bool = True) -> str:
+    cause = f"stopped: {fault.cause}" if fault.bad_input else fault.cause
+    traceback = f"\n\n{fault.traceback.strip()}\n" if details and fault.traceback else ""
+    return f"{lead} {cause.rstrip('.')}.{traceback}"

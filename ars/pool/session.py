@@ -1,0 +1,47 @@
+"""One handler's life inside a worker, whichever back end runs it."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from ars.errors import InputError
+from ars.pool.protocol import Builder, Fault, Handler, Reply
+
+
+class Session:
+    def __init__(self) -> None:
+        self._handler: Handler | None = None
+        self._process = psutil.Process()
+
+    def build(self, builder: Builder) -> Reply:
+        def build_and_report() -> Any:
+            self._handler = builder()
+            return self._handler.report
+
+        return self._attempt(build_and_report)
+
+    def work(self, context: Any, jobs: Any) -> Reply:
+        handler = self._handler
+        assert handler is not None, "a worker gets jobs only after a good start"
+        return self._attempt(lambda: handler(context, jobs))
+
+    def close(self) -> None:
+        handler, self._handler = self._handler, None
+        if handler is not None:
+            self._attempt(handler.close)  # Every result is in, so a failure here loses nothing.
+
+    def _attempt(self, action: Callable[[], Any]) -> Reply:
+        started = time.perf_counter()
+        try:
+            value = action()
+        except InputError as error:
+            value = Fault(str(error), bad_input=True)
+        except (Exception, SystemExit) as error:
+            summary = traceback.format_exception_only(error)[-1].strip()
+            value = Fault(f"raised {summary}", traceback.format_exc())
+        return Reply(value, time.perf_counter() - started, self._process.memory_info().rss)

@@ -1,0 +1,63 @@
+"""The main loop of a worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import fcntl
+import os
+import pickle
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+
+from ars.pool.session import Session
+
+
+def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> None:
+    descriptors = (request_fd, reply_fd, crash_fd, lifeline_fd)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    # A simulator's own subprocess must not hold our pipes open after we die.
+    os.register_at_fork(after_in_child=lambda: _disconnect(descriptors))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from a background process group.
+    faulthandler.enable(crash_fd, all_threads=False)
+    _die_with_parent(lifeline_fd)
+
+    requests, replies = Connection(request_fd, writable=False), Connection(reply_fd, readable=False)
+    session = Session()
+    context = None
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        pickled_builder = requests.recv_bytes()
+        replies.send(session.build(lambda: pickle.loads(pickled_builder)()))
+        while True:
+            pickled_context, jobs = pickle.loads(requests.recv_bytes())
+            if pickled_context is not None:
+                context = pickle.loads(pickled_context)
+            replies.send_bytes(pickle.dumps(session.work(context, jobs), pickle.HIGHEST_PROTOCOL))
+    session.close()
+    sys.exit(0)
+
+
+def _disconnect(descriptors: tuple[int, ...]) -> None:
+    with open(os.devnull, "rb") as nothing:
+        for descriptor in descriptors:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+def _die_with_parent(lifeline_fd: int) -> None:
+    """Nothing is ever written to the lifeline. It closes when the parent ends, however it ends."""
+    if hasattr(fcntl, "F_SETSIG"):
+        # The kernel then kills our process group, even if C code hangs while it holds the GIL.
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline_fd, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        os.read(lifeline_fd, 1)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    # For systems without F_SETSIG, and for a parent that died before the signal was armed.
+    threading.Thread(target=watch, daemon=True).start()

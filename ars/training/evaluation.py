@@ -1,0 +1,81 @@
+"""Scoring a policy on the environment's own reward."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ars.envs.naming import EnvLike
+from ars.errors import InputError, RunError
+from ars.limits import MAX_EPISODES_PER_BATCH
+from ars.messages import note, warn
+from ars.options import Option, Setting
+from ars.pool.opening import worker_count
+from ars.pool.scheduler import Limits
+from ars.rollout.crew import Crew
+from ars.rollout.jobs import Jobs, Rollout
+from ars.training.loading import PolicyLike, open_policy, ready, task_for
+from ars.training.settings import Settings
+
+EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
+SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
+
+# The training settings that also make sense for playing a saved policy.
+SHARED_SETTINGS = (
+    "env_kwargs", "episode_length", "engine", "workers", "episode_timeout", "hidden", "activation", "bias",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The returns and lengths of some episodes, in the order of their seeds."""
+
+    returns: list[float]
+    lengths: list[int]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.returns))
+
+    def __repr__(self) -> str:
+        return f"<Evaluation {self.mean:.2f} +- {self.std:.2f} over {len(self.returns)} episodes>"
+
+
+def evaluate(
+    policy: PolicyLike,
+    env: EnvLike | None = None,
+    episodes: int = EPISODES.default,
+    seed: int = SEED.default,
+    *,
+    best: bool = False,
+    **settings: Any,
+) -> Evaluation:
+    """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
+
+    `env` defaults to the policy's own. The other keywords are as in `train`: env_kwargs, episode_length,
+    engine, workers, episode_timeout and, for a flat vector, hidden, activation and bias.
+    """
+    episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
+    if unknown := settings.keys() - set(SHARED_SETTINGS):
+        raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
+    checked = Settings(**settings)
+    opened = open_policy(policy, best)
+    task = task_for(opened, env, checked)
+    with Crew(task, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as crew:
+        if not (task.episode_length or crew.report.step_limit):
+            note(f"{task.source} has no step limit, so episodes are cut at {crew.horizon():,} steps.")
+        rollout = Rollout(ready(opened, crew, checked), crew.horizon(), evaluation=True)
+        played = crew.play(rollout, Jobs(seed + np.arange(episodes)))
+    sound = played.sound
+    if bad := int((~sound).sum()):
+        problem = f"{bad} of {episodes} episodes had NaN or infinity in a reward or observation"
+        if 2 * bad > episodes:
+            raise RunError(f"{problem}, so there is no score. Mend the environment.")
+        warn(f"{problem}. They are left out.")
+    return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())

@@ -1,0 +1,190 @@
+"""A run folder: choosing one, holding it, and keeping it whole through any crash."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import itertools
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from shlex import quote
+
+from ars.errors import InputError
+from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json
+from ars.messages import warn
+from ars.policy.core import Policy
+from ars.policy.npy import Unreadable
+from ars.training.metrics import MetricsFile, Row
+from ars.training.record import Record
+from ars.training.snapshot import Snapshot, read_snapshot, write_snapshot
+
+CONFIG, METRICS = "config.json", "metrics.jsonl"
+POLICY, BEST = "policy.npy", "best.npy"
+STATE, PREVIOUS_STATE = "state.npz", "state.previous.npz"
+SNAPSHOTS = "snapshots"
+_LOCK = ".lock"
+
+
+def holds_run(path: Path) -> bool:
+    # A config.json alone may be the user's own, and so may a state.npz.
+    present = {name for name in (CONFIG, METRICS, STATE, PREVIOUS_STATE) if os.path.exists(path / name)}
+    return len(present) > 1
+
+
+def existing_run(path: str | os.PathLike[str]) -> Path:
+    folder = Path(path).expanduser()
+    if holds_run(folder):
+        return folder
+    if not os.path.exists(folder):
+        raise InputError(f"the run folder {folder} does not exist. Check the path.")
+    if not folder.is_dir():
+        mend = f"Give its folder, {folder.parent}" if holds_run(folder.parent) else "Use `ars train --policy`"
+        raise InputError(f"{folder} is a file, not a run folder. {mend}.")
+    inside = sorted(config.parent for config in folder.glob(f"*/{CONFIG}") if holds_run(config.parent))
+    mend = f"Did you mean {inside[-1]}?" if inside else "Give a folder that `ars train` made."
+    raise InputError(f"{folder} holds no run. {mend}")
+
+
+def refuse_if_taken(path: Path) -> None:
+    if holds_run(path):
+        raise InputError(
+            f"{path} already holds a run. Continue it with `ars resume {quote(str(path))}`, or choose another --logdir."
+        )
+    if os.path.exists(path) and not path.is_dir():
+        raise InputError(f"--logdir {path} is a file. Choose a folder.")
+
+
+def last_snapshot(path: Path) -> tuple[Snapshot | None, bool]:
+    """The newest whole checkpoint, or None if the run had made none, and whether that is `state.npz`."""
+    try:
+        return read_snapshot(path / STATE), True
+    except Unreadable as reason:
+        problem = f"cannot use {path / STATE}: {reason}."
+    with contextlib.suppress(Unreadable):
+        snapshot = read_snapshot(path / PREVIOUS_STATE)
+        warn(f"{problem} Going on from the previous checkpoint, at iteration {snapshot.clock.iteration}.")
+        return snapshot, False
+    if not any((path / name).exists() for name in (STATE, PREVIOUS_STATE, POLICY)):
+        return None, False
+    raise InputError(
+        f"{problem} There is no whole earlier checkpoint either. Train on from the last policy with "
+        f"`ars train --config {quote(str(path / CONFIG))} --policy {quote(str(path / POLICY))}`."
+    )
+
+
+class RunFolder:
+    """A folder that this process alone may write to."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.saved: Snapshot | None = None
+        self._absolute = path.absolute()  # The user's code may change the working folder.
+        self._metrics: MetricsFile | None = None
+        self._saved_best: Policy | None = None
+        self._state_is_whole = False
+        try:
+            self._lock = open(path / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
+        except OSError as error:
+            raise InputError(f"{WriteError(path, error)} --logdir NEW writes elsewhere.") from None
+        try:
+            # The kernel drops this lock when its holder dies, so none is ever stale.
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise InputError(
+                f"{path} is in use by another trainer, which holds its lock. Wait for it or stop it; "
+                "`ars resume` with --logdir NEW forks the run."
+            ) from None
+        except OSError as error:
+            warn(f"{path} cannot be locked ({error.strerror}), so take care not to resume it twice at once.")
+
+    @staticmethod
+    def create(wanted: Path, name: str, inside: bool = False) -> RunFolder:
+        """`wanted`, or a numbered folder in it if `inside` is set or it has other files."""
+        try:
+            wanted.mkdir(parents=True, exist_ok=True)
+            path = _numbered_folder(wanted, name) if inside or any(map(_is_content, wanted.iterdir())) else wanted
+        except OSError as error:
+            raise InputError(str(WriteError(wanted, error))) from None
+        folder = RunFolder(path)
+        try:
+            refuse_if_taken(path)  # Another trainer may have come and gone since the first look.
+        except InputError:
+            folder.close()
+            raise
+        return folder
+
+    def begin(self, record: Record, snapshot: Snapshot, lines: Iterable[bytes], state_is_whole: bool) -> None:
+        """Make every file agree with the snapshot. `lines` are the metrics up to it."""
+        for leftover in self._absolute.rglob(f".*{PARTIAL_SUFFIX}"):
+            with contextlib.suppress(OSError):
+                leftover.unlink()
+        with atomic_write(self._absolute / METRICS) as file:
+            file.writelines(lines)
+        self._metrics = MetricsFile(self._absolute / METRICS)
+        self._state_is_whole = state_is_whole
+        self.amend(record, snapshot)
+
+    def amend(self, record: Record, snapshot: Snapshot) -> None:
+        """Write the settings that hold from this snapshot on."""
+        if (self._absolute / CONFIG).exists():
+            # Twice, since a fall back to an older checkpoint would replay its iterations under the new settings.
+            self.save(snapshot)
+        else:
+            self._write_record(record)
+        self.save(snapshot)
+        self._write_record(record)
+
+    def append(self, row: Row) -> None:
+        assert self._metrics is not None
+        self._metrics.append(row)
+
+    def save(self, snapshot: Snapshot) -> None:
+        assert self._metrics is not None
+        self._metrics.sync()  # A checkpoint must never be ahead of the rows on the disk.
+        previous = self._absolute / PREVIOUS_STATE if self._state_is_whole else None
+        with atomic_write(self._absolute / STATE, keep_old_as=previous) as file:
+            write_snapshot(snapshot, file)
+        self._state_is_whole = True
+        snapshot.state.policy.save(self._absolute / POLICY)
+        if snapshot.best is not None and snapshot.best is not self._saved_best:
+            snapshot.best.save(self._absolute / BEST)
+            self._saved_best = snapshot.best
+        self.saved = snapshot
+
+    def keep_policy(self, snapshot: Snapshot) -> None:
+        folder = self._absolute / SNAPSHOTS
+        with contextlib.suppress(OSError):  # The write reports whatever is wrong.
+            folder.mkdir()
+        snapshot.state.policy.save(folder / f"policy-{snapshot.clock.iteration:06}.npy")
+
+    @property
+    def metrics_path(self) -> Path:
+        return self._absolute / METRICS
+
+    def close(self) -> None:
+        if self._metrics is not None:
+            self._metrics.close()
+        self._lock.close()
+
+    def _write_record(self, record: Record) -> None:
+        with atomic_write(self._absolute / CONFIG) as file:
+            file.write(to_json(record.as_json(), indent=2).encode() + b"\n")
+
+
+def _is_content(entry: Path) -> bool:
+    """False for what a trainer leaves if it is killed before its run begins."""
+    if entry.name == METRICS:
+        return entry.stat().st_size > 0
+    return entry.name != _LOCK and not entry.name.endswith(PARTIAL_SUFFIX)
+
+
+def _numbered_folder(parent: Path, name: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100]
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (path := parent / f"{stem}_{number}").mkdir()
+            break
+    return path

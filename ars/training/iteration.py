@@ -1,0 +1,155 @@
+"""One iteration under way: an algorithm's batches become jobs, and their episodes become scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ars.algorithms.base import Batch, Clock, Outcome, Update
+from ars.algorithms.deltas import draw_seeds
+from ars.errors import RunError
+from ars.pool.batch import Ticket
+from ars.rollout.crew import Crew
+from ars.rollout.episodes import FAILED, NONFINITE, Episodes
+from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.threads import single_threaded
+from ars.training.metrics import Row
+from ars.training.plan import Plan
+from ars.training.settings import Settings
+from ars.training.snapshot import Snapshot
+from ars.training.streams import Purpose, reset_seeds, stream
+
+# In a smaller iteration, a majority of bad episodes may be chance, so the whole run's count must agree.
+_EPISODES_FOR_A_VERDICT = 8
+
+
+class Iteration:
+    """Making one sends its first batch to the workers. It changes nothing, so it can be dropped."""
+
+    def __init__(self, plan: Plan, crew: Crew, before: Snapshot) -> None:
+        self._settings = settings = plan.settings
+        self._crew = crew
+        self._before = before
+        clock = before.clock
+        self._horizon = training_horizon(settings, clock.timesteps, crew.horizon())
+        self._reward = learning_reward(settings, clock.timesteps)
+        self._rng = stream(settings.seed, Purpose.EPISODES, clock.iteration)
+        self._shared_seeds = reset_seeds(self._rng, settings.episodes_per_direction)
+        self._step = plan.algorithm.step(before.state, clock, stream(settings.seed, Purpose.ALGORITHM, clock.iteration))
+        self._ticket: Ticket | None = None
+        self._meanwhile: Callable[[], None] | None = None
+        self._update: Update | None = None
+        self._timesteps = self._episodes = self.nonfinite = self.failed = 0
+        self._return_sum = 0.0
+        self._info = np.zeros((2, len(settings.log_info)))
+        self._advance(None)
+
+    def drop(self) -> None:
+        if self._ticket is not None:
+            self._crew.pool.cancel(self._ticket)
+
+    def finish(self) -> Update:
+        while self._update is None:
+            assert self._ticket is not None
+            if self._meanwhile is not None:
+                with single_threaded(), np.errstate(all="ignore"):
+                    self._meanwhile()
+            self._advance(self._outcome(self._crew.episodes(self._ticket)))
+        self._stop_if_mostly_set_aside()
+        policy = self._update.state.policy
+        if not (np.isfinite(policy.params).all() and np.isfinite(policy.normalizer.moments.m2).all()):
+            raise RunError(
+                "the update overflowed, and was not applied. Lower --step-size, or scale down the "
+                "environment's rewards and observations."
+            )
+        return self._update
+
+    @property
+    def clock(self) -> Clock:
+        before = self._before.clock
+        return Clock(before.iteration + 1, before.timesteps + self._timesteps, before.episodes + self._episodes)
+
+    def metrics(self) -> Row:
+        sound = self._episodes - self.nonfinite - self.failed
+        row: Row = {
+            "train_return": self._return_sum / sound if sound else None,
+            "train_length": self._timesteps / self._episodes if self._episodes else None,
+            "nonfinite_episodes": self.nonfinite,
+        }
+        if self._settings.on_failure == "worst":
+            row["failed_episodes"] = self.failed
+        if self._settings.horizon_start:
+            row["horizon"] = self._horizon
+        for key, (total, count) in zip(self._settings.log_info, self._info.T, strict=True):
+            row[f"info_{key}"] = total / count if count else None
+        return row
+
+    def _advance(self, outcome: Outcome | None) -> None:
+        try:
+            with single_threaded(), np.errstate(all="ignore"):
+                batch = next(self._step) if outcome is None else self._step.send(outcome)
+        except StopIteration as finished:
+            self._ticket, self._update = None, finished.value
+            return
+        reward = replace(self._reward, sign=True) if batch.sign_rewards else self._reward
+        rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
+        tolerant = self._settings.on_failure == "worst"
+        self._meanwhile = batch.meanwhile
+        self._ticket = self._crew.pool.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
+
+    def _jobs(self, batch: Batch) -> Jobs:
+        repeats, members = self._settings.episodes_per_direction, len(batch.groups)
+        if self._settings.reset_seed == "iteration":
+            seeds = np.tile(self._shared_seeds, members)
+        else:
+            owners = batch.groups if self._settings.reset_seed == "pair" else np.arange(members)
+            seeds = reset_seeds(self._rng, (int(owners.max()) + 1, repeats))[owners].ravel()
+        return Jobs(
+            seeds,
+            None if batch.directions is None else batch.directions.repeat(repeats),
+            None if batch.deltas is None else batch.deltas[batch.groups.repeat(repeats)],
+            None if batch.exploration is None else draw_seeds(self._rng, len(seeds)),
+        )
+
+    @np.errstate(all="ignore")
+    def _outcome(self, episodes: Episodes) -> Outcome:
+        sound, scores = episodes.sound, episodes.scores
+        self._episodes += len(episodes)
+        self._timesteps += int(episodes.lengths.sum())
+        self._return_sum += float(episodes.returns[sound].sum())
+        if self._settings.log_info:
+            self._info += episodes.info_sums[sound].sum(axis=0), episodes.info_counts[sound].sum(axis=0)
+        if not sound.all():
+            self.nonfinite += int((episodes.endings == NONFINITE).sum())
+            self.failed += int((episodes.endings == FAILED).sum())
+            scores = np.where(sound, scores, scores[sound].min() if sound.any() else 0.0)
+        if (repeats := self._settings.episodes_per_direction) > 1:
+            scores = scores.reshape(-1, repeats).mean(axis=1)
+        return Outcome(scores, episodes.moments(), episodes)
+
+    def _stop_if_mostly_set_aside(self) -> None:
+        bad = self.nonfinite + self.failed
+        whole_run_agrees = 2 * (self._before.set_aside + bad) > self.clock.episodes
+        if 2 * bad > self._episodes and (self._episodes >= _EPISODES_FOR_A_VERDICT or whole_run_agrees):
+            cause = "failed" if self.failed > self.nonfinite else "had NaN or infinity in a reward or observation"
+            raise RunError(
+                f"most episodes ({bad} of {self._episodes}) in iteration {self.clock.iteration} {cause}. "
+                "Mend the environment, or try a lower --noise or --step-size if large actions upset it."
+            )
+
+
+def training_horizon(settings: Settings, timesteps: int, full: int) -> int:
+    if settings.horizon_start is None:
+        return full
+    return min(
+        full,
+        settings.horizon_start + max(0, full - settings.horizon_start) * timesteps // settings.horizon_timesteps,
+    )
+
+
+def learning_reward(settings: Settings, timesteps: int) -> LearningReward:
+    left = 1.0 if settings.fade_timesteps is None else 1 - timesteps / settings.fade_timesteps
+    weights = {term: 1 + (weight - 1) * left for term, weight in settings.reward_weights.items() if left > 0}
+    return LearningReward(weights, settings.shift, settings.clip_reward)

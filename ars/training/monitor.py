@@ -1,0 +1,56 @@
+"""Evaluation during training."""
+
+from __future__ import annotations
+
+import re
+
+from ars.algorithms.base import Clock
+from ars.policy.core import Policy
+from ars.pool.batch import Ticket
+from ars.rollout.crew import Crew
+from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.training.metrics import Row
+from ars.training.settings import Settings
+from ars.training.streams import Purpose, reset_seeds, stream
+
+# Stock tasks that pay for staying upright, on which a policy can score without travelling.
+_WALKERS_WITH_BONUS = re.compile(r"((Hopper|Walker2[dD]|Ant|Humanoid)(BulletEnv)?|HalfCheetahBulletEnv)-v\d+")
+PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
+
+
+def has_alive_bonus(settings: Settings) -> bool:
+    return isinstance(settings.env, str) and _WALKERS_WITH_BONUS.fullmatch(settings.env) is not None
+
+
+def is_due(settings: Settings, before: Clock, after: Clock) -> bool:
+    if (period := settings.eval_timesteps) and after.timesteps // period > before.timesteps // period:
+        return True
+    return settings.eval_every > 0 and after.iteration % settings.eval_every == 0
+
+
+def start_evaluation(crew: Crew, settings: Settings, policy: Policy, iteration: int) -> Ticket:
+    # The return is always the true one. The score is free, so it measures progress where that matters.
+    reward = PROGRESS_ONLY if has_alive_bonus(settings) else LearningReward()
+    rollout = Rollout(policy, crew.horizon(evaluation=True), reward=reward, evaluation=True)
+    seeds = reset_seeds(stream(settings.seed, Purpose.EVALUATION, iteration), settings.eval_episodes)
+    return crew.pool.submit(rollout, Jobs(seeds), tolerant=settings.on_failure == "worst")
+
+
+def evaluation_metrics(crew: Crew, settings: Settings, ticket: Ticket) -> Row:
+    episodes = crew.episodes(ticket)
+    sound = episodes.sound
+    row: Row = {} if sound.all() else {"eval_set_aside": int((~sound).sum())}
+    if 2 * sound.sum() < len(sound):
+        return row | {"eval_return": None, "eval_length": None}
+    returns = episodes.returns[sound]
+    row |= {
+        "eval_return": returns.mean(),
+        "eval_std": returns.std(),
+        "eval_length": episodes.lengths[sound].mean(),
+    }
+    if has_alive_bonus(settings):
+        row["eval_progress"] = episodes.scores[sound].mean()
+    for column, key in enumerate(settings.log_info):
+        count = episodes.info_counts[sound, column].sum()
+        row[f"eval_info_{key}"] = episodes.info_sums[sound, column].sum() / count if count else None
+    return row

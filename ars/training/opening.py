@@ -1,0 +1,92 @@
+"""From what a user asks for to a plan, for a new run or a saved one. Nothing here starts a process."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ars.algorithms.base import Algorithm
+from ars.envs.naming import EnvSource, find_env
+from ars.errors import InputError
+from ars.options import flag, settings_of
+from ars.policy.core import Policy
+from ars.training.folder import CONFIG
+from ars.training.loading import Opened, inherited_settings, open_policy, own_env
+from ars.training.plan import Plan, checked_values, known_settings, new_plan, overlaid, plan_of
+from ars.training.record import Record, read_record
+from ars.training.settings import BUDGETS, DEFAULT_ENV, Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    source: EnvSource
+    preset_name: str
+    start: Opened | None = None  # The policy to start from.
+    record: Record | None = None  # Of a saved run, as it was.
+    changes: dict[str, Any] = field(default_factory=dict)  # To a saved run's plan.
+
+
+def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
+    keywords = keywords | _algorithm_keywords(algo, keywords) | ({} if env is None else {"env": env})
+    chosen, record = _chosen(keywords)
+    if record is not None:
+        record.require_objects(keywords, keywords["config"])
+    start = None if chosen.get("policy") is None else open_policy(chosen["policy"])
+    if start is not None and not isinstance(chosen["policy"], Policy):
+        chosen["policy"] = os.path.abspath(os.path.expanduser(chosen["policy"]))
+
+    if chosen.get("env") is not None:
+        workdir = record.usable_workdir() if record is not None and "env" not in keywords else None
+        source = find_env(chosen["env"], workdir)
+    elif isinstance(start, Policy) and (start.env or start.trusted_env):
+        source = own_env(start)
+    else:
+        source = find_env(DEFAULT_ENV)
+    chosen["env"] = source.name or source.maker
+    inherited = {} if start is None else inherited_settings(start, source)
+    plan, preset_name = new_plan(chosen, start, inherited)
+    return Request(plan, source, preset_name, start)
+
+
+def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
+    record = read_record(folder / CONFIG)
+    keywords = keywords | ({} if env is None else {"env": env})
+    algo = record.values.get("algo", Settings.algo)
+    changes, _ = _chosen({"algo": algo} | keywords)
+    # The starting policy is in the checkpoint by now.
+    replace(record, python_objects=[n for n in record.python_objects if n != "policy"]).require_objects(changes, folder)
+    # Where and how loudly it ran belongs to that sitting: a cluster may be long gone.
+    plan = plan_of(record.values | {"logdir": str(folder), "quiet": False, "ray_address": None}, record.given)
+    workdir = None if "env" in changes else record.usable_workdir()
+    source = find_env(changes.get("env", plan.settings.env), workdir)
+    return Request(plan, source, plan.settings.preset, record=record, changes=changes)
+
+
+def _chosen(keywords: dict[str, Any]) -> tuple[dict[str, Any], Record | None]:
+    """The user's own checked values: the keywords, laid over the config file that they may name."""
+    keywords = dict(keywords)
+    path = keywords.pop("config", None)
+    record = None if path is None else read_record(path, keywords.get("algo"))
+    from_file = {} if record is None else dict(record.values)
+    algo = settings_of(Settings)["algo"].checked(keywords.get("algo") or from_file.get("algo", Settings.algo))
+    keywords = checked_values(keywords, algo)
+    if record is not None and record.engine_used:
+        # A run's own file holds more than its user chose, and those parts give way as a preset's do.
+        if any(keywords.get(name) is not None for name in BUDGETS):
+            from_file |= dict.fromkeys(BUDGETS)
+        if keywords.get("policy") is not None:
+            from_file = {name: value for name, value in from_file.items() if name in record.given}
+        from_file = overlaid(from_file, keywords, known_settings(algo), record.given)
+        from_file = {name: value for name, value in from_file.items() if name not in ("logdir", "quiet", "ray_address")}
+    return from_file | keywords, record
+
+
+def _algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(algo, Algorithm):
+        return {} if algo is None else {"algo": algo}
+    if twice := sorted(algo.values().keys() & keywords.keys()):
+        raise InputError(f"{flag(twice[0])} belongs in {type(algo).__name__}(...), since you pass one.")
+    return {"algo": algo.name, **algo.values()}

@@ -1,0 +1,134 @@
+"""Resolving settings: flags beat a config file, which beats a saved policy, which beats the preset."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ars.algorithms import ALGORITHMS
+from ars.algorithms.base import Algorithm
+from ars.errors import InputError, did_you_mean
+from ars.options import Setting, flag, settings_of
+from ars.policy.core import Policy
+from ars.policy.reading import FlatVector
+from ars.training.presets import preset_values
+from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    algorithm: Algorithm
+    given: frozenset[str]  # The settings that the user chose, as opposed to a preset or a default.
+
+    def values(self) -> dict[str, Any]:
+        return self.settings.values() | self.algorithm.values()
+
+
+def known_settings(algo: str) -> dict[str, Setting]:
+    return settings_of(Settings) | settings_of(ALGORITHMS[algo])
+
+
+def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> dict[str, Any]:
+    """Each value in its own type. `origin` names the file that they came from, if any."""
+    known = known_settings(algo)
+    try:
+        for name in values.keys() - known.keys():
+            if owners := [other for other in ALGORITHMS if name in known_settings(other)]:
+                raise InputError(
+                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {algo}. Leave it out."
+                )
+            hint = did_you_mean(name, known) or " `ars train --help` lists them."
+            raise InputError(f"there is no setting {name!r}.{hint}")
+        return {name: known[name].checked(value) for name, value in values.items()}
+    except InputError as error:
+        raise InputError(f"in {origin}: {error}" if origin else str(error)) from None
+
+
+def plan_of(values: Mapping[str, Any], given: Collection[str]) -> Plan:
+    settings = Settings(**{name: values[name] for name in settings_of(Settings) if name in values})
+    kind = ALGORITHMS[settings.algo]
+    algorithm = kind(**{name: values[name] for name in settings_of(kind) if name in values})
+    return Plan(settings, algorithm, frozenset(given))
+
+
+def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherited: dict[str, Any]) -> tuple[Plan, str]:
+    """A new run's plan from the user's checked values, and the name of its preset.
+
+    `inherited` is what the starting policy remembers of the environment.
+    """
+    algo = chosen.get("algo", Settings.algo)
+    known = known_settings(algo)
+    values, preset_name = preset_values(algo, chosen.get("preset", Settings.preset), chosen["env"])
+    values = checked_values(values, algo, "the preset")
+    if start is not None:
+        values = (
+            {
+                name: value
+                for name, value in values.items()
+                if not (known[name].option.curriculum or known[name].option.group == POLICY)
+            }
+            | _policy_values(start)
+            | inherited
+        )
+    if any(chosen.get(name) is not None for name in BUDGETS):
+        values |= dict.fromkeys(BUDGETS)
+    if chosen.get("eval_every") == 0:
+        values["target"] = None
+    if start is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values.get("hidden")):
+        values["bias"] = None  # The preset spoke of the other kind of network.
+    # None leaves a budget unchosen, where for other settings it is a value.
+    chosen = {name: value for name, value in chosen.items() if value is not None or name not in BUDGETS}
+    defaults = {name: setting.default for name, setting in known.items()}
+    values = overlaid(defaults | values, chosen, known, ())
+    if values["seed"] is None:
+        values["seed"] = secrets.randbelow(2**31)
+    if all(values[name] is None for name in BUDGETS):
+        values["iterations"] = DEFAULT_ITERATIONS
+    return plan_of(values, chosen), preset_name
+
+
+def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[str]) -> Plan:
+    """A running plan with checked changes. A new budget replaces those that are spent or were not chosen."""
+    known, values = known_settings(plan.settings.algo), plan.values()
+    changes = {name: value for name, value in changes.items() if value is not None or name != "seed"}
+    for name, value in changes.items():
+        if known[name].option.fixed and value != values[name]:
+            raise InputError(
+                f"{flag(name)} cannot change within a run, and this one has {values[name]!r:.80}. "
+                "Start a new run; --policy carries the weights over."
+            )
+    given = plan.given
+    if any(changes.get(name) is not None for name in BUDGETS):
+        replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
+        values, given = values | dict.fromkeys(replaced), given - replaced
+    return plan_of(overlaid(values, changes, known, given), given | changes.keys())
+
+
+def overlaid(
+    values: dict[str, Any], chosen: dict[str, Any], known: dict[str, Setting], given: Collection[str]
+) -> dict[str, Any]:
+    """`chosen` over `values`. A setting that was never `given` keeps its ratio to the one it scales with."""
+    result = values | chosen
+    for name, setting in known.items():
+        leader = setting.option.scales_with
+        if leader in chosen and name not in chosen and name not in given and values.get(name) is not None:
+            result[name] = max(1, values[name] * chosen[leader] // values[leader])
+    return result
+
+
+def _policy_values(start: Policy | FlatVector) -> dict[str, Any]:
+    if isinstance(start, FlatVector):
+        return {"normalize": False, "action_mapping": "clip"}
+    return {
+        "hidden": start.network.hidden,
+        "activation": start.network.activation,
+        "bias": start.network.bias,
+        "action_mapping": start.actions.mapping,
+        "action_bins": start.actions.bins,
+        "normalize": start.normalizer.enabled,
+        "variance_floor": start.normalizer.variance_floor,
+        "obs_clip": start.normalizer.clip,
+    }

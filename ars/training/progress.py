@@ -1,0 +1,88 @@
+"""Showing a run's progress: a bar in a terminal or a notebook, plain lines anywhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import sys
+import time
+from typing import Any
+
+from ars.messages import note
+from ars.training.budget import fraction_done
+from ars.training.metrics import Row
+from ars.training.settings import Settings
+from ars.training.snapshot import Snapshot
+
+_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_DRAWS = 0.2
+
+
+def in_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+class Progress:
+    def __init__(self, start: Snapshot) -> None:
+        self._start = start
+        self._bar = _open_bar()
+        self._shown_at = float("-inf")
+        self._eval_return = start.eval_return
+        self._unshown: tuple[Settings, Snapshot, Row] | None = None
+
+    def update(self, settings: Settings, snapshot: Snapshot, row: Row) -> None:
+        if snapshot.eval_return is not None:
+            self._eval_return = snapshot.eval_return
+        self._unshown = settings, snapshot, row
+        interval = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_DRAWS
+        if time.monotonic() - self._shown_at >= interval:
+            self._show()
+
+    def close(self, finished: bool) -> None:
+        if finished or self._bar is not None:
+            self._show()
+        if self._bar is not None:
+            with contextlib.suppress(OSError):
+                self._bar.close()
+
+    def _show(self) -> None:
+        if self._unshown is None:
+            return
+        (settings, snapshot, row), self._unshown = self._unshown, None
+        self._shown_at = time.monotonic()
+        seconds = max(snapshot.seconds - self._start.seconds, 1e-9)
+        speed = (snapshot.clock.timesteps - self._start.clock.timesteps) / seconds
+        parts = [f"iteration {row['iteration']:,}", f"return {short(row['train_return'])}"]
+        if self._eval_return is not None:
+            parts.append(f"eval {short(self._eval_return)}")
+        parts.append(f"{speed:,.0f} steps/s")
+        done, done_at_start = fraction_done(settings, snapshot), fraction_done(settings, self._start) or 0.0
+        if done is not None and done > done_at_start:
+            minutes, rest = divmod(round(seconds * (1 - done) / (done - done_at_start)), 60)
+            parts.append(f"{minutes}:{rest:02} left")
+        if self._bar is None:
+            note("  ".join([parts[0], f"steps {row['timesteps']:,}", *parts[1:]]))
+            return
+        self._bar.n = done or 0.0
+        with contextlib.suppress(OSError):  # A closed terminal must not end a run.
+            self._bar.set_description_str("  ".join(parts))
+
+
+def short(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _open_bar() -> Any:
+    layout = "{percentage:3.0f}%|{bar}| {desc}"
+    if in_notebook() and importlib.util.find_spec("ipywidgets"):
+        from tqdm.notebook import tqdm as widget
+
+        return widget(total=1.0, bar_format=layout)
+    if in_notebook() or sys.stderr.isatty():
+        from tqdm import tqdm
+
+        return tqdm(total=1.0, bar_format=layout, file=sys.stderr, dynamic_ncols=not in_notebook())
+    return None

@@ -1,0 +1,63 @@
+"""A run to look at: its policies, settings and history."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ars.errors import InputError
+from ars.policy.core import Policy
+from ars.rollout.task import Task
+from ars.training.folder import BEST, CONFIG, METRICS, existing_run
+from ars.training.loading import open_policy
+from ars.training.metrics import Row, read_rows
+from ars.training.record import read_record
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What `train`, `resume` and `load_run` return."""
+
+    policy: Policy  # The latest.
+    best: Policy | None  # By evaluation.
+    config: dict[str, Any]  # As in config.json.
+    logdir: Path | None
+    history: list[Row]  # One flat dict for each iteration, as in metrics.jsonl.
+
+    def __repr__(self) -> str:
+        place = "in memory" if self.logdir is None else f"in {self.logdir}"
+        env = self.config["env"] or "a custom task"
+        return f"<Run of {self.config['algo']} on {env}, {len(self.history):,} iterations, {place}>"
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Read a run folder without training. The run may still be going."""
+    folder = existing_run(path)
+    config = read_record(folder / CONFIG).as_json()
+    best = _own_policy(folder, best=True) if (folder / BEST).exists() else None
+    return Run(_own_policy(folder, best=False), best, config, folder, read_rows(folder / METRICS))
+
+
+def standalone(policy: Policy, task: Task) -> Policy:
+    """A copy that the user may change, and that knows its environment even if no file could name it."""
+    moments = policy.normalizer.moments
+    normalizer = replace(
+        policy.normalizer, moments=replace(moments, mean=moments.mean.copy()), std=policy.obs_std.copy()
+    )
+    # Without the arguments, which such a policy does not keep, the environment would be another one.
+    complete = policy.env is not None or not (task.env_kwargs or task.eval_env_kwargs)
+    return replace(
+        policy,
+        params=policy.params.copy(),
+        normalizer=normalizer,
+        trusted_env=task.source if complete else None,
+    )
+
+
+def _own_policy(folder: Path, best: bool) -> Policy:
+    policy = open_policy(folder, best)
+    if not isinstance(policy, Policy):
+        raise InputError(f"the policy file in {folder} is not one of ours. `ars resume` writes it again.")
+    return policy

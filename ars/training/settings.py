@@ -1,0 +1,212 @@
+"""The settings that every algorithm shares."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from ars.algorithms import ALGORITHMS
+from ars.envs.shaping import SHAPINGS
+from ars.errors import InputError
+from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_WORKERS
+from ars.options import Options, option, read_text
+from ars.policy.actions import MAPPINGS
+from ars.policy.core import Policy
+from ars.policy.network import ACTIVATIONS
+
+DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
+DEFAULT_ITERATIONS = 1000
+BUDGETS = ("iterations", "timesteps", "minutes", "target")
+
+RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
+LEARNING, EVALUATION, WORKERS = "learning", "evaluation", "workers"
+
+
+def _read_env(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value  # `find_env` checks the rest.
+
+
+def _read_policy(value: Any) -> Any:
+    return value if isinstance(value, Policy) else read_text(value)
+
+
+def _read_shaping(value: Any) -> Any:
+    if callable(value) or (isinstance(value, str) and value in SHAPINGS):
+        return value
+    raise ValueError(f"one of {', '.join(SHAPINGS)}, or a function")
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    algo: str = option("ars", "The algorithm.", group=RUN, choices=tuple(ALGORITHMS), fixed=True)
+    preset: str = option(
+        "auto",
+        "Starting values for the other settings: tuned for this environment, the paper's, or none.",
+        group=RUN,
+        choices=("auto", "paper", "none"),
+        fixed=True,
+    )
+    logdir: str | None = option(None, "The run folder (default: a new one under runs/).", group=RUN, metavar="DIR")
+    seed: int | None = option(
+        None, "Fixes every random number in the run (default: one is drawn).", group=RUN, least=0, most=2**64
+    )
+    policy: Any | None = option(
+        None,
+        "Start from this policy, with its network and statistics, and skip the preset's curricula.",
+        group=RUN,
+        metavar="FILE",
+        read=_read_policy,
+        fixed=True,
+    )
+    snapshot_every: int | None = option(
+        None, "Keep a numbered copy of the policy every so many iterations.", group=RUN, least=1
+    )
+    quiet: bool = option(False, "Show no progress.", group=RUN)
+
+    iterations: int | None = option(None, "Stop after this many updates in all.", group=BUDGET, least=1)
+    timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)
+    minutes: float | None = option(None, "Stop after this much training time in all.", group=BUDGET, above=0)
+    target: float | None = option(None, "Stop when an evaluation reaches this return.", group=BUDGET)
+
+    env: Any | None = option(
+        None,
+        "A Gymnasium id, module:Id, module:callable or file.py:Class.",
+        group=TASK,
+        metavar="ENV",
+        read=_read_env,
+    )
+    env_kwargs: dict[str, Any] = option({}, "Arguments for the environment.", group=TASK)
+    episode_length: int | None = option(
+        None,
+        "The step cap, in evaluation too (default: the environment's, else 1,000).",
+        group=TASK,
+        least=1,
+        most=MAX_EPISODE_LENGTH,
+    )
+    engine: str = option(
+        "auto",
+        "The fastest verified engine, always the environment's own step, or a fast one or an error.",
+        group=TASK,
+        choices=("auto", "gym", "fast"),
+    )
+    log_info: tuple[str, ...] = option(
+        (), "Log the mean of this value from `info`. May be repeated.", group=TASK, metavar="KEY"
+    )
+
+    hidden: tuple[int, ...] = option(
+        (),
+        "An MLP's hidden layers, such as 64,64; none is linear.",
+        group=POLICY,
+        metavar="SIZES",
+        fixed=True,
+    )
+    activation: str = option("tanh", "The MLP's activation.", group=POLICY, choices=tuple(ACTIVATIONS))
+    bias: bool | None = option(None, "Give each layer a bias (default: only in an MLP).", group=POLICY, fixed=True)
+    action_mapping: str = option(
+        "scale",
+        "Map outputs in -1..1 onto a Box's bounds, only clip them to it, or squash them onto it.",
+        group=POLICY,
+        choices=MAPPINGS,
+    )
+    action_bins: int | None = option(
+        None, "Pick each Box action from this many evenly spaced values.", group=POLICY, least=2, fixed=True
+    )
+    normalize: bool = option(
+        True, "Learn the observations' mean and standard deviation (0 gives ARS V1).", group=POLICY
+    )
+    variance_floor: float = option(
+        0.0,
+        "The least variance to divide by. With 0, constant inputs are switched off.",
+        group=POLICY,
+        least=0,
+    )
+    obs_clip: float | None = option(None, "Clip normalized observations to this size.", group=POLICY, above=0)
+
+    episodes_per_direction: int = option(1, "Average this many episodes for each sign.", group=LEARNING, least=1)
+    reset_seed: str = option(
+        "pair",
+        "What starts from the same state: nothing, both signs of a direction, or a whole iteration.",
+        group=LEARNING,
+        choices=("episode", "pair", "iteration"),
+    )
+    shift: float = option(0.0, "Take this bonus off each step's learning reward.", group=LEARNING)
+    clip_reward: float | None = option(
+        None, "Then clip each step's learning reward to this size.", group=LEARNING, above=0
+    )
+    shaping: Any | None = option(
+        None,
+        f"Learn from a shaped reward: {', '.join(SHAPINGS)}, or in Python a function of "
+        "(observation, action, reward, info).",
+        group=LEARNING,
+        metavar="NAME",
+        read=_read_shaping,
+    )
+    horizon_start: int | None = option(
+        None, "Cut training episodes to this many steps at first.", group=LEARNING, least=1, curriculum=True
+    )
+    horizon_timesteps: int = option(
+        1_000_000, "The training steps over which they grow to full length.", group=LEARNING, least=1
+    )
+    reward_weights: dict[str, float] = option(
+        {},
+        "Weights on the learning reward's terms: alive, progress, cost, or keys of `info`.",
+        group=LEARNING,
+        metavar="TERM=X,...",
+        curriculum=True,
+    )
+    fade_timesteps: int | None = option(
+        1_000_000,
+        "The training steps over which those weights fade to 1; none keeps them.",
+        group=LEARNING,
+        least=1,
+    )
+
+    eval_every: int = option(
+        10, "Evaluate every so many iterations; 0 leaves only the closing one.", group=EVALUATION, least=0
+    )
+    eval_timesteps: int | None = option(
+        None, "Also evaluate whenever this many more training steps have passed.", group=EVALUATION, least=1
+    )
+    eval_episodes: int = option(
+        10, "Episodes in an evaluation.", group=EVALUATION, least=1, most=MAX_EPISODES_PER_BATCH
+    )
+    eval_env_kwargs: dict[str, Any] = option({}, "Overrides --env-kwargs in evaluation.", group=EVALUATION)
+
+    workers: int | None = option(
+        None,
+        "Worker processes (default: the usable cores); 0 runs in this process, for debugging.",
+        group=WORKERS,
+        least=0,
+        most=MAX_WORKERS,
+    )
+    episode_timeout: float | None = option(
+        None, "Replace a worker that spends this many seconds on one episode.", group=WORKERS, above=0
+    )
+    recycle_every: int | None = option(None, "Replace each worker after this many episodes.", group=WORKERS, least=1)
+    worker_memory: float | None = option(
+        None,
+        "Replace a worker that grows past this many MB (default: its share of 80% of the memory).",
+        group=WORKERS,
+        above=0,
+    )
+    ray_address: str | None = option(
+        None, "Run the workers on the Ray cluster at this address; local starts one.", group=WORKERS, metavar="ADDRESS"
+    )
+    on_failure: str = option(
+        "stop",
+        "When an episode fails three times: stop the run, or score it as the batch's worst.",
+        group=WORKERS,
+        choices=("stop", "worst"),
+    )
+
+    def check(self) -> None:
+        if self.workers == 0 and (self.episode_timeout or self.worker_memory):
+            raise InputError(
+                "--episode-timeout and --worker-memory need a process to replace, and --workers 0 has none. "
+                "Use --workers 1."
+            )
+        if self.workers == 0 and self.ray_address:
+            raise InputError("--workers 0 runs in this process, and --ray-address on a cluster. Keep one.")
+        if self.target is not None and not (self.eval_every or self.eval_timesteps):
+            raise InputError("--target is tested at each evaluation, so --eval-every must be at least 1.")

@@ -1,0 +1,170 @@
+"""What a trainer works on: a plan, its workers, the latest snapshot and the journal, kept in agreement."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ars.engines.selection import GENERIC
+from ars.envs.naming import EnvSource, find_env
+from ars.errors import InputError
+from ars.messages import note
+from ars.rollout.crew import Crew
+from ars.training import preparing
+from ars.training.budget import spent_budgets
+from ars.training.folder import METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
+from ars.training.journal import Journal
+from ars.training.loading import open_policy
+from ars.training.metrics import lines_up_to
+from ars.training.opening import new_request, saved_request
+from ars.training.plan import Plan, changed_plan, checked_values
+from ars.training.record import Record, record_of
+from ars.training.signals import uninterrupted
+from ars.training.snapshot import Snapshot
+
+# Settings that the workers are built from.
+_CREW_SETTINGS = (
+    "env", "env_kwargs", "eval_env_kwargs", "episode_length", "engine", "log_info", "reward_weights", "shaping",
+    "workers", "ray_address",
+)  # fmt: skip
+
+
+class Workspace:
+    plan: Plan
+    crew: Crew
+    snapshot: Snapshot
+    record: Record
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+        self._resources = contextlib.ExitStack()
+
+    @staticmethod
+    def new(env: Any, algo: Any, keywords: dict[str, Any], default_parent: Path | None = None) -> Workspace:
+        """A run that names no logdir gets a new folder in `default_parent`, or none if that is None."""
+        request = new_request(env, algo, keywords)
+        plan, logdir = request.plan, request.plan.settings.logdir
+        preparing.refuse_oversized(plan)
+        wanted = default_parent if logdir is None else Path(logdir).expanduser()
+        if wanted is not None:
+            refuse_if_taken(wanted)
+        with (space := Workspace())._closing_on_error():
+            space.plan = plan
+            space._hire(plan, request.source, plan.settings.engine, request.preset_name)
+            space.snapshot = Snapshot(preparing.first_state(plan, space.crew, request.start))
+            folder = None if wanted is None else space._create_folder(wanted, inside=logdir is None)
+            space._begin(folder, None, (), state_is_whole=False)
+        return space
+
+    @staticmethod
+    def saved(run: str | os.PathLike[str], env: Any, keywords: dict[str, Any]) -> Workspace:
+        path, keywords = existing_run(run), dict(keywords)
+        fork = Path(keywords.pop("logdir", None) or path).expanduser()
+        forks = fork.resolve() != path.resolve()
+        with (space := Workspace())._closing_on_error():
+            if forks:
+                refuse_if_taken(fork)
+            else:
+                folder = space._resources.enter_context(contextlib.closing(RunFolder(path)))
+            request = saved_request(path, env, keywords)
+            snapshot, state_is_whole = last_snapshot(path)
+            spent = [] if snapshot is None else spent_budgets(request.plan.settings, snapshot)
+            space.plan = plan = changed_plan(request.plan, request.changes, spent)
+            preparing.refuse_oversized(plan)
+            assert request.record is not None
+            # The run keeps its own engine where it can, and otherwise goes on with what there is.
+            own_engine = GENERIC if request.record.engine_used == GENERIC else "auto"
+            space._hire(plan, request.source, request.changes.get("engine", own_engine), request.preset_name)
+            if snapshot is None:  # It was killed before its first checkpoint.
+                start = None if plan.settings.policy is None else open_policy(plan.settings.policy)
+                snapshot = Snapshot(preparing.first_state(plan, space.crew, start))
+            space.snapshot = _dressed(snapshot, plan, space.crew)
+            if forks:
+                folder = space._create_folder(fork, inside=False)
+            lines = lines_up_to(path / METRICS, snapshot.clock.iteration)
+            space._begin(folder, request.record, lines, state_is_whole and not forks)
+        return space
+
+    def change(self, keywords: dict[str, Any]) -> None:
+        """Either every change takes effect, or none does."""
+        changes = checked_values(keywords, self.plan.settings.algo)
+        if "logdir" in changes:
+            raise InputError("a trainer cannot change its logdir. Fork the run with ars.resume(run, logdir=NEW).")
+        old = self.plan.settings
+        plan = changed_plan(self.plan, changes, spent_budgets(old, self.snapshot))
+        preparing.refuse_oversized(plan, self.snapshot.state.policy.network)
+        crew = self.crew
+        with contextlib.ExitStack() as discarded:
+            if changes.keys() & _CREW_SETTINGS:
+                source = find_env(changes["env"]) if "env" in changes else crew.task.source
+                crew = discarded.enter_context(_crew(plan, source, changes.get("engine", crew.task.engine)))
+                preparing.probe(crew, plan.settings)
+            snapshot = _dressed(self.snapshot, plan, crew)
+            record = self._followed(self.record, plan, crew)
+            with uninterrupted():
+                self.journal.amend(record, snapshot)
+                discarded.pop_all()
+                if crew is not self.crew:
+                    discarded.callback(self.crew.close)
+                self.plan, self.crew, self.snapshot, self.record = plan, crew, snapshot, record
+                crew.pool.limits = preparing.limits_of(plan.settings)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _hire(self, plan: Plan, source: EnvSource, engine: str, preset_name: str) -> None:
+        self.crew = _crew(plan, source, engine)
+        self._resources.callback(lambda: self.crew.close())  # Whichever crew there is by then.
+        preparing.announce(plan.settings, preset_name, self.crew)
+        preparing.probe(self.crew, plan.settings)
+
+    def _create_folder(self, wanted: Path, inside: bool) -> RunFolder:
+        source = self.crew.task.source
+        folder = RunFolder.create(wanted, source.portable_name or str(source), inside)
+        return self._resources.enter_context(contextlib.closing(folder))
+
+    def _begin(
+        self, folder: RunFolder | None, earlier: Record | None, lines: Iterable[bytes], state_is_whole: bool
+    ) -> None:
+        if folder is not None:
+            self.plan = replace(self.plan, settings=replace(self.plan.settings, logdir=str(folder.path)))
+        self.record = self._followed(earlier, self.plan, self.crew)
+        if folder is not None:
+            with uninterrupted():
+                self.journal.begin(folder, self.record, self.snapshot, lines, state_is_whole)
+            iteration = self.snapshot.clock.iteration
+            note(f"run folder   {folder.path}" + f", from iteration {iteration:,}" * (earlier is not None))
+
+    def _followed(self, earlier: Record | None, plan: Plan, crew: Crew) -> Record:
+        record = record_of(plan, crew.task.source.workdir, crew.report.engine.name)
+        if earlier is None:
+            return record
+        preparing.warn_of_drift(earlier, record)
+        return earlier.followed_by(record, self.snapshot.clock.iteration + 1)
+
+
+def _crew(plan: Plan, source: EnvSource, engine: str) -> Crew:
+    settings = plan.settings
+    return Crew(
+        preparing.task_of(settings, source, engine),
+        settings.workers,
+        preparing.limits_of(settings),
+        settings.ray_address,
+    )
+
+
+def _dressed(snapshot: Snapshot, plan: Plan, crew: Crew) -> Snapshot:
+    policy = preparing.dressed(snapshot.state.policy, plan.settings, crew)
+    return replace(snapshot, state=replace(snapshot.state, policy=policy))

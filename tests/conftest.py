@@ -1,0 +1,22 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import leftover_processes
+
+# Workers and `ars` subprocesses import the test environments by name.
+TESTS = str(Path(__file__).parent)
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, and must leave no process behind."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ARS_TEST_MARK", str(tmp_path))
+    yield
+    leftovers = leftover_processes(str(tmp_path), patience=5)
+    commands = [" ".join(process.cmdline())[:200] for process in leftovers]
+    for process in leftovers:
+        process.kill()
+    assert not commands, "the test left processes behind"
