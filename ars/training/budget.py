@@ -1,13 +1,34 @@
 """When a run is done. Budgets are totals, and the first one met ends the run."""
 
+from dataclasses import replace
+
 from ars.training.settings import BUDGETS, Settings
 from ars.training.snapshot import Snapshot
+
+
+def with_average(settings: Settings, snapshot: Snapshot) -> Snapshot:
+    """The snapshot with its own evaluation taken into the moving average."""
+    if not settings.target_smoothing:
+        return replace(snapshot, eval_average=None, averaged=0)
+    if snapshot.eval_return is None:
+        return snapshot
+    count, average = snapshot.averaged + 1, snapshot.eval_average or 0.0
+    # A plain mean at first, or the first evaluation would outweigh the next several.
+    weight = max(1 - settings.target_smoothing, 1 / count)
+    return replace(snapshot, eval_average=average + weight * (snapshot.eval_return - average), averaged=count)
+
+
+def _return_for_target(settings: Settings, snapshot: Snapshot) -> float | None:
+    if not settings.target_smoothing:
+        return snapshot.eval_return
+    # An average of too few evaluations would let one lucky episode end the run.
+    return snapshot.eval_average if snapshot.averaged >= round(1 / (1 - settings.target_smoothing)) else None
 
 
 def _amounts(settings: Settings, snapshot: Snapshot) -> dict[str, tuple[float | None, float]]:
     """(reached, wanted) for each budget that is set."""
     clock = snapshot.clock
-    reached = (clock.iteration, clock.timesteps, snapshot.seconds / 60, snapshot.eval_return)
+    reached = (clock.iteration, clock.timesteps, snapshot.seconds / 60, _return_for_target(settings, snapshot))
     wanted = (getattr(settings, name) for name in BUDGETS)
     return {name: (r, w) for name, r, w in zip(BUDGETS, reached, wanted, strict=True) if w is not None}
 
@@ -25,7 +46,8 @@ def fraction_done(settings: Settings, snapshot: Snapshot) -> float | None:
 
 
 def describe_budget(settings: Settings) -> str:
-    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", "an evaluation of {:g}")
+    target = "an average evaluation of {:g}" if settings.target_smoothing else "an evaluation of {:g}"
+    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", target)
     wanted = (getattr(settings, name) for name in BUDGETS)
     parts = [phrase.format(w) for phrase, w in zip(phrases, wanted, strict=True) if w is not None]
     return " or ".join(parts) or "interrupted"

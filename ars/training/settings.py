@@ -68,6 +68,13 @@ class Settings(Options):
     timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)
     minutes: float | None = option(None, "Stop after this much training time in all.", group=BUDGET, above=0)
     target: float | None = option(None, "Stop when an evaluation reaches this return.", group=BUDGET)
+    target_smoothing: float = option(
+        0.0,
+        "Test --target on a moving average of evaluations, in which the past has this weight.",
+        group=BUDGET,
+        least=0,
+        most=0.999,
+    )
 
     env: Any | None = option(
         None,

@@ -29,9 +29,11 @@ class Snapshot:
     eval_return: float | None = None  # Only if this very iteration was evaluated.
     best: Policy | None = None
     best_return: float | None = None
+    eval_average: float | None = None  # Under --target-smoothing, the moving average of the evaluations...
+    averaged: int = 0  # ...and how many have gone into it.
 
 
-_SCALARS = ("seconds", "set_aside", "eval_return", "best_return")
+_SCALARS = ("seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged")
 
 
 def write_snapshot(snapshot: Snapshot, file: BinaryIO) -> None:
@@ -64,7 +66,8 @@ def read_snapshot(path: Path) -> Snapshot:
         policy = from_record(arrays.pop("policy"), path)
         best = from_record(arrays.pop("best"), path) if "best" in arrays else None
         state = State(policy, {name.removeprefix("algorithm."): array for name, array in arrays.items()})
-        return Snapshot(state, Clock(**meta["clock"]), best=best, **{name: meta[name] for name in _SCALARS})
+        scalars = {name: meta[name] for name in _SCALARS if name in meta}
+        return Snapshot(state, Clock(**meta["clock"]), best=best, **scalars)
     except (NewerFormat, Unreadable):
         raise
     except FileNotFoundError:

@@ -19,7 +19,7 @@ from ars.policy.core import Policy
 from ars.pool.scheduler import JobFailed
 from ars.training import monitor
 from ars.training.advice import Advice
-from ars.training.budget import describe_budget, spent_budgets
+from ars.training.budget import describe_budget, spent_budgets, with_average
 from ars.training.iteration import Iteration
 from ars.training.metrics import Row, strict
 from ars.training.progress import Progress
@@ -147,7 +147,7 @@ class Trainer:
         clock = iteration.clock
         set_aside = before.set_aside + iteration.nonfinite + iteration.failed
         seconds = time.perf_counter() - origin
-        after = Snapshot(update.state, clock, seconds, set_aside, None, before.best, before.best_return)
+        after = replace(before, state=update.state, clock=clock, seconds=seconds, set_aside=set_aside, eval_return=None)
 
         is_last = bool(spent_budgets(settings, after))
         evaluation = None
@@ -160,6 +160,11 @@ class Trainer:
         if evaluation is not None:
             scores = strict(monitor.evaluation_metrics(crew, settings, evaluation))
             after = _scored(after, scores["eval_return"], time.perf_counter() - origin)
+            # A closing evaluation stays out of the average, or a pause would move the run's end.
+            if monitor.is_due(settings, before.clock, clock):
+                after = with_average(settings, after)
+            if settings.target_smoothing:
+                scores["eval_average"] = after.eval_average
 
         counts = {"iteration": clock.iteration, "timesteps": clock.timesteps, "episodes": clock.episodes}
         row = strict(counts | {"seconds": after.seconds} | iteration.metrics() | update.metrics) | scores
