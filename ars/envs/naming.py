@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ars import tasks
 from ars.errors import InputError, did_you_mean
 
 EnvLike = str | Callable[..., Any]
@@ -75,7 +76,7 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
         return EnvSource(None, env)
     name = env.strip()
     if name.startswith(_OWN_PREFIX):
-        return EnvSource(name, _registered(name.removeprefix(_OWN_PREFIX)))
+        return EnvSource(name, _own(name.removeprefix(_OWN_PREFIX)))
     if name.endswith(".py"):
         raise InputError(f"say which class or function of {name} makes the environment: {name}:MyEnv.")
     if ":" in name:
@@ -93,9 +94,18 @@ def names_code(name: str) -> bool:
     return ":" in name.removeprefix(_OWN_PREFIX)
 
 
+def _own(env_id: str) -> Any:
+    """Only a listed id, never an attribute of the package: a policy file may name these without being trusted."""
+    if env_id not in tasks.TASKS:
+        known = " and ".join(_OWN_PREFIX + own for own in tasks.TASKS)
+        raise InputError(f"there is no environment {_OWN_PREFIX}{env_id}. The toolkit's own are {known}.")
+    return _registered(env_id)
+
+
 def _registered(env_id: str) -> Any:
     import gymnasium
 
+    tasks.register()
     if env_id not in gymnasium.registry:
         importlib.import_module(_BULLET_PACKAGE)
     specs = gymnasium.registry

@@ -8,6 +8,7 @@ from ars.engines.compiled.stock import refuse_other_kwargs, stock_entry_point
 
 # Each entry point's module here, which has `describe(env) -> Task` and the `KWARGS` that it honours.
 _TASKS = {
+    "ars.tasks.continuous_cartpole:ContinuousCartPoleEnv": "continuous_cartpole",
     "gymnasium.envs.classic_control.acrobot:AcrobotEnv": "acrobot",
     "gymnasium.envs.classic_control.cartpole:CartPoleEnv": "cartpole",
     "gymnasium.envs.classic_control.continuous_mountain_car:Continuous_MountainCarEnv": "continuous_car",
