@@ -1,0 +1,139 @@
+"""OpenAI's evolution strategy (Salimans, Ho, Chen, Sidor and Sutskever 2017, arXiv:1703.03864)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Step, Update
+from ars.algorithms.deltas import draw_seeds, weighted_sum
+from ars.algorithms.optimizers import Adam, Momentum
+from ars.algorithms.ranks import ALL_TIED, centred_ranks
+from ars.arrays import Array, Floats
+from ars.limits import MAX_EPISODES_PER_BATCH
+from ars.options import option
+from ars.policy.core import Policy, advanced
+from ars.policy.normalizer import Moments
+from ars.rollout.jobs import GaussianNoise
+
+_OUTPUT_NORM = 0.01
+_MOST_FURTHER_PAIRS = 5000  # In one batch, so that a large minimum takes time and not memory.
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """An iteration's batches, joined."""
+
+    seeds: Array
+    scores: Floats
+    moments: Moments
+    returns: Floats  # Of the sound episodes.
+    episodes: int
+    timesteps: int
+
+
+@dataclass(frozen=True)
+class ES(Algorithm):
+    """Mirrored samples, centred ranks, and Adam with weight decay."""
+
+    name: ClassVar[str] = "es"
+
+    directions: int = option(32, "Directions in an iteration; each is tried with both signs.", least=1)
+    min_episodes: int | None = option(
+        None,
+        "Add directions until an iteration has this many episodes.",
+        least=1,
+        most=MAX_EPISODES_PER_BATCH,
+        scales_with="directions",
+    )
+    min_timesteps: int | None = option(
+        None, "Add directions until an iteration has this many steps.", least=1, scales_with="directions"
+    )
+    step_size: float = option(0.01, "The optimizer's learning rate.", least=0)
+    noise: float = option(0.02, "The standard deviation of the perturbations.", above=0)
+    fitness: str = option(
+        "rank",
+        "What weights a member: its return's centred rank, the sum of its rewards' signs, or that sum's rank.",
+        choices=("rank", "sign", "sign-rank"),
+    )
+    optimizer: str = option("adam", "Adam, or SGD with momentum.", choices=("adam", "sgd"), fixed=True)
+    momentum: float = option(0.9, "The past's weight in the moving average of gradients.", least=0, most=0.999)
+    weight_decay: float = option(0.005, "The L2 coefficient that pulls the weights to zero.", least=0)
+    action_noise: float = option(0.01, "Gaussian noise on the outputs for Box actions, in training.", least=0)
+
+    def batch_size(self) -> int:
+        further = _MOST_FURTHER_PAIRS if self.min_episodes or self.min_timesteps else 0
+        return 2 * max(self.directions, further)
+
+    def initial_params(self, policy: Policy, rng: np.random.Generator) -> Floats:
+        """Each unit's incoming weights have norm 1, or nearly none in the output layer. Biases are zero."""
+        params = np.zeros(policy.network.size)
+        norms = [1.0] * len(policy.network.hidden) + [_OUTPUT_NORM]
+        for (weights, _), norm in zip(policy.network.layers(params), norms, strict=True):
+            drawn = rng.standard_normal(weights.shape)
+            weights[:] = norm * drawn / np.linalg.norm(drawn, axis=1, keepdims=True)
+        return params
+
+    def start(self, policy: Policy, rng: np.random.Generator) -> State:
+        return State(policy, self._stepper().start(policy.params.size))
+
+    def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
+        policy, params = state.policy, state.policy.params
+        sample = yield from self._sample(policy, rng)
+
+        weights = sample.scores if self.fitness == "sign" else centred_ranks(sample.scores)
+        # As in the authors' code, there is no 1 / noise here, and the weight decay is scaled to suit.
+        gradient = weighted_sum(weights[0::2] - weights[1::2], sample.seeds, params.size) / len(weights)
+        step, memory = self._stepper().step(gradient - self.weight_decay * params, state.arrays)
+
+        norm = float(np.linalg.norm(params))
+        metrics = {
+            "train_std": float(sample.returns.std()) if sample.returns.size else math.nan,
+            "score_mean": float(sample.scores.mean()),
+            "weight_norm": float(np.linalg.norm(params + step)),
+            "gradient_norm": float(np.linalg.norm(gradient)),
+            "update_ratio": float(np.linalg.norm(step)) / norm if norm else math.nan,
+            "batch_episodes": sample.episodes,
+            "batch_timesteps": sample.timesteps,
+        }
+        warning = None if np.ptp(sample.scores) else ALL_TIED
+        return Update(State(advanced(policy, params + step, sample.moments), memory), metrics, warning)
+
+    def _stepper(self) -> Adam | Momentum:
+        return (Adam if self.optimizer == "adam" else Momentum)(self.step_size, self.momentum)
+
+    def _sample(self, policy: Policy, rng: np.random.Generator) -> Generator[Batch, Outcome, _Sample]:
+        """Play batches until both minimums are met. Their sizes follow from the results alone."""
+        exploration = GaussianNoise(self.action_noise) if self.action_noise and policy.actions.kind == "Box" else None
+        parts, moments = [], Moments.empty(policy.network.inputs)
+        wanted, pairs, episodes, timesteps = self.directions, 0, 0, 0
+        while wanted > 0:
+            seeds = draw_seeds(rng, wanted)
+            batch = Batch.mirrored(policy, seeds, self.noise, exploration)
+            outcome = yield replace(batch, sign_rewards=self.fitness != "rank")
+            played = outcome.episodes
+            usable = played.sound.reshape(2 * wanted, -1).any(axis=1)
+            parts.append((seeds, outcome.scores, usable, played.returns[played.sound]))
+            moments = moments.merged(outcome.moments)
+            pairs, episodes, timesteps = pairs + wanted, episodes + len(played), timesteps + int(played.lengths.sum())
+            if not played.sound.any():  # A broken environment might never supply the steps.
+                break
+            wanted = min(
+                _MOST_FURTHER_PAIRS,
+                max(
+                    _pairs_short(self.min_episodes, episodes, pairs), _pairs_short(self.min_timesteps, timesteps, pairs)
+                ),
+            )
+        seeds, scores, usable, returns = map(np.concatenate, zip(*parts, strict=True))
+        if usable.any():  # A member that was set aside is the worst of the iteration, not only of its batch.
+            scores[~usable] = scores[usable].min()
+        return _Sample(seeds, scores, moments, returns, episodes, timesteps)
+
+
+def _pairs_short(least: int | None, reached: int, pairs: int) -> int:
+    """The further pairs that would reach `least`, if they gave as much each as those so far."""
+    return 0 if least is None else math.ceil((least - reached) * pairs / max(reached, 1))
