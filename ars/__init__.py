@@ -10,9 +10,13 @@ from ars.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
     from ars.algorithms.ars import ARS
+    from ars.algorithms.cma import CMA
+    from ars.algorithms.es import ES
+    from ars.algorithms.nes import NES
     from ars.policy.core import Policy
     from ars.training.api import resume, train
     from ars.training.evaluation import Evaluation, evaluate
+    from ars.training.functions import maximize
     from ars.training.loading import load
     from ars.training.run import Run, load_run
     from ars.training.trainer import Trainer
@@ -22,6 +26,9 @@ __version__ = "0.1.0"
 # Imported on first use, so that `ars --help` and each worker load only what they need.
 _HOMES = {
     "ARS": "algorithms.ars",
+    "CMA": "algorithms.cma",
+    "ES": "algorithms.es",
+    "NES": "algorithms.nes",
     "Evaluation": "training.evaluation",
     "Policy": "policy.core",
     "Run": "training.run",
@@ -29,12 +36,16 @@ _HOMES = {
     "evaluate": "training.evaluation",
     "load": "training.loading",
     "load_run": "training.run",
+    "maximize": "training.functions",
     "resume": "training.api",
     "train": "training.api",
 }
 
 __all__ = [
     "ARS",
+    "CMA",
+    "ES",
+    "NES",
     "ArsError",
     "Evaluation",
     "InputError",
@@ -45,6 +56,7 @@ __all__ = [
     "evaluate",
     "load",
     "load_run",
+    "maximize",
     "resume",
     "train",
 ]
