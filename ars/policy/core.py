@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.arrays import Array, Floats
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.batches import unbatched
 from ars.policy.network import ACTIVATIONS, Network
 from ars.policy.normalizer import Moments, Normalizer
 
@@ -43,6 +44,18 @@ class Policy:
             raise InputError(f"the observation holds NaN or infinity: {observation!r:.120}")
         return decode(forward(np.append(vector, 1.0)))
 
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Array, Any]:
+        """`(action, state)` for one observation or a batch, as stable-baselines3's models give it.
+
+        A policy has no memory and draws nothing, so `state` comes back as it is and the rest is ignored.
+        """
+        space = self.actions.space
+        if (batch := unbatched(self.observations, observation)) is None:
+            return np.asarray(self.act(observation), space["dtype"]), state
+        return np.array([self.act(one) for one in batch], space["dtype"]).reshape(-1, *space["shape"]), state
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, statistics included, as one `.npy` file."""
         from ars.policy.file import write_policy
@@ -71,6 +84,17 @@ class Policy:
 
     def __repr__(self) -> str:
         return f"<Policy {self.network}, {self.params.size:,} parameters, for {self.env or 'a custom task'}>"
+
+    def _repr_html_(self) -> str:
+        from ars.policy.display import facts_table, heat_map
+
+        facts = {
+            "Policy for": self.env or "a custom task",
+            "Network": f"{self.network}, {self.params.size:,} parameters",
+            "Observations": f"{spaces.label(self.observations)}, with statistics of {self.obs_count:,} steps",
+            "Actions": spaces.label(self.actions.space),
+        }
+        return facts_table(facts) + ("" if self.network.hidden else heat_map(self.network.layers(self.params)[0][0]))
 
     def __getstate__(self) -> dict[str, Any]:
         # Neither the cached closures nor a user's environment need be picklable.

@@ -1,4 +1,4 @@
-"""Showing a run's progress: a bar in a terminal or a notebook, plain lines anywhere else."""
+"""Showing a run's progress: a bar in a terminal, a bar and a curve in a notebook, plain lines anywhere else."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import importlib.util
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ars.messages import note
@@ -13,9 +14,11 @@ from ars.training.budget import fraction_done
 from ars.training.metrics import Row
 from ars.training.settings import Settings
 from ars.training.snapshot import Snapshot
+from ars.viewing.sketch import LiveSketch
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_DRAWS = 0.2
+_SECONDS_BETWEEN_CURVES = 0.5
 
 
 def in_notebook() -> bool:
@@ -24,10 +27,11 @@ def in_notebook() -> bool:
 
 
 class Progress:
-    def __init__(self, start: Snapshot) -> None:
+    def __init__(self, start: Snapshot, history: Callable[[], list[Row]] = list) -> None:
         self._start = start
         self._bar = _open_bar()
-        self._shown_at = float("-inf")
+        self._curve = LiveSketch(history()) if in_notebook() else None
+        self._shown_at = self._drawn_at = float("-inf")
         self._eval_return = start.eval_return
         self._unshown: tuple[Settings, Snapshot, Row] | None = None
 
@@ -38,8 +42,15 @@ class Progress:
         interval = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_DRAWS
         if time.monotonic() - self._shown_at >= interval:
             self._show()
+        if self._curve is not None:
+            self._curve.add(row)
+            if time.monotonic() - self._drawn_at >= _SECONDS_BETWEEN_CURVES:
+                self._curve.draw()
+                self._drawn_at = time.monotonic()
 
     def close(self, finished: bool) -> None:
+        if self._curve is not None:
+            self._curve.draw()
         if finished or self._bar is not None:
             self._show()
         if self._bar is not None:

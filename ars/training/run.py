@@ -9,11 +9,15 @@ from typing import Any
 
 from ars.errors import InputError
 from ars.policy.core import Policy
+from ars.policy.display import facts_table
 from ars.rollout.task import Task
 from ars.training.folder import BEST, CONFIG, METRICS, existing_run
 from ars.training.loading import open_policy
 from ars.training.metrics import Row, read_rows
+from ars.training.plotting import plot
+from ars.training.progress import short
 from ars.training.record import read_record
+from ars.viewing.sketch import Sketch
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +29,30 @@ class Run:
     config: dict[str, Any]  # As in config.json.
     logdir: Path | None
     history: list[Row]  # One flat dict for each iteration, as in metrics.jsonl.
+
+    def plot(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        x: str = "steps",
+        metric: str | None = None,
+        csv: str | os.PathLike[str] | None = None,
+    ) -> Any:
+        """The learning curve as a matplotlib figure, which `out` also saves. The arguments are `ars.plot`'s."""
+        return plot(self, out, x=x, metric=metric, csv=csv)
+
+    def _repr_html_(self) -> str:
+        last = self.history[-1] if self.history else {}
+        scores = [row["eval_return"] for row in self.history if row.get("eval_return") is not None]
+        facts = {
+            "Run of": f"{self.config['algo']} on {self.config['env'] or 'a custom task'}, seed {self.config['seed']}",
+            "Trained for": f"{last.get('iteration', 0):,} iterations, {last.get('timesteps', 0):,} steps, "
+            f"{last.get('seconds', 0):,.1f} s",
+            "Evaluation return": f"{short(scores[-1])} (best {short(max(scores))})" if scores else "none yet",
+            "Network": self.policy.network,
+            "Folder": self.logdir or "none: it is in memory only",
+        }
+        return facts_table(facts) + Sketch(self.history).html()
 
     def __repr__(self) -> str:
         place = "in memory" if self.logdir is None else f"in {self.logdir}"

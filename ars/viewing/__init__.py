@@ -1,0 +1,1 @@
+"""Pictures of policies and runs: windows, videos, curves and notebook displays."""

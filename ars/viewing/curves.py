@@ -1,0 +1,51 @@
+"""Learning curves as numbers: one run's, or the median and quartiles of several."""
+
+from __future__ import annotations
+
+import csv
+import io
+from dataclasses import dataclass
+
+import numpy as np
+
+from ars.arrays import Floats
+
+_MOST_POINTS = 2000
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    runs: list[Floats]  # Each has a row of (x, value) for each point.
+    x: Floats
+    low: Floats
+    median: Floats
+    high: Floats
+
+
+def overlap(runs: list[Floats]) -> tuple[float, float]:
+    return max(run[0, 0] for run in runs), min(run[-1, 0] for run in runs)
+
+
+def summarized(label: str, runs: list[Floats]) -> Curve:
+    """Only where every run has a value, since a median of those that are left would jump as each one ends."""
+    if len(runs) == 1:
+        x, values = runs[0].T
+        return Curve(label, runs, x, values, values, values)
+    start, end = overlap(runs)
+    x = np.unique(np.concatenate([run[:, 0] for run in runs]))
+    x = x[(start <= x) & (x <= end)]
+    if len(x) > _MOST_POINTS:
+        x = x[np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int)]
+    low, median, high = np.percentile([np.interp(x, run[:, 0], run[:, 1]) for run in runs], [25, 50, 75], axis=0)
+    return Curve(label, runs, x, low, median, high)
+
+
+def as_csv(curves: list[Curve], x_name: str, metric: str) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["label", "runs", x_name, metric, "q25", "q75"])
+    for curve in curves:
+        for x, *values in np.column_stack([curve.x, curve.median, curve.low, curve.high]).tolist():
+            writer.writerow([curve.label, len(curve.runs), int(x) if x.is_integer() else x, *values])
+    return text.getvalue().encode()
