@@ -27,7 +27,7 @@ def in_notebook() -> bool:
 
 
 class Progress:
-    def __init__(self, start: Snapshot, history: Callable[[], list[Row]] = list) -> None:
+    def __init__(self, start: Snapshot, history: Callable[[], list[Row]]) -> None:
         self._start = start
         self._bar = _open_bar()
         self._curve = LiveSketch(history()) if in_notebook() else None

@@ -63,6 +63,9 @@ class Settings(Options):
         None, "Keep a numbered copy of the policy every so many iterations.", group=RUN, least=1
     )
     quiet: bool = option(False, "Show no progress.", group=RUN)
+    render: bool = option(False, "Show evaluation episodes in a window.", group=RUN)
+    movie: bool = option(False, "Record evaluation episodes in the run folder's videos/.", group=RUN)
+    tensorboard: bool = option(False, "Also log to the run folder's tensorboard/.", group=RUN)
 
     iterations: int | None = option(None, "Stop after this many updates in all.", group=BUDGET, least=1)
     timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)

@@ -115,7 +115,7 @@ class Trainer:
             return
         if not space.plan.settings.quiet:
             note(f"until        {describe_budget(space.plan.settings)}")
-        progress = None if space.plan.settings.quiet else Progress(space.snapshot)
+        progress = None if space.plan.settings.quiet else Progress(space.snapshot, space.journal.rows)
         origin = time.perf_counter() - space.snapshot.seconds
         error: BaseException | None = None
         with sigterm_as_exception():
@@ -125,6 +125,7 @@ class Trainer:
                     row = self._iterate(origin)
                     if progress:
                         progress.update(space.plan.settings, space.snapshot, row)
+                    space.observers.update(space.plan.settings, space.snapshot.state.policy, row)
                     yield row
             except RunError as failure:
                 error = failure
@@ -138,6 +139,7 @@ class Trainer:
                     self._pause(error)
         if error is not None:
             raise RunError(self._with_next_step(error)) from None
+        space.observers.finish()
 
     def _iterate(self, origin: float) -> Row:
         space = self._space

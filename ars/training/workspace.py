@@ -20,6 +20,7 @@ from ars.training.folder import METRICS, RunFolder, existing_run, last_snapshot,
 from ars.training.journal import Journal
 from ars.training.loading import open_policy
 from ars.training.metrics import lines_up_to
+from ars.training.observers import OBSERVER_SETTINGS, Observers
 from ars.training.opening import new_request, saved_request
 from ars.training.plan import Plan, changed_plan, checked_values
 from ars.training.record import Record, record_of
@@ -38,6 +39,7 @@ class Workspace:
     crew: Crew
     snapshot: Snapshot
     record: Record
+    observers: Observers
 
     def __init__(self) -> None:
         self.journal = Journal()
@@ -56,6 +58,7 @@ class Workspace:
             space.plan = plan
             space._hire(plan, request.source, plan.settings.engine, request.preset_name)
             space.snapshot = Snapshot(preparing.first_state(plan, space.crew, request.start))
+            space._observe(has_folder=wanted is not None)
             folder = None if wanted is None else space._create_folder(wanted, inside=logdir is None)
             space._begin(folder, None, (), state_is_whole=False)
         return space
@@ -73,7 +76,9 @@ class Workspace:
             request = saved_request(path, env, keywords)
             snapshot, state_is_whole = last_snapshot(path)
             spent = [] if snapshot is None else spent_budgets(request.plan.settings, snapshot)
-            space.plan = plan = changed_plan(request.plan, request.changes, spent)
+            # A window belongs to the sitting that asked for it: this one may have no display.
+            windowless = replace(request.plan, settings=replace(request.plan.settings, render=False))
+            space.plan = plan = changed_plan(windowless, request.changes, spent)
             preparing.refuse_oversized(plan)
             assert request.record is not None
             # The run keeps its own engine where it can, and otherwise goes on with what there is.
@@ -83,6 +88,7 @@ class Workspace:
                 start = None if plan.settings.policy is None else open_policy(plan.settings.policy)
                 snapshot = Snapshot(preparing.first_state(plan, space.crew, start))
             space.snapshot = _dressed(snapshot, plan, space.crew)
+            space._observe(has_folder=True)
             if forks:
                 folder = space._create_folder(fork, inside=False)
             lines = lines_up_to(path / METRICS, snapshot.clock.iteration)
@@ -103,6 +109,10 @@ class Workspace:
                 source = find_env(changes["env"]) if "env" in changes else crew.task.source
                 crew = discarded.enter_context(_crew(plan, source, changes.get("engine", crew.task.engine)))
                 preparing.probe(crew, plan.settings)
+            observers = self.observers
+            if crew is not self.crew or changes.keys() & OBSERVER_SETTINGS:
+                observers = Observers(plan.settings, crew, self.journal, self.journal.path is not None)
+                discarded.callback(observers.close)
             snapshot = _dressed(self.snapshot, plan, crew)
             record = self._followed(self.record, plan, crew)
             with uninterrupted():
@@ -110,6 +120,9 @@ class Workspace:
                 discarded.pop_all()
                 if crew is not self.crew:
                     discarded.callback(self.crew.close)
+                if observers is not self.observers:
+                    discarded.callback(self.observers.close)
+                self.observers = observers
                 self.plan, self.crew, self.snapshot, self.record = plan, crew, snapshot, record
                 crew.pool.limits = preparing.limits_of(plan.settings)
 
@@ -129,6 +142,10 @@ class Workspace:
         self._resources.callback(lambda: self.crew.close())  # Whichever crew there is by then.
         preparing.announce(plan.settings, preset_name, self.crew)
         preparing.probe(self.crew, plan.settings)
+
+    def _observe(self, has_folder: bool) -> None:
+        self.observers = Observers(self.plan.settings, self.crew, self.journal, has_folder)
+        self._resources.callback(lambda: self.observers.close())
 
     def _create_folder(self, wanted: Path, inside: bool) -> RunFolder:
         source = self.crew.task.source
