@@ -1,0 +1,1 @@
+"""Many runs of one task: a setting over seeds, or a search for hyperparameters."""

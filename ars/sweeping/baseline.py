@@ -1,0 +1,75 @@
+"""The setting that a sweep repeats or tunes, resolved once for all of its runs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from functools import partial
+from typing import Any
+
+from ars.files import is_json, to_json
+from ars.options import settings_of
+from ars.policy.core import Policy
+from ars.training.opening import new_request
+from ars.training.preparing import refuse_oversized
+from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, Settings
+
+# The sweep decides these for each run.
+_SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
+# These say how to run and not what, so they may differ from one sitting to the next.
+_CIRCUMSTANCES = ("ray_address", "episode_timeout", "recycle_every", "worker_memory")
+
+
+class Baseline:
+    def __init__(self, env: Any, algo: Any, keywords: dict[str, Any]) -> None:
+        asked = new_request(env, algo, {name: value for name, value in keywords.items() if name != "target"})
+        self.asked, self.source = asked.plan, asked.source
+        values = self.asked.values()
+        from_file = values["target"] if "target" in self.asked.given else None
+        self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
+        chosen = {name: values[name] for name in sorted(self.asked.given) if name not in _SWEEPS_OWN}
+        # The target only judges here: a run that stopped at its first lucky evaluation would score below it.
+        untargeted = new_request(None, None, chosen).plan.values()
+        budgets = {name: untargeted[name] for name in BUDGETS if name != "target" and untargeted[name] is not None}
+        budgets = budgets or {"iterations": DEFAULT_ITERATIONS}
+        self._chosen = _without_budgets(chosen) | {"algo": self.asked.settings.algo} | budgets
+        self.check({})
+        self.values = new_request(None, None, self._chosen).plan.values()
+
+    def keywords(self, changes: dict[str, Any] | None = None, timesteps: int | None = None) -> dict[str, Any]:
+        """The keywords of `train`. `timesteps` replaces every budget."""
+        chosen = self._chosen if timesteps is None else _without_budgets(self._chosen) | {"timesteps": timesteps}
+        return chosen | (changes or {})
+
+    def check(self, changes: dict[str, Any]) -> None:
+        """Raise an InputError if no run could start with these changes."""
+        refuse_oversized(new_request(None, None, self.keywords(changes)).plan)
+
+    def identity(self) -> dict[str, Any]:
+        """What must stay the same for a sweep to go on."""
+        names = [name for name in self.values if name not in (*_SWEEPS_OWN, *_CIRCUMSTANCES)]
+        return json.loads(to_json({name: _described(self.values[name]) for name in names}))
+
+    def config(self, changes: dict[str, Any], timesteps: int) -> dict[str, Any]:
+        return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in _CIRCUMSTANCES}
+
+
+def _without_budgets(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in BUDGETS}
+
+
+def _described(value: Any) -> Any:
+    """A Python object by its name, which is all that is the same in another process."""
+    if is_json(value):
+        return value
+    if isinstance(value, Policy):
+        return "policy " + hashlib.sha256(value.params.tobytes()).hexdigest()[:16]
+    if isinstance(value, partial):
+        return _described([value.func, value.args, value.keywords])
+    if isinstance(value, dict):
+        return {str(key): _described(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value]
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        return _described(value.tolist())
+    return getattr(value, "__qualname__", type(value).__qualname__)

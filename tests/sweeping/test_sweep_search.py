@@ -1,0 +1,112 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from support import policy_bytes, run_ars
+from sweep_envs import Aim
+
+import ars
+from ars.algorithms import ALGORITHMS
+from ars.sweeping.api import sweep
+from ars.sweeping.baseline import Baseline
+from ars.sweeping.ledger import Entry
+from ars.sweeping.pruning import is_weak
+from ars.sweeping.space import Range, search_space
+
+QUICK = {"workers": 0, "final_episodes": 4, "quiet": True}
+
+
+def test_a_search_prunes_and_beats_a_poor_setting():
+    Path("poor.toml").write_text("step_size = 0.001\ndirections = 4")
+    space = {"step_size": {"low": 1e-4, "high": 0.1, "log": True}}
+    result = sweep(Aim, trials=12, space=space, config="poor.toml", timesteps=800, seeds="0-2", **QUICK)
+    steps = {
+        status: {t["timesteps"] for t in result.trials if t["status"] == status} for status in ("finished", "pruned")
+    }
+    assert steps["finished"] == {800} and steps["pruned"] and steps["pruned"] <= {200, 400}
+    assert min(result.scores.values()) > max(result.untuned.scores.values())
+    assert result.best["step_size"] > 0.01
+    assert ars.train(**result.best, seed=1, workers=0).policy.params.tolist() == result.runs[1].policy.params.tolist()
+    assert os.listdir() == ["poor.toml"]
+
+
+def test_train_takes_the_winners_file():
+    Path("space.toml").write_text("directions = [2, 4, 8]\ntop = {low = 1, high = 8}\nhidden = [[], [4]]")
+    flags = ["--trials", 4, "--timesteps", "2e4", "--seeds", 3, "--space", "space.toml", "--logdir", "s"]
+    result = run_ars("sweep", "Pendulum-v1", *flags)
+    assert "0 failed" in result.stdout and "ars train --config s/best_config.json" in result.stdout
+    ars.train(config="s/best_config.json", seed=3, workers=0, logdir="again")
+    (winner,) = Path("s").glob("winner-*/seed-3")
+    assert policy_bytes("again") == policy_bytes(winner)
+
+
+def test_an_extended_search_equals_one_made_at_once_and_iterations_become_timesteps():
+    settings = QUICK | {"iterations": 3, "seeds": [0]}
+    sweep(Aim, trials=4, logdir="s", **settings)
+    extended = sweep(Aim, trials=10, logdir="s", **settings)
+    assert extended.trials == sweep(Aim, trials=10, **settings).trials
+    assert extended.best["timesteps"] == 3 * 32 * 5 and "iterations" not in extended.best
+    assert "env" not in json.loads(Path("s/best_config.json").read_text())
+    with pytest.raises(ars.InputError, match="space was"):
+        sweep(Aim, trials=10, logdir="s", space={"noise": [0.1, 0.2]}, **settings)
+
+
+def test_pruning_compares_like_with_like():
+    peers = [Entry(checks=[score, 100.0]) for score in (1.0, 2.0, 3.0, 4.0)]
+    assert is_weak(Entry(checks=[2.4]), peers) and not is_weak(Entry(checks=[2.5]), peers)
+    assert not is_weak(Entry(checks=[0.0]), peers[:3])
+    assert not is_weak(Entry(checks=[9.0, 0.0]), [*peers[:3], Entry(checks=[1.0])])
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_algorithm_has_a_default_space_that_trains(algo):
+    result = sweep(Aim, algo, trials=2, timesteps=100, seeds=[0], **QUICK)
+    assert [trial["status"] for trial in result.trials] == ["finished"] * 2 and result.scores
+    space = search_space(None, Baseline(Aim, algo, {}), ())
+    assert len(space) >= 2 and all(result.trials[0][name] is not None for name in space)
+
+
+def test_the_default_space_surrounds_the_setting_and_leaves_flags_alone():
+    space = search_space(None, Baseline(Aim, "ars", {"preset": "none", "noise": 0.1}), {"noise"})
+    assert space == {
+        "directions": Range(4, 64, log=True, whole=True),
+        "step_size": Range(0.0025, 0.16, log=True),
+        "top": Range(0.125, 1, share_of="directions"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "nothing to search"),
+        ("noise = [", "cannot read space.toml as TOML"),
+        ("nosie = [1]", "Did you mean noise"),
+        ("noise = 0.1", "must be a list of values"),
+        ("noise = [0.1, -1]", "must be above 0"),
+        ("noise = {low = 0.1}", "needs a low and a high"),
+        ("noise = {low = 2, high = 1}", "low below high"),
+        ("noise = {low = 1, hihg = 2}", "Did you mean high"),
+        ("step_size = {low = 0, high = 1, log = true}", "must be above 0"),
+        ("directions = {low = 1.5, high = 4}", "a whole number"),
+        ("activation = {low = 1, high = 2}", "is not a number"),
+        ('top = {low = 0.5, high = 2, share_of = "directions"}', "share of top must be at most 1"),
+        ('top = {low = 0.5, high = 1, share_of = "noise"}', "ties one count to another"),
+        ("top = [20]\ndirections = [4, 8]", "no combination can be trained"),
+        ("timesteps = [1, 2]", "must be alike in all trials"),
+        ("shift = [0, 1]", "also fixed by --shift"),
+    ],
+)
+def test_a_bad_space_is_refused_before_anything_runs(text, message):
+    Path("space.toml").write_text(text)
+    with pytest.raises(ars.InputError, match=message):
+        sweep(Aim, trials=2, space="space.toml", shift=1, logdir="s")
+    assert os.listdir() == ["space.toml"]
+
+
+def test_only_a_search_needs_optuna(monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    with pytest.raises(ars.InputError, match="the `tune` extra"):
+        sweep(Aim, trials=2, logdir="s")
+    assert sweep(Aim, seeds=[0], iterations=1, **QUICK).scores and os.listdir() == []
