@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from math import isfinite, nan
 from typing import Any, Protocol
 
@@ -12,14 +13,16 @@ from ars.arrays import Floats, Ints
 from ars.envs import contract
 from ars.envs.shaping import Shaping
 from ars.policy import spaces
+from ars.policy.actions import ActionMap
 from ars.policy.core import forward_pass
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes, Trajectory
-from ars.rollout.jobs import Rollout
+from ars.rollout.jobs import LearningReward, Rollout
 
 # Observations are buffered and reduced a block at a time, so a long episode needs no more memory.
 _BLOCK_STEPS = 2048
 _BLOCK_NUMBERS = 2**20
+_RAW_REWARD = LearningReward()
 
 
 class Simulator(Protocol):
@@ -37,8 +40,11 @@ class LoopEngine:
         observations: spaces.Space,
         info_keys: Sequence[str] = (),
         shaping: Shaping | None = None,
+        decoder: Callable[[ActionMap], Callable[[Floats], Any]] = ActionMap.decoder,
     ) -> None:
         self._simulator = simulator
+        self._decoder = decoder
+        self._last_actions: ActionMap | None = None
         self._info_keys = info_keys
         self._shaping = shaping
         self._flatten = spaces.flattener(observations)
@@ -50,13 +56,14 @@ class LoopEngine:
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
         episodes = Episodes.blank(len(seeds), self._size, len(self._info_keys))
-        decode = rollout.policy.actions.decoder()
+        if rollout.policy.actions != self._last_actions:  # Reading the bounds takes as long as several steps.
+            self._decode, self._last_actions = self._decoder(rollout.policy.actions), rollout.policy.actions
         for index, seed in enumerate(seeds.tolist()):
             tally = _Tally(rollout, self._info_keys, None if rollout.evaluation else self._shaping)
             forward = forward_pass(rollout.policy, params[index])
             if noise is not None or rollout.record:
                 forward = tally.watching(forward, None if noise is None else noise[index])
-            self._play(self._simulator.reset(seed), forward, decode, rollout.horizon, tally)
+            self._play(self._simulator.reset(seed), forward, self._decode, rollout.horizon, tally)
             tally.write(episodes, index)
         return episodes
 
@@ -73,7 +80,7 @@ class LoopEngine:
         ending = None
         while ending is None:
             rewards: list[float] = []
-            for padded, slot in self._rows[:steps_left]:
+            for padded, slot in islice(self._rows, steps_left):
                 if type(observation) is ndarray and observation.shape == plain_shape:
                     slot[...] = observation
                 else:
@@ -114,14 +121,15 @@ class _Tally:
         self.listens = bool(info_keys or shaping or rollout.reward.weights)
         self._return = self._score = 0.0
         self._ending = TRUNCATED
-        self._moments = Moments.empty(rollout.policy.network.inputs)
+        self._learns_raw = not shaping and rollout.reward == _RAW_REWARD
+        self._moments: Moments | None = None
         self._info_sums = [0.0] * len(info_keys)
         self._info_counts = [0] * len(info_keys)
         self._shaped: list[float] = []
         self._terms: list[list[float]] = []
         self._observations: list[Floats] = []
         self._outputs: list[Floats] = []
-        self._learning_rewards: list[Floats] = [np.empty(0)]
+        self._learning_rewards: list[Floats] = []
 
     def watching(self, forward: Callable[[Floats], Floats], noise: Floats | None) -> Callable[[Floats], Floats]:
         """`forward`, with the exploration added and the outputs recorded."""
@@ -151,28 +159,38 @@ class _Tally:
         if not rewards:
             return
         raw = np.array(rewards)
-        base = np.array(self._shaped) if self._shaping else raw
-        learning = self._rollout.reward.apply(base, np.array(self._terms))
-        self._shaped, self._terms = [], []
-        self._return += raw.sum()
-        self._score += learning.sum()
-        self._moments = self._moments.merged(Moments.of(observations))
+        total = np.add.reduce(raw)
+        self._return += total
+        if self._learns_raw:
+            learning = raw
+            self._score += total
+        else:
+            base = np.array(self._shaped) if self._shaping else raw
+            learning = self._rollout.reward.apply(base, np.array(self._terms))
+            self._shaped, self._terms = [], []
+            self._score += np.add.reduce(learning)
+        seen = Moments.of(observations)
+        self._moments = seen if self._moments is None else self._moments.merged(seen)
         if self._rollout.record:
             self._observations.append(observations.copy())
             self._learning_rewards.append(learning)
 
     def end(self, ending: int, last_observation: Floats) -> None:
-        self._ending = ending if np.isfinite(last_observation).all() else NONFINITE
-        self._observations.append(last_observation[None])
+        finite = np.count_nonzero(np.isfinite(last_observation)) == last_observation.size  # `all` is slower.
+        self._ending = ending if finite else NONFINITE
+        if self._rollout.record:
+            self._observations.append(last_observation[None])
 
     def write(self, episodes: Episodes, index: int) -> None:
-        length = self._moments.count
+        moments = self._moments or Moments.empty(self._rollout.policy.network.inputs)
+        length = moments.count
         episodes.returns[index], episodes.scores[index] = self._return, self._score
         episodes.lengths[index], episodes.endings[index] = length, self._ending
-        episodes.obs_mean[index], episodes.obs_m2[index] = self._moments.mean, self._moments.m2
-        episodes.info_sums[index], episodes.info_counts[index] = self._info_sums, self._info_counts
+        episodes.obs_mean[index], episodes.obs_m2[index] = moments.mean, moments.m2
+        if self._info_keys:
+            episodes.info_sums[index], episodes.info_counts[index] = self._info_sums, self._info_counts
         if self._rollout.record:
             outputs = np.array(self._outputs[:length]).reshape(length, self._rollout.policy.network.outputs)
             episodes.trajectories[index] = Trajectory(
-                np.concatenate(self._observations), outputs, np.concatenate(self._learning_rewards)
+                np.concatenate(self._observations), outputs, np.concatenate([[], *self._learning_rewards])
             )

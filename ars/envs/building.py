@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
 from ars.envs.chatter import silenced
 from ars.envs.naming import EnvSource
 from ars.errors import InputError, did_you_mean, import_extra
@@ -54,7 +55,7 @@ def build_env(source: EnvSource, kwargs: dict[str, Any], episode_length: int | N
             limits.append(layer._max_episode_steps)
             layer._max_episode_steps = max(layer._max_episode_steps, episode_length or 0)
     if "pybullet" in sys.modules and hasattr(getattr(env, "unwrapped", None), "physicsClientId"):
-        _silence_connection(env.unwrapped)
+        _tend_first_reset(env.unwrapped)
     return BuiltEnv(env, min(filter(None, limits), default=None), entry_point)
 
 
@@ -105,13 +106,16 @@ def _without_chatter(source: EnvSource, entry_point: str) -> contextlib.Abstract
     return silenced() if entry_point.startswith("pybullet") else contextlib.nullcontext()
 
 
-def _silence_connection(env: Any) -> None:
-    """pybullet's environments connect, and print, in their first reset."""
+def _tend_first_reset(env: Any) -> None:
+    """pybullet's environments connect, print and save the state that they return to in their first reset."""
 
     def first_reset(*args: Any, **kwargs: Any) -> Any:
         del env.reset
         with silenced():
-            return env.reset(*args, **kwargs)
+            result = env.reset(*args, **kwargs)
+        if is_walker(env):
+            clear_contacts_on_reset(env)
+        return result
 
     if "reset" not in vars(env):
         first_reset.__signature__ = inspect.signature(env.reset)  # type: ignore[attr-defined]

@@ -3,9 +3,6 @@
 import os
 from typing import Any, Protocol
 
-_ASIDE = 10.0  # Metres: far enough for Bullet to drop a contact made there at its first look.
-_SINK = 1.0  # Metres: enough to put every walker in touch with the floor.
-
 
 class Stage(Protocol):
     client: int  # pybullet's id for the simulation. Bodies have the same ids as in the environment's.
@@ -60,19 +57,3 @@ class RebuiltStage:
         joints = range(api.getNumJoints(robot))
         # Every joint is loaded with a motor that holds it still.
         api.setJointMotorControlArray(robot, joints, api.VELOCITY_CONTROL, forces=[0.0] * len(joints))
-
-
-def clear_contacts_on_reset(env: Any) -> None:
-    """Replace the saved state of a stock walker that has been reset once.
-
-    Bullet clears its cached contact points only when it restores a state that has some, and the stock state
-    has none. So a foot that ends an episode near its start keeps its old contact, and changes the next one.
-    The replacement is the same state with a few far-off contacts that take no part in any step.
-    """
-    api, body = env._p, env.robot.objects[0]
-    api.restoreState(env.stateId)
-    (x, y, z), orientation = api.getBasePositionAndOrientation(body)
-    api.resetBasePositionAndOrientation(body, (x - _ASIDE, y, z - _SINK), orientation)
-    api.performCollisionDetection()
-    api.restoreState(env.stateId)
-    env.stateId = api.saveState()

@@ -12,13 +12,9 @@ from ars.engines.loop import Simulator
 _WALKERS = {
     "Hopper": WalkerRules(min_height=0.8, max_pitch=1.0),
     "Walker2D": WalkerRules(min_height=0.8, max_pitch=1.0),
-    "HalfCheetah": WalkerRules(
-        max_pitch=1.0, off_floor=("fshin", "fthigh", "bshin", "bthigh"), ends_on_fall=False
-    ),
+    "HalfCheetah": WalkerRules(max_pitch=1.0, off_floor=("fshin", "fthigh", "bshin", "bthigh"), ends_on_fall=False),
     "Ant": WalkerRules(min_height=0.26),
-    "Humanoid": WalkerRules(
-        min_height=0.78, alive_bonus=2.0, nominal_height=0.8, motor_table=True, needs_rebuild=True
-    ),
+    "Humanoid": WalkerRules(min_height=0.78, alive_bonus=2.0, nominal_height=0.8, motor_table=True, needs_rebuild=True),
 }
 
 

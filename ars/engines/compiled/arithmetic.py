@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ars.engines.compiled.cache import inlined
+from ars.engines.compiled.pointers import Pointer
 
 
 def keeps_float32(factor: Any = 1.0) -> bool:
@@ -22,6 +23,45 @@ def single(value: float) -> float:
 @inlined
 def single_if(rounds: bool, value: float) -> float:
     return single(value) if rounds else value
+
+
+@inlined
+def single_sum(values: Pointer, count: int) -> float:
+    """NumPy's sum of up to 128 float32 values: eight lanes joined as a tree, then the rest. It writes over them."""
+    total, in_lanes = 0.0, count - count % 8
+    if in_lanes:
+        for index in range(8, in_lanes):
+            values[index % 8] = single(values[index % 8] + values[index])
+        for gap in (1, 2, 4):
+            for lane in range(0, 8, 2 * gap):
+                values[lane] = single(values[lane] + values[lane + gap])
+        total = values[0]
+    for index in range(in_lanes, count):
+        total = single(total + values[index])
+    return total
+
+
+@inlined
+def exact_norm(values: Pointer, count: int) -> float:
+    """Python's `hypot`, for values whose squares stay in range. Both work in twice the precision and round once."""
+    total = lost = 0.0
+    for index in range(count):
+        square, error = _exact_square(values[index])
+        larger, smaller = max(total, square), min(total, square)
+        total = larger + smaller
+        lost += (larger - total) + smaller + error
+    root = math.sqrt(total)
+    square, error = _exact_square(root)
+    return root + ((total - square) + (lost - error)) / (2 * root) if root > 0 else root
+
+
+@inlined
+def _exact_square(value: float) -> tuple[float, float]:
+    """The rounded square and what the rounding lost (Dekker 1971)."""
+    spread = value * (2.0**27 + 1)
+    high = spread - (spread - value)
+    low, square = value - high, value * value
+    return square, (high * high - square) + 2 * high * low + low * low
 
 
 @inlined

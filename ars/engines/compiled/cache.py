@@ -23,7 +23,7 @@ from ars.messages import warn
 # No fastmath, so the order of every sum is the source's. Kernels never allocate, so they go without
 # numba's reference counting.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-_SOURCES = ("engines/compiled/*.py", "engines/classic/*.py", "engines/mujoco/*.py", "rollout/episodes.py")
+_SOURCES = ("engines/*/*.py", "rollout/episodes.py")
 _KEEP_SECONDS = 30 * 24 * 3600
 _HELPER_OPTIONS: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -45,6 +45,10 @@ class Kernel:
         self._compiled: Any = None
 
     def __call__(self, *arguments: Any) -> Any:
+        return self.compiled_for(*arguments)(*arguments)
+
+    def compiled_for(self, *arguments: Any) -> Any:
+        """The compiled function itself, for a caller that cannot spare a Python frame."""
         if self._compiled is None:
             signature = tuple(map(numba.typeof, arguments))
             options = {"nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -52,7 +56,7 @@ class Kernel:
                 self._function,
                 lambda cached: numba.njit([signature], cache=cached, **options)(self._function),
             )
-        return self._compiled(*arguments)
+        return self._compiled
 
 
 def _load_or_compile(function: Callable[..., Any], build: Callable[[bool], Any]) -> Any:

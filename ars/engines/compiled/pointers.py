@@ -46,16 +46,15 @@ def _void_pointer(typing: Any, address: Any) -> Any:
     return types.voidptr(types.intp), generate
 
 
-def _call(typing: Any, address: Any, pointers: Any) -> Any:
-    """Call the C function at `address`, which returns nothing, with a tuple of pointers."""
+def _call(typing: Any, address: Any, inputs: Any) -> Any:
+    """Call the C function at `address` with a tuple. The result has a meaning only if it returns a pointer."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = [builder.extract_value(arguments[1], index) for index in range(len(pointers))]
-        function_type = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), values)
-        return context.get_dummy_value()
+        values = [builder.extract_value(arguments[1], index) for index in range(len(inputs))]
+        function_type = ir.FunctionType(context.get_value_type(types.intp), [value.type for value in values])
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), values)
 
-    return types.none(types.intp, pointers), generate
+    return types.intp(types.intp, inputs), generate
 
 
 at: Any = intrinsic(_at)
