@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ars.files import atomic_write, is_json, to_json
-from ars.messages import note
+from ars.messages import note, warn
 from ars.sweeping.baseline import Baseline
 from ars.sweeping.dispatch import Dispatcher
 from ars.sweeping.host import Assignment
@@ -24,6 +24,7 @@ from ars.training.run import Run, load_run, standalone
 _PILOT = "pilot"
 # Trials are ranked on other episodes than those that confirm the winner.
 _FIRST_TRIAL_EPISODE = 2**30
+_FAIR_OVERRUN = 1.25
 
 
 class Campaign:
@@ -57,6 +58,11 @@ class Campaign:
 
         self._dispatcher.run(names, assign)
         trials = [_row(number, entries[name]) | settings(entries[name].point) for number, name in enumerate(names)]
+        if (most := max(trial["timesteps"] for trial in trials)) > _FAIR_OVERRUN * timesteps:
+            warn(
+                f"iterations are so long that a trial took {most:,} steps on a budget of {timesteps:,}, which favours "
+                "large batches. Give a larger --timesteps."
+            )
         number = ranked(trials)[0]["trial"]
         tuned, winner = settings(entries[names[number]].point), f"winner-{number:03}/"
         best = self._baseline.config(tuned, timesteps)

@@ -53,6 +53,11 @@ def test_an_extended_search_equals_one_made_at_once_and_iterations_become_timest
         sweep(Aim, trials=10, logdir="s", space={"noise": [0.1, 0.2]}, **settings)
 
 
+def test_a_budget_below_one_iteration_is_warned_of(capsys):
+    sweep(Aim, trials=1, space={"directions": [16]}, timesteps=100, seeds=[0], **QUICK)
+    assert "took 160 steps on a budget of 100" in capsys.readouterr().err
+
+
 def test_pruning_compares_like_with_like():
     peers = [Entry(checks=[score, 100.0]) for score in (1.0, 2.0, 3.0, 4.0)]
     assert is_weak(Entry(checks=[2.4]), peers) and not is_weak(Entry(checks=[2.5]), peers)
