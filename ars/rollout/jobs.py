@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from ars.arrays import Array, Floats, Ints
+from ars.errors import InputError
 from ars.policy.core import Policy
 
 # The parts of a stock task's reward. The three add up to the reward.
@@ -52,6 +53,19 @@ class GaussianNoise:
 
 
 @dataclass(frozen=True)
+class Opening:
+    """Outputs that take the place of the network's for an episode's first steps, and the noise that follows."""
+
+    outputs: Floats
+    steps: int
+    then: Exploration
+
+    def draw(self, rng: np.random.Generator, steps: int, outputs: int) -> Floats:
+        scripted = min(self.steps, steps)
+        return np.vstack([np.tile(self.outputs, (scripted, 1)), self.then.draw(rng, steps - scripted, outputs)])
+
+
+@dataclass(frozen=True)
 class Rollout:
     """What the episodes of a batch share: the policy with its frozen statistics, and the rules."""
 
@@ -62,6 +76,11 @@ class Rollout:
     exploration: Exploration | None = None
     evaluation: bool = False  # Use the evaluation environment and no shaping.
     record: bool = False  # Send the trajectories back.
+
+    @property
+    def scripted_steps(self) -> int:
+        """For this many steps, the exploration replaces the network's outputs and is not added to them."""
+        return self.exploration.steps if isinstance(self.exploration, Opening) else 0
 
 
 @dataclass(frozen=True)
@@ -92,7 +111,30 @@ class Jobs:
         if rollout.exploration is None or self.noise_seeds is None:
             return None
         shape = rollout.horizon, rollout.policy.network.outputs
-        return np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
+        noise: Any = np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
+        return _ScriptedNoise(noise, rollout.scripted_steps) if rollout.scripted_steps else noise  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class _ScriptedNoise:
+    """Noise whose first rows replace what they are added to. Only the episode loop in Python can read it."""
+
+    noise: Floats
+    steps: int
+
+    def __getitem__(self, job: Any) -> list[Any]:
+        if not isinstance(job, int):
+            raise InputError("a compiled engine cannot play --opening-action. Pass --engine gym.")
+        return [*map(_Replacement, self.noise[job, : self.steps]), *self.noise[job, self.steps :]]
+
+
+@dataclass(frozen=True)
+class _Replacement:
+    outputs: Floats
+    __array_ufunc__ = None  # Makes NumPy leave `array + self` to `__radd__`.
+
+    def __radd__(self, network_outputs: Floats) -> Floats:
+        return 0.0 * network_outputs + self.outputs  # A NaN still shows.
 
 
 def expand_deltas(deltas: Array, size: int) -> Floats:
