@@ -1,0 +1,112 @@
+"""What every registered algorithm promises. Each one's own file has its hand-computed update."""
+
+import copy
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from search_tasks import ECHO
+from support import metrics, policy_bytes
+
+import ars
+from ars.algorithms import ALGORITHMS
+from ars.algorithms.base import Clock
+from ars.training.plan import checked_values, plan_of
+from ars.training.presets import preset_tables
+
+# For each algorithm: the iterations in which it learns Echo, and its settings there.
+SETTINGS = {
+    "ars": (40, {"directions": 8, "step_size": 0.03}),
+    "es": (40, {"directions": 4, "min_timesteps": 100, "step_size": 0.03}),
+    "nes": (60, {"directions": 8, "step_size": 0.1, "noise": 0.1}),
+    "cma": (25, {"population": 12}),
+}
+SHORT = 6
+
+each_algorithm = pytest.mark.parametrize("algo", ALGORITHMS)
+
+
+def keywords(algo, **changes):
+    return {"seed": 3, "workers": 0, "quiet": True, "iterations": SHORT, "eval_every": 2} | SETTINGS[algo][1] | changes
+
+
+def numbers(policy):
+    return [array.tobytes() for array in (policy.params, policy.obs_mean, policy.obs_std)]
+
+
+def untimed(rows):
+    return [{name: value for name, value in row.items() if not name.endswith("seconds")} for row in rows]
+
+
+@cache
+def reference(algo):
+    """An undisturbed run: its policy file, its policy's numbers and its rows."""
+    run = ars.train(ECHO, algo, **keywords(algo, logdir="reference"))
+    return policy_bytes("reference"), numbers(run.policy), untimed(run.history)
+
+
+def test_the_table_covers_the_registry():
+    assert SETTINGS.keys() == ALGORITHMS.keys()
+
+
+@each_algorithm
+def test_every_preset_is_valid(algo):
+    presets = preset_tables(algo)
+    assert presets.keys() == {"auto", "paper"}
+    for tables in presets.values():
+        for table in tables.values():
+            values = checked_values(tables["default"] | table | {"algo": algo}, algo)
+            assert plan_of(values, ()).algorithm.name == algo
+
+
+@each_algorithm
+def test_it_learns(algo):
+    run = ars.train(ECHO, algo, **keywords(algo, iterations=SETTINGS[algo][0], eval_every=0))
+    assert ars.evaluate(run.policy, episodes=50, workers=0).mean > -0.1
+
+
+@each_algorithm
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_any_worker_count_gives_the_same_run(algo, workers):
+    ars.train(ECHO, algo, **keywords(algo, workers=workers, logdir="run"))
+    assert (policy_bytes("run"), untimed(metrics("run"))) == reference(algo)[::2]
+
+
+@each_algorithm
+def test_another_seed_gives_another_run(algo):
+    assert numbers(ars.train(ECHO, algo, **keywords(algo, seed=4)).policy) != reference(algo)[1]
+
+
+@each_algorithm
+def test_a_resumed_run_is_the_same_run(algo):
+    ars.train(ECHO, algo, **keywords(algo, iterations=2, logdir="run"))
+    for iterations in (4, SHORT):
+        ars.resume("run", iterations=iterations, quiet=True)
+    assert (policy_bytes("run"), untimed(metrics("run"))) == reference(algo)[::2]
+    with np.load("run/state.npz", allow_pickle=False) as state:
+        assert not any(state[name].dtype.hasobject for name in state)
+
+
+@each_algorithm
+def test_a_killed_worker_changes_nothing(algo, capsys):
+    fuse = Path("fuse").absolute()
+    fuse.touch()
+    run = ars.train(ECHO, algo, **keywords(algo, workers=2, env_kwargs={"fuse": str(fuse)}))
+    assert not fuse.exists() and "It is replaced" in capsys.readouterr().err
+    assert (numbers(run.policy), untimed(run.history)) == reference(algo)[1:]
+
+
+@each_algorithm
+def test_a_dropped_step_changes_nothing(algo):
+    with ars.Trainer(ECHO, algo, **keywords(algo)) as trainer:
+        for _ in trainer.run():
+            trainer.set(quiet=True)  # Any change drops the step that was started early.
+            space = trainer._space
+            state = space.snapshot.state
+            before = copy.deepcopy((state.policy.params, state.arrays))
+            step = space.plan.algorithm.step(state, Clock(1, 100, 10), np.random.default_rng(0))
+            next(step, None)
+            step.close()
+            np.testing.assert_equal((state.policy.params, state.arrays), before)
+        assert (numbers(trainer.policy), untimed(trainer.history)) == reference(algo)[1:]
