@@ -18,6 +18,10 @@ COMMANDS = {
     "train": "Train a policy.",
     "resume": "Continue a run exactly, or fork it.",
     "eval": "Score a policy.",
+    "play": "Show a policy in a window, or record a video.",
+    "plot": "Draw learning curves.",
+    "export": "Write a policy as ONNX, as a NumPy-only Python file or as a matrix.",
+    "sweep": "Repeat a setting over seeds, or search for hyperparameters.",
     "check": "Say whether an environment is fit to train on, and which engine it gets.",
 }
 

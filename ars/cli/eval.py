@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from ars.cli.parser import Parser, add_setting
+from ars.envs.chatter import stdout_to_stderr
 from ars.options import settings_of
 from ars.training.evaluation import EPISODES, SEED, SHARED_SETTINGS, evaluate
 from ars.training.progress import short
@@ -24,7 +25,8 @@ def configure(parser: Parser) -> None:
 
 def execute(arguments: dict[str, Any]) -> None:
     as_json = arguments.pop("json", False)
-    score = evaluate(**arguments)
+    with stdout_to_stderr():  # With --workers 0, the environment prints in this process.
+        score = evaluate(**arguments)
     if as_json:
         print(json.dumps({"mean": score.mean, "std": score.std, "returns": score.returns, "lengths": score.lengths}))
         return

@@ -29,7 +29,9 @@ class Parser(argparse.ArgumentParser):
         for word in words[: words.index("--") if "--" in words else None]:
             name = word.partition("=")[0]
             if name.startswith("--") and name not in self._option_string_actions:
-                hint = did_you_mean(name, self._option_string_actions) or f" See `{self.prog} --help`."
+                hint = (
+                    did_you_mean(name.replace("_", "-"), self._option_string_actions) or f" See `{self.prog} --help`."
+                )
                 raise InputError(f"there is no flag {name}.{hint}")
         return super().parse_args(words, namespace)
 

@@ -10,12 +10,21 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Discard everything written to this process's stdout and stderr descriptors."""
+    with open(os.devnull, "wb") as sink, _diverted((1, 2), sink.fileno()):
+        yield
+
+
+def stdout_to_stderr() -> contextlib.AbstractContextManager[None]:
+    return _diverted((1,), 2)
+
+
+@contextlib.contextmanager
+def _diverted(descriptors: tuple[int, ...], target: int) -> Iterator[None]:
     _flush()
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    saved = {descriptor: os.dup(descriptor) for descriptor in descriptors}
     try:
-        with open(os.devnull, "wb") as sink:
-            for descriptor in saved:
-                os.dup2(sink.fileno(), descriptor)
+        for descriptor in saved:
+            os.dup2(target, descriptor)
         yield
     finally:
         _flush()

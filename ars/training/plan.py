@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from ars.errors import InputError, did_you_mean
 from ars.options import Setting, flag, settings_of
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
-from ars.training.presets import preset_values
+from ars.training.presets import preset_values, shrinking_settings
 from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
+
+_GENERAL_PRESET_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,15 @@ def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherite
     if all(values[name] is None for name in BUDGETS):
         values["iterations"] = DEFAULT_ITERATIONS
     return plan_of(values, chosen), preset_name
+
+
+def fitted_to_width(plan: Plan, inputs: int) -> Plan:
+    """A perturbation moves a unit by the noise times the root of its fan-in, so general presets shrink by that."""
+    settings, values = plan.settings, plan.values()
+    factor = min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / max((inputs, *settings.hidden))))
+    for name in shrinking_settings(settings.algo, settings.preset, settings.env) - plan.given:
+        values[name] = float(f"{values[name] * factor:.2g}")
+    return plan_of(values, plan.given)
 
 
 def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[str]) -> Plan:

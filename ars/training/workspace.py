@@ -13,6 +13,7 @@ from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
 from ars.messages import note
+from ars.policy.spaces import flat_size
 from ars.rollout.crew import Crew
 from ars.training import preparing
 from ars.training.budget import spent_budgets
@@ -22,7 +23,7 @@ from ars.training.loading import open_policy
 from ars.training.metrics import lines_up_to
 from ars.training.observers import OBSERVER_SETTINGS, Observers
 from ars.training.opening import new_request, saved_request
-from ars.training.plan import Plan, changed_plan, checked_values
+from ars.training.plan import Plan, changed_plan, checked_values, fitted_to_width
 from ars.training.record import Record, record_of
 from ars.training.signals import uninterrupted
 from ars.training.snapshot import Snapshot
@@ -55,8 +56,8 @@ class Workspace:
         if wanted is not None:
             refuse_if_taken(wanted)
         with (space := Workspace())._closing_on_error():
-            space.plan = plan
             space._hire(plan, request.source, plan.settings.engine, request.preset_name)
+            space.plan = plan = fitted_to_width(plan, flat_size(space.crew.report.observations))
             space.snapshot = Snapshot(preparing.first_state(plan, space.crew, request.start))
             space._observe(has_folder=wanted is not None)
             folder = None if wanted is None else space._create_folder(wanted, inside=logdir is None)

@@ -10,16 +10,28 @@ from typing import Any
 
 from ars.training.config_file import parse_toml
 
+# Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.
+_SHRINKING = "shrink_with_width"
+
 
 def preset_values(algo: str, preset: str, env: object) -> tuple[dict[str, Any], str]:
     """The preset's settings for this environment, and how to name them to the user."""
     if preset == "none":
         return {}, "none"
+    tables, task = preset_tables(algo)[preset], _task(env)
+    general = {name: value for name, value in tables["default"].items() if name != _SHRINKING}
+    return (general | tables[task], f"{preset} (for {task})") if task in tables else (general, f"{preset} (general)")
+
+
+def shrinking_settings(algo: str, preset: str, env: object) -> set[str]:
+    if preset == "none":
+        return set()
     tables = preset_tables(algo)[preset]
-    task = re.sub(r"-v\d+$", "", env.strip()) if isinstance(env, str) else None
-    if task in tables:
-        return tables["default"] | tables[task], f"{preset} (for {task})"
-    return dict(tables["default"]), f"{preset} (general)"
+    return set(tables["default"].get(_SHRINKING, ())) - tables.get(_task(env), {}).keys()
+
+
+def _task(env: object) -> str | None:
+    return re.sub(r"-v\d+$", "", env) if isinstance(env, str) else None
 
 
 @cache

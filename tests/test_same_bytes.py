@@ -1,0 +1,92 @@
+"""One seed and one set of settings give one policy file."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import metrics, policy_bytes, run_ars
+from toy_envs import GlobalRandom, Point
+
+import ars
+
+CURRICULA = {
+    "horizon_start": 5,
+    "horizon_timesteps": 900,
+    "reward_weights": "alive=0,cost=0.5",
+    "fade_timesteps": 900,
+    "step_size_decay": 0.5,
+    "decay_timesteps": 900,
+}
+CASES = {
+    "bullet": {"env": "HopperBulletEnv-v0", "episode_length": 60, **CURRICULA},
+    "classic": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
+    "mujoco": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
+    "gym": {"env": GlobalRandom, "reset_seed": "episode"},
+}
+
+
+def without_clock(rows):
+    return [{name: value for name, value in row.items() if name != "seconds"} for row in rows]
+
+
+@pytest.mark.parametrize("engine", CASES)
+def test_any_worker_count_and_a_resume_give_the_same_bytes(engine):
+    settings = CASES[engine] | {"preset": "none", "directions": 5, "seed": 7, "eval_every": 2, "eval_episodes": 3}
+    for workers in range(4):
+        run = ars.train(iterations=5, workers=workers, logdir=f"on-{workers}", **settings)
+        assert run.config["engine_used"] == engine
+        assert policy_bytes(f"on-{workers}") == policy_bytes("on-0")
+        assert without_clock(run.history) == without_clock(metrics("on-0"))
+    assert run.policy.params.any()
+    ars.train(iterations=2, workers=0, logdir="halves", **settings)
+    ars.resume("halves", settings["env"], iterations=5, workers=2)
+    assert policy_bytes("halves") == policy_bytes("on-0")
+    assert without_clock(metrics("halves")) == without_clock(metrics("on-0"))
+
+
+def test_evaluation_and_budget_do_not_touch_the_weights_but_the_seed_does():
+    def params(**settings):
+        with ars.Trainer(Point, workers=0, **{"seed": 1} | settings) as trainer:
+            next(row for row in trainer.run() if row["iteration"] == 4)
+            return trainer.policy.params.tobytes(), trainer.policy.obs_mean.tobytes()
+
+    assert params(eval_every=1, iterations=4) == params(eval_every=0, timesteps=1e9)
+    assert params(seed=1) != params(seed=2)
+
+
+def test_a_runs_config_repeats_it():
+    run_ars("train", "toy_envs:Point", "--iterations", 3, "--directions", 3, "--logdir", "first")
+    assert isinstance(json.loads(Path("first/config.json").read_text())["seed"], int)
+    run_ars("train", "--config", "first/config.json", "--logdir", "second")
+    assert policy_bytes("first") == policy_bytes("second")
+
+
+def test_training_in_this_process_leaves_the_global_generators_alone():
+    np.random.seed(4)
+    ars.train(GlobalRandom, iterations=1, workers=0)
+    assert np.random.random() == np.random.RandomState(4).random()
+
+
+SCRIPT = """
+import gymnasium, numpy as np, ars
+from toy_envs import Point
+print("started")
+class Mine(Point):
+    def step(self, action):
+        return super().step(np.flip(action))
+gymnasium.register("Mine-v0", entry_point=Mine)
+runs = [ars.train(env, workers=n, iterations=2, seed=0) for env, n in [(Mine, 0), (Mine, 2), ("Mine-v0", 1)]]
+print(len({run.policy.params.tobytes() for run in runs}), runs[0].policy.params.any())
+"""
+
+
+@pytest.mark.parametrize("source", ["script", "stdin"])
+def test_an_environment_defined_in_an_unguarded_program(source):
+    Path("script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py" if source == "script" else "-"]
+    result = subprocess.run(command, input=SCRIPT, capture_output=True, text=True, timeout=100)
+    assert result.stdout == "started\n1 True\n", result.stderr
+    assert [path.name for path in Path().iterdir()] == ["script.py"]

@@ -1,0 +1,156 @@
+"""Users' environments bend the Gymnasium contract. We train wherever the meaning is clear."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from support import policy_bytes, run_ars
+from toy_envs import Point, Remembering, Unseeded
+
+import ars
+
+QUICK = {"iterations": 2, "directions": 3, "workers": 0, "seed": 0}
+
+
+def bent(reset=lambda observation, info: (observation, info), step=lambda *five: five):
+    class Bent(Point):
+        def reset(self, **kwargs):
+            return reset(*super().reset(**kwargs))
+
+        def step(self, action):
+            return step(*super().step(action))
+
+    return Bent
+
+
+class Duck:
+    """No base class, no seed argument, and the old `seed` method."""
+
+    def __init__(self):
+        self.inner = Point()
+        self.observation_space, self.action_space = self.inner.observation_space, self.inner.action_space
+        self.step = self.inner.step
+
+    def seed(self, seed):
+        self.next_seed = seed
+
+    def reset(self):
+        return self.inner.reset(seed=self.next_seed)[0]
+
+
+class ForgetsSuper(Point):
+    def reset(self, seed=None):
+        self.position, self.clock = self.np_random.uniform(-1, 1, 2), 0
+        return self.position.copy(), {}
+
+
+class ReusesItsBuffer(Point):
+    def step(self, action):
+        observation, *rest = super().step(action)
+        self.buffer = getattr(self, "buffer", np.zeros(2))
+        self.buffer[:] = observation
+        action[:] = 9
+        return self.buffer, *rest
+
+
+BENDS = {
+    "lists": bent(lambda o, i: [o.tolist(), i], lambda o, *rest: [tuple(o), *rest]),
+    "column": bent(step=lambda o, *rest: (o[:, None], *rest)),
+    "bare reset": bent(lambda o, i: o),
+    "no info": bent(lambda o, i: (o, None), lambda o, r, t, u, i: (o, r, t, u, None)),
+    "boxed numbers": bent(step=lambda o, r, t, u, i: (o, np.array([r]), np.array([t]), np.array([u]), i)),
+    "listed flags": bent(step=lambda o, r, t, u, i: (o, [r], [t], [u], i)),
+    "integer flags": bent(step=lambda o, r, t, u, i: (o, r, None, int(u), i)),
+    "duck": Duck,
+    "forgets super": ForgetsSuper,
+    "reuses its buffer": ReusesItsBuffer,
+}
+
+
+@pytest.mark.parametrize("bend", BENDS)
+def test_a_bent_environment_trains_like_a_proper_one(bend, capsys):
+    params = ars.train(BENDS[bend], **QUICK).policy.params
+    assert "warning" not in capsys.readouterr().err
+    assert params == pytest.approx(ars.train(Point, **QUICK).policy.params, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (bent(lambda o, i: None), r"reset\(\) returned None"),
+        (bent(step=lambda *five: None), r"step\(\) returned None"),
+        (bent(step=lambda o, *rest: (o[:1], *rest)), "1 numbers, not 2"),
+        (bent(step=lambda o, *rest: ({"x": o}, *rest)), "does not fit the observation space"),
+        (bent(step=lambda o, r, *rest: (o, None, *rest)), "reward is None"),
+        (bent(step=lambda o, r, *rest: (o, o, *rest)), "reward is array"),
+        (lambda: gym.make_vec("CartPole-v1", 2), "vector environment"),
+    ],
+)
+def test_an_unclear_environment_is_refused(env, message):
+    with pytest.raises(ars.InputError, match=message):
+        ars.train(env, **QUICK)
+
+
+@pytest.mark.parametrize("env", [Unseeded, Remembering])
+def test_training_warns_when_a_seed_does_not_repeat(env, capsys):
+    ars.train(env, **QUICK)
+    assert capsys.readouterr().err.count("does not repeat") == 1
+
+
+@pytest.mark.parametrize(
+    ("env", "fresh", "used"), [("Point", "yes", "yes"), ("Unseeded", "NO", "NO"), ("Remembering", "yes", "NO")]
+)
+def test_check_tells_fresh_from_used(env, fresh, used):
+    report = run_ars("check", f"toy_envs:{env}").stdout
+    assert f"on a fresh instance: {fresh}; on a used one: {used}" in report
+    assert "Box(2,)" in report and "steps/s" in report and "gym (the environment is built by your own code)" in report
+
+
+def test_check_names_the_fast_engine_and_refuses_what_is_unfit():
+    report = run_ars("check", "HopperBulletEnv-v0").stdout
+    assert "engine        bullet" in report and "step limit    1,000" in report
+    assert "Not fit" in run_ars("check", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', code=1).stdout
+    assert "4 values" in run_ars("check", "toy_envs:OldGym", code=2).stderr
+
+
+OWN_ENV = """
+import gymnasium
+from helper_of_mine import Base
+class Mine(Base):
+    pass
+gymnasium.register("lab/Mine-v0", entry_point="test:Mine")
+"""
+
+
+def test_every_way_to_name_an_environment_resumes_from_another_folder():
+    home = Path("mes expériences")
+    home.mkdir()
+    (home / "helper_of_mine.py").write_text("from toy_envs import Point as Base")
+    (home / "test.py").write_text(OWN_ENV)  # The standard library has a module of this name too.
+    params = set()
+    for name in ("test:lab/Mine-v0", "test:Mine", "./test.py:Mine"):
+        stdout = run_ars("train", name, "--iterations", 1, "--seed", 0, "--workers", 1, cwd=home).stdout
+        folder = home / stdout.split()[-1]
+        run_ars("resume", folder, "--iterations", 2)
+        params.add(ars.load(folder).params.tobytes())
+    assert len(params) == 1
+    assert "Return" in run_ars("eval", folder, "--workers", 1).stdout
+    assert "expériences".encode("utf-32-le")[:12] not in policy_bytes(folder)
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "reason"),
+    [
+        (lambda: gym.make("CartPole-v1"), {}, "built by your own code"),
+        ("CartPole-v1", {"env_kwargs": {"render_mode": "rgb_array"}}, "render_mode"),
+        ("Hopper-v5", {"log_info": "x_velocity"}, "info['x_velocity']"),
+        ("FrozenLake-v1", {}, "no faster engine"),
+        ("WrappedCartPole-v0", {}, "has a wrapper, ClipReward"),
+    ],
+)
+def test_the_generic_engine_runs_with_its_reason(env, settings, reason, capsys, monkeypatch):
+    spec = gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5).spec
+    monkeypatch.setitem(gym.registry, "WrappedCartPole-v0", spec)
+    assert ars.train(env, preset="none", **QUICK, **settings).config["engine_used"] == "gym"
+    assert reason in capsys.readouterr().err
