@@ -42,13 +42,18 @@ class Reply(NamedTuple):
 class Backend(Protocol):
     """Numbered workers. Each start and each send is answered by exactly one reply, unless it is stopped."""
 
+    least_chunk_seconds: float  # Work that outlasts a round trip by far.
+
     def start(self, slot: int, builder: Builder) -> None: ...
 
     def send(self, slot: int, context: Any, jobs: Any) -> None:
         """A worker keeps its last context, so a back end need not send the same object again."""
 
     def receive(self, timeout: float | None) -> list[tuple[int, Reply]]:
-        """Block until a worker replies or dies, or the time is up. An idle worker's death is a reply too."""
+        """Block until a worker replies or dies, or the time is up.
+
+        An idle worker's death is a reply too. It comes no later than the next fault of any worker.
+        """
 
     def stop(self, slots: list[int], gently: bool) -> None:
         """End these workers, if they run. `gently` first gives them a moment to close their handlers."""

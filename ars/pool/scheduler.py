@@ -13,11 +13,9 @@ from typing import Any
 from ars.errors import InputError, RunError
 from ars.messages import warn
 from ars.pool.batch import ATTEMPTS, Ticket
-from ars.pool.machine import usable_memory
 from ars.pool.protocol import Backend, Builder, Fault, Reply
 
-# A chunk should outlast a round trip by far, yet be short enough to balance the load and to redo.
-_LEAST_CHUNK_SECONDS = 0.002
+# A chunk should be short enough to balance the load and to redo.
 _MOST_CHUNK_SECONDS = 0.1
 
 # A job is overdue at this many times the slowest so far, but never sooner than the floor.
@@ -70,7 +68,8 @@ class Pool:
     `submit` and `wait`.
     """
 
-    def __init__(self, backend: Backend, size: int, builder: Builder, limits: Limits) -> None:
+    def __init__(self, backend: Backend, size: int, builder: Builder, limits: Limits, memory: float) -> None:
+        """`memory` is the bytes that all the workers have between them."""
         self.builder = builder  # Replacements are built with whatever stands here then.
         self.limits = limits
         self._backend = backend
@@ -78,24 +77,27 @@ class Pool:
         self._tickets: list[Ticket] = []
         self._job_seconds: float | None = None
         self._slowest_job_seconds: float | None = None
-        self._memory_share = _MEMORY_SHARE * usable_memory() / size
+        self._memory_share = _MEMORY_SHARE * memory / size
         self._warned_of: set[str] = set()
         self._established = False
-        self.reports: list[Any] = []
+        self._closed = False
+        self._reports: dict[int, Any] = {}
         try:
             self._dispatch()
-            while len(self.reports) < size:
+            while len(self._reports) < size:
                 self._await_replies()
         except BaseException:
             self.close()
             raise
         self._established = True
+        self.reports = [self._reports[slot] for slot in range(size)]
 
     def submit(self, context: Any, jobs: Any, tolerant: bool = False, unattended: bool = False) -> Ticket:
         """Queue a batch. If `tolerant`, a job that always fails gives a `Fault` as its result.
 
         `unattended` says that the caller will be busy before it waits, so each worker takes its whole share.
         """
+        assert not self._closed, "the pool is closed"
         ticket = Ticket(context, jobs, tolerant, unattended)
         with self._abandoning_on_error():
             self._tickets.append(ticket)
@@ -124,6 +126,9 @@ class Pool:
             self._tickets.remove(ticket)
 
     def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
         try:
             self._tickets.clear()
             self._stop([worker for worker in self._workers if worker.phase is _Phase.STARTING], gently=False)
@@ -170,19 +175,21 @@ class Pool:
                 return 1
             size = min(size, _MOST_CHUNK_SECONDS / self._job_seconds)
             if workers > 1:  # Chunks shrink as the batch drains, so that the workers finish together.
-                size = min(size, max(ticket.unsent / (2 * workers), _LEAST_CHUNK_SECONDS / self._job_seconds))
+                least = self._backend.least_chunk_seconds / self._job_seconds
+                size = min(size, max(ticket.unsent / (2 * workers), least))
         if self.limits.recycle_every:
             size = min(size, self.limits.recycle_every - worker.jobs_done)
         return max(1, int(size))
 
     def _await_replies(self) -> None:
         deadline = min(map(self._deadline, self._workers))
+        # Read before we listen: a reply that comes in while we deal with the others is not late.
+        now = time.monotonic()
         # Selectors overflow on very long timeouts.
-        timeout = None if deadline == math.inf else min(max(0.0, deadline - time.monotonic()), 86400.0)
-        replies = self._backend.receive(timeout)
-        for slot, reply in replies:
+        timeout = None if deadline == math.inf else min(max(0.0, deadline - now), 86400.0)
+        for slot, reply in self._backend.receive(timeout):
             self._on_reply(self._workers[slot], reply)
-        if (now := time.monotonic()) >= deadline:
+        if now >= deadline:
             for worker in self._workers:
                 if now >= self._deadline(worker):
                     self._on_overdue(worker, now - worker.since)
@@ -196,13 +203,14 @@ class Pool:
             return math.inf
         if timeout:
             return worker.since + timeout
-        if self._slowest_job_seconds is None:
-            return worker.since + _OVERDUE_WITHOUT_PEERS_SECONDS
-        return worker.since + max(_OVERDUE_FLOOR_SECONDS, _OVERDUE_FACTOR * self._slowest_job_seconds)
+        if (slowest := self._slowest_job_seconds) is None:
+            return worker.since + _OVERDUE_WITHOUT_PEERS_SECONDS * len(worker.chunk)
+        rest_of_chunk = 2 * slowest * (len(worker.chunk) - 1)
+        return worker.since + rest_of_chunk + max(_OVERDUE_FLOOR_SECONDS, _OVERDUE_FACTOR * slowest)
 
     def _on_overdue(self, worker: _Worker, seconds: float) -> None:
         if self.limits.timeout:
-            self._on_reply(worker, Reply(Fault(f"hung for {seconds:.3g} s (--episode-timeout)")))
+            self._on_reply(worker, Reply(Fault(f"hung for {self.limits.timeout:g} s (--episode-timeout)")))
             return
         slowest = self._slowest_job_seconds
         self._warn_once(
@@ -229,7 +237,7 @@ class Pool:
                 f"--worker-memory is {self.limits.memory_mb:g} MB, but a fresh worker already takes "
                 f"{reply.resident_bytes / 2**20:.0f} MB. Raise it."
             )
-        self.reports.append(reply.value)
+        self._reports[worker.slot] = reply.value
 
     def _on_result(self, worker: _Worker, reply: Reply) -> None:
         assert worker.ticket is not None

@@ -15,6 +15,8 @@ from ars.threads import single_threaded
 
 
 class SerialBackend:
+    least_chunk_seconds = 0.0
+
     def __init__(self) -> None:
         self._session = Session()
         self._pending: Callable[[], Reply] | None = None

@@ -39,9 +39,14 @@ class Session:
         started = time.perf_counter()
         try:
             value = action()
-        except InputError as error:
-            value = Fault(str(error), bad_input=True)
         except (Exception, SystemExit) as error:
-            summary = traceback.format_exception_only(error)[-1].strip()
-            value = Fault(f"raised {summary}", traceback.format_exc())
+            value = fault_of(error)
         return Reply(value, time.perf_counter() - started, self._process.memory_info().rss)
+
+
+def fault_of(error: BaseException) -> Fault:
+    if isinstance(error, InputError):
+        return Fault(str(error), bad_input=True)
+    # A SyntaxError's indented source lines come before the summary, and an exception's notes after it.
+    summary = next(line for line in traceback.format_exception_only(error) if not line.startswith(" "))
+    return Fault(f"raised {summary.strip()}", "".join(traceback.format_exception(error)))

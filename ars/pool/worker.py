@@ -12,7 +12,8 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
-from ars.pool.session import Session
+from ars.pool.protocol import Reply
+from ars.pool.session import Session, fault_of
 
 
 def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> None:
@@ -29,16 +30,27 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
     requests, replies = Connection(request_fd, writable=False), Connection(reply_fd, readable=False)
     session = Session()
     context = None
-    with contextlib.suppress(EOFError, BrokenPipeError):
+    with contextlib.suppress(EOFError, OSError):  # The parent hung up, perhaps in mid-message.
         pickled_builder = requests.recv_bytes()
-        replies.send(session.build(lambda: pickle.loads(pickled_builder)()))
+        replies.send_bytes(_packed(session.build(lambda: pickle.loads(pickled_builder)())))
         while True:
-            pickled_context, jobs = pickle.loads(requests.recv_bytes())
-            if pickled_context is not None:
-                context = pickle.loads(pickled_context)
-            replies.send_bytes(pickle.dumps(session.work(context, jobs), pickle.HIGHEST_PROTOCOL))
+            pickled_context, pickled_jobs = pickle.loads(requests.recv_bytes())
+            try:
+                if pickled_context is not None:
+                    context = pickle.loads(pickled_context)
+                reply = session.work(context, pickle.loads(pickled_jobs))
+            except Exception as error:  # Such as a class whose module this machine lacks.
+                reply = Reply(fault_of(error))
+            replies.send_bytes(_packed(reply))
     session.close()
     sys.exit(0)
+
+
+def _packed(reply: Reply) -> bytes:
+    try:
+        return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+    except Exception as error:
+        return pickle.dumps(Reply(fault_of(error)))
 
 
 def _disconnect(descriptors: tuple[int, ...]) -> None:

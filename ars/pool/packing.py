@@ -1,0 +1,49 @@
+"""Pickling for workers: each builder and context once, and no context twice to the same worker."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+from ars.errors import InputError
+from ars.pool.protocol import Builder
+
+
+class Packer:
+    def __init__(self) -> None:
+        self._latest: tuple[Any, bytes] = (object(), b"")
+        self._contexts: dict[int, Any] = {}
+
+    def builder_for(self, slot: int, builder: Builder) -> bytes:
+        self._contexts.pop(slot, None)
+        return self._once(builder, _pack_builder)
+
+    def news_for(self, slot: int, context: Any) -> bytes | None:
+        """The context, unless this worker has it already."""
+        if self._contexts.get(slot) is context:
+            return None
+        self._contexts[slot] = context
+        return self._once(context, pack)
+
+    def _once(self, value: Any, dumps: Callable[[Any], bytes]) -> bytes:
+        if self._latest[0] is not value:
+            self._latest = (value, dumps(value))
+        return self._latest[1]
+
+
+def pack(value: Any) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def _pack_builder(builder: Builder) -> bytes:
+    """cloudpickle sends what was defined in a script or a notebook by value."""
+    try:
+        return cloudpickle.dumps(builder)
+    except Exception as error:
+        raise InputError(
+            f"your environment or function cannot be sent to a worker process ({error}). Open files, locks "
+            "and connections inside it, not in a variable that it refers to, or use workers=0."
+        ) from None
