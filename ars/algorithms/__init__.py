@@ -6,12 +6,5 @@ from ars.algorithms.cma import CMA
 from ars.algorithms.es import ES
 from ars.algorithms.nes import NES
 
-ALGORITHMS: dict[str, type[Algorithm]] = {
-    algorithm.name: algorithm
-    for algorithm in [
-        ARS,
-        ES,
-        NES,
-        CMA,
-    ]
-}
+_KINDS: list[type[Algorithm]] = [ARS, ES, NES, CMA]
+ALGORITHMS = {kind.name: kind for kind in _KINDS}

@@ -13,7 +13,7 @@ def test_an_update_by_hand():
     cma = ars.CMA(population=4, noise=0.5)
     update, [batch] = drive(cma, started(cma, [1, 2]), [3, 9, 0, 5])
     shift = 0.804163 * batch.deltas[1] + 0.195837 * batch.deltas[3]  # ln 2.5 and ln 1.25, over their sum.
-    assert update.state.policy.params == approx([1, 2] + shift)
+    assert update.state.policy.params == approx(np.array([1, 2]) + shift)
     # mu_eff = 1.45979, c_sigma = 0.408969, d_sigma = 1 + c_sigma, and E|N(0, I)| = 1.254273.
     path = (0.408969 * 1.591031 * 1.45979) ** 0.5 * np.hypot(*shift) / 0.5
     assert update.metrics["sigma"] == approx(0.5 * np.exp(0.408969 / 1.408969 * (path / 1.254273 - 1)), rel=1e-5)
