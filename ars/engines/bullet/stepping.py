@@ -42,7 +42,7 @@ _FLOATS = (
 )
 _INTEGER_ROWS = ("motor_slots", "angle_slots", "speed_slots", "links", "feet", "off_floor")
 _FLOAT_ROWS = ("gains", "lowers", "half_ranges", "link_shares", "efforts", "joint_speeds", "touches", "scratch")
-ROBOT = np.dtype(
+ROBOT: Any = np.dtype(
     [
         *((name, np.int64) for name in _INTEGERS),
         *((name, np.float64) for name in _FLOATS),
@@ -56,7 +56,7 @@ ROBOT = np.dtype(
     align=True,
 )
 _ANGLES, _SPEEDS, _CONTACT_COUNT, _LINK_STATE = (
-    (ROBOT.fields or {})[name][1] for name in ("angles", "speeds", "contact_count", "link_state")
+    ROBOT.fields[name][1] for name in ("angles", "speeds", "contact_count", "link_state")
 )
 
 Robot = Any  # One ROBOT record.

@@ -1,0 +1,1 @@
+"""Measurements of the toolkit. Run them from the checkout, as `python -m benchmarks.NAME`."""

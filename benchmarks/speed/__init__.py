@@ -1,0 +1,1 @@
+"""How fast whole training runs, beside its limits and its peers."""
