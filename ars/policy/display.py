@@ -38,5 +38,5 @@ def heat_map(weights: Floats) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width * columns:.0f}" height="{height * rows:.0f}" '
         f'viewBox="0 0 {columns} {rows}" preserveAspectRatio="none" shape-rendering="crispEdges">{"".join(cells)}</svg>'
-        f"<div>Weights from normalized inputs (across) to outputs (down): blue -{largest:.3g}, red +{largest:.3g}.</div>"
+        f"<div>Weights from normalized inputs (across) to outputs: blue -{largest:.3g}, red +{largest:.3g}.</div>"
     )

@@ -13,11 +13,12 @@ from ars.viewing.window import WindowClosed
 
 # Distance, yaw, pitch, and the height looked at, by the start of the robot's class name.
 _VIEWS = {
-    "Reacher": (0.55, 0.0, -70.0, 0.0),
+    "Reacher": (0.7, 0.0, -70.0, 0.0),
     "InvertedPendulum": (2.0, 0.0, -10.0, 0.1),
     "InvertedDoublePendulum": (2.4, 0.0, -10.0, 0.4),
     "HalfCheetah": (2.2, 0.0, -15.0, 0.45),
     "Ant": (2.6, 0.0, -30.0, 0.35),
+    "Humanoid": (2.7, 0.0, -15.0, 0.95),
 }
 _USUAL_VIEW = (2.4, 0.0, -15.0, 0.8)
 _FAR_PLANE = 60.0
@@ -57,6 +58,8 @@ class BulletCamera(Camera):
         distance, yaw, pitch, _ = self._view
         if self._aimed:  # From then on, the mouse may turn and zoom.
             yaw, pitch, distance = bullet.getDebugVisualizerCamera()[8:11]
+        else:  # Steps wait for the window, and shadows have it draw the scene twice.
+            bullet.configureDebugVisualizer(bullet.COV_ENABLE_SHADOWS, 0)
         self._aimed = True
         bullet.resetDebugVisualizerCamera(distance, yaw, pitch, self._follow())
 

@@ -69,6 +69,8 @@ class MujocoCamera(Camera):
 
     def frame(self) -> Array:
         """Floors are endless to the physics but not to the eye, so they and the lights come along for the picture."""
+        if (viewer := self.core.mujoco_renderer.viewer) is not None:
+            viewer.make_context_current()
         if self._tracked is None:
             return super().frame()
         model, data = self.core.model, self.core.data

@@ -24,6 +24,8 @@ class Window:
         self._pygame = pygame = import_extra("pygame", "viz", "a window")
         height, own_width, _ = first.shape
         size = (width, max(1, round(height * width / own_width))) if width else (own_width, height)
+        # SDL would otherwise draw with OpenGL, and take the context from a simulator that does too.
+        os.environ.setdefault("SDL_FRAMEBUFFER_ACCELERATION", "0")
         try:
             pygame.display.init()
             # With no display to reach, SDL settles for a driver that shows nothing.

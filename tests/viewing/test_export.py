@@ -1,0 +1,204 @@
+import ast
+import runpy
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gymnasium import spaces as gym
+from support import run_ars
+
+import ars
+from ars.exporting.api import export
+from ars.policy import spaces
+from ars.policy.actions import ActionMap
+from ars.policy.network import Network
+from ars.policy.normalizer import Moments, Normalizer
+
+VECTOR = gym.Box(-3, 3, (5,))
+UNEVEN = gym.Box(np.array([-2, 0, -np.inf, 1], np.float32), np.array([3, 0.1, np.inf, np.inf], np.float32))
+ACTIONS = {
+    "scale": (UNEVEN, "scale", None),
+    "clip": (UNEVEN, "clip", None),
+    "tanh": (UNEVEN, "tanh", None),
+    "bins": (gym.Box(-1, 2, (2, 2)), "scale", 5),
+    "whole bins": (gym.Box(0, 10, (2,), np.int32), "scale", 4),
+    "whole": (gym.Box(-4, 9, (3,), np.int16), "scale", None),
+    "double": (gym.Box(-0.1, 0.1, (2, 3), np.float64), "scale", None),
+    "scalar": (gym.Box(-1, 1, ()), "scale", None),
+    "discrete": (gym.Discrete(4, start=-1), "scale", None),
+    "multi": (gym.MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [-2, 0]]), "scale", None),
+    "bits": (gym.MultiBinary([2, 2]), "scale", None),
+}
+NETWORKS = {"linear": {}, "tanh": {"hidden": (7, 6), "bias": True}, "relu": {"hidden": (7,), "activation": "relu"}}
+OBSERVATIONS = [
+    VECTOR,
+    gym.Box(0, 3, (2, 3), np.uint8),
+    gym.Discrete(5, start=2),
+    gym.MultiDiscrete([2, 3]),
+    gym.MultiBinary(4),
+    gym.Dict({"b": gym.Tuple([gym.Discrete(3), VECTOR]), "a": gym.Box(-1, 1, (2, 2))}),
+]
+
+
+def make_policy(actions="scale", observations=VECTOR, clip=None, **network):
+    rng = np.random.default_rng(0)
+    space, mapping, bins = ACTIONS[actions]
+    head, seen = ActionMap(spaces.describe(space), mapping, bins), spaces.describe(observations)
+    size = spaces.flat_size(seen)
+    std = rng.uniform(0.5, 2, size)
+    std[1] = np.inf
+    normalizer = Normalizer(Moments(9, rng.normal(size=size), np.ones(size)), std, clip=clip)
+    shape = Network(size, head.outputs, **network)
+    return ars.Policy(rng.normal(0, 0.5, shape.size), shape, normalizer, head, seen)
+
+
+def samples(policy, count=40):
+    space = policy.observation_space
+    space.seed(0)
+    return [space.sample() for _ in range(count)]
+
+
+def run_onnx(policy, batch):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    path = str(export(policy, "p.onnx"))
+    onnx.checker.check_model(path, full_check=True)
+    session = runtime.InferenceSession(path)
+    assert [(one.name, one.type, one.shape[0]) for one in session.get_inputs()] == [
+        ("observation", "tensor(float)", "batch")
+    ]
+    return session.run(["action"], {"observation": np.array(batch, np.float32)})[0]
+
+
+def check_every_form(policy):
+    observations, space = samples(policy), policy.observation_space
+    expected = np.array([policy.act(one) for one in observations])
+    assert len(np.unique(expected, axis=0)) > 1
+
+    act = runpy.run_path(str(export(policy, "p.py")))["act"]
+    assert type(act(observations[0])) is type(policy.act(observations[0]))
+    from_python = np.array([act(one) for one in observations])
+    raw = isinstance(space, gym.Box | gym.MultiBinary)
+    from_onnx = run_onnx(policy, observations if raw else [gym.flatten(space, one) for one in observations])
+    for found, tolerance in ((from_python, 1e-6), (from_onnx, 2e-5)):
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(found, expected, atol=tolerance)
+        assert all(policy.action_space.contains(found[index, ...]) for index in range(len(found)))
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_exports_act_as_the_policy_does(actions, network):
+    check_every_form(make_policy(actions, clip=0.8 if network == "tanh" else None, **NETWORKS[network]))
+
+
+@pytest.mark.parametrize("observations", OBSERVATIONS, ids=lambda space: type(space).__name__)
+def test_exports_and_predict_read_every_kind_of_observation(observations):
+    from gymnasium.vector.utils import concatenate, create_empty_array
+
+    policy = make_policy(observations=observations)
+    check_every_form(policy)
+    for count in (1, 2, 5):
+        singles = samples(policy, count)
+        batch = concatenate(observations, singles, create_empty_array(observations, count))
+        assert np.array_equal(policy.predict(batch)[0], [policy.act(one) for one in singles])
+    assert np.array_equal(policy.predict(singles[0])[0], policy.act(singles[0]))
+
+
+@pytest.mark.parametrize("actions", ACTIONS)
+def test_predict_follows_stable_baselines(actions):
+    policy = make_policy(actions)
+    batch, space = np.array(samples(policy, 3)), ACTIONS[actions][0]
+    many, state = policy.predict(batch, state=None, episode_start=np.ones(3, bool), deterministic=True)
+    one, _ = policy.predict(batch[1])
+    assert state is None and isinstance(one, np.ndarray)
+    assert (many.shape, one.shape, many.dtype) == ((3, *space.shape), space.shape, space.dtype)
+    assert np.array_equal(many[1], one) and np.array_equal(one, policy.act(batch[1]))
+    with pytest.raises(ars.InputError, match="does not fit"):
+        policy.predict(np.zeros((3, 4)))
+
+
+def test_onnx_keeps_small_deviations_from_a_large_mean():
+    policy = make_policy()
+    moments = replace(policy.normalizer.moments, mean=np.full(5, 1e5 + 0.003))
+    policy = replace(policy, normalizer=Normalizer(moments, np.full(5, 0.05)))
+    batch = (1e5 + np.array(samples(policy)) / 100).astype(np.float32)
+    np.testing.assert_allclose(run_onnx(policy, batch), [policy.act(one) for one in batch], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["m.npy", "m.csv"])
+@pytest.mark.parametrize("actions", ["scale", "clip", "discrete", "bits"])
+def test_a_matrix_holds_the_normalizer_and_the_scaling(actions, name):
+    policy = make_policy(actions, bias=True)
+    export(policy, name)
+    matrix = np.load(name) if name == "m.npy" else np.loadtxt(name, delimiter=",")
+    finish = {"discrete": lambda y: y.argmax() - 1, "bits": lambda y: (y > 0).reshape(2, 2)}
+    for observation in samples(policy):
+        action = finish.get(actions, lambda y: y.clip(UNEVEN.low, UNEVEN.high))(matrix @ np.append(observation, 1))
+        np.testing.assert_allclose(action, policy.act(observation), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("details", "cause"),
+    [
+        ({"hidden": (3,)}, "hidden"),
+        ({"clip": 1.0}, "clips"),
+        ({"actions": "tanh"}, "tanh"),
+        ({"actions": "bins"}, "bins"),
+    ],
+)
+def test_a_matrix_refuses_what_it_cannot_hold(details, cause, tmp_path):
+    with pytest.raises(ars.InputError, match=f"cannot hold.*{cause}.*python or onnx"):
+        export(make_policy(**details), "m.npy")
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_in_a_policy_stays_text():
+    odd = "\"\"\"'''\\\n\r\u2028é}]); raise SystemExit  # POLICY: dict[str, Any] = {}"
+    policy = replace(make_policy(observations=gym.Dict({odd: VECTOR})), env=odd)
+    policy.save("odd.npy")
+    module = runpy.run_path(str(path := export("odd.npy", "p.py")))
+    assert module["POLICY"]["env"] == odd
+    assert not any(
+        isinstance(node, ast.Name) and node.id == "SystemExit" for node in ast.walk(ast.parse(path.read_text()))
+    )
+    np.testing.assert_allclose(module["act"]({odd: np.ones(5)}), policy.act({odd: np.ones(5)}), atol=1e-6)
+
+
+def test_the_command_writes_a_file_that_needs_only_numpy():
+    make_policy("discrete").save("own.npy")
+    assert run_ars("export", "own.npy", "--format", "python").stdout == "Wrote policy.py\n"
+    script = "import sys; sys.modules.update(ars=None, gymnasium=None); import policy; print(policy.act([1] * 5))"
+    assert int(subprocess.check_output([sys.executable, "-c", script])) == ars.load("own.npy").act([1] * 5)
+
+
+def test_another_tools_matrix_gets_its_statistics_and_bounds():
+    np.save("theta.npy", np.full((1, 3), 5.0))
+    with pytest.raises(ars.InputError, match="--env"):
+        export("theta.npy", "p.py")
+    content = runpy.run_path(str(export("theta.npy", "p.py", env="Pendulum-v1")))["POLICY"]
+    assert content["actions"]["high"] == [2.0] and content["std"] != [1.0] * 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"out": "own.npy"}, "replace the policy itself"),
+        ({"out": "p.bin"}, "tells no format"),
+        ({"out": "p.py", "format": "onnx"}, "named as python"),
+        ({"out": "nowhere/p.py"}, "does not exist"),
+        ({"out": "."}, "is a folder"),
+        ({"format": "python"}, "policy.py exists"),
+        ({"format": "onxx"}, "Did you mean onnx"),
+        ({"format": "onnx"}, "`onnx` extra"),
+    ],
+)
+def test_bad_exports_lose_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    make_policy().save("own.npy")
+    (tmp_path / "policy.py").write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(ars.InputError, match=message):
+        export("own.npy", **arguments)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
