@@ -26,7 +26,8 @@ GRACE_SECONDS = 2.0  # For a worker to close its handler and exit.
 class WorkerProcess:
     """A worker in a process group of its own, so that Ctrl-C misses it and a kill takes its children too."""
 
-    def __init__(self) -> None:
+    def __init__(self, guarded: bool = False) -> None:
+        """`guarded` is for a parent whose children are killed just before it, which would disarm the lifeline."""
         request_in, request_out = os.pipe()
         reply_in, reply_out = os.pipe()
         crash_in, crash_out = os.pipe()
@@ -40,7 +41,6 @@ class WorkerProcess:
 
         theirs = (request_in, reply_out, crash_out, lifeline_in)
         path = [*(os.path.abspath(entry) for entry in sys.path), str(Path(__file__).parents[2])]
-        group: Any = {"process_group": 0} if sys.version_info >= (3, 11) else {"preexec_fn": os.setpgrp}
         try:
             self._popen = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, *map(str, theirs), *path],
@@ -49,8 +49,11 @@ class WorkerProcess:
                 pass_fds=theirs,
                 # A fixed hash seed gives sets of strings the same order in every worker.
                 env={**os.environ, **SINGLE_THREAD_ENVIRONMENT, "PYTHONHASHSEED": "0"},
-                **group,
+                **_in_group(0),
             )
+            if guarded:  # An orphan in the worker's group, which ends the group when the lifeline closes.
+                guard = ["/bin/sh", "-c", "exec 3<&0; (read -r line <&3; kill -9 0) &"]
+                subprocess.run(guard, stdin=lifeline_in, **_in_group(self._popen.pid))
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
@@ -102,6 +105,11 @@ class WorkerProcess:
     def disconnect(self) -> None:
         for end in (self.requests, self._crash, self._lifeline, *self.watched):
             end.close()
+
+
+def _in_group(leader: int) -> dict[str, Any]:
+    """Popen's options for joining a process group. Zero makes a new one."""
+    return {"process_group": leader} if sys.version_info >= (3, 11) else {"preexec_fn": lambda: os.setpgid(0, leader)}
 
 
 _live_processes: weakref.WeakSet[WorkerProcess] = weakref.WeakSet()

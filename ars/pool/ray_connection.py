@@ -65,6 +65,7 @@ class _Link:
         options: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
         if address == LOCAL:
             os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+            os.environ.setdefault("RAY_worker_niceness", "0")  # As on pipes. Ray's own default is 15.
             options |= {"include_dashboard": False, "num_cpus": local_cpus}
         elif address != "auto":
             _probe(address)
@@ -95,27 +96,30 @@ class _Link:
             self._thread.join(_SHUTDOWN_SECONDS)
 
     def _hold(self, ray: Any, options: dict[str, Any]) -> None:
+        # This keeps a private Ray on loopback, as on macOS. The public switch is read only when Ray is imported.
+        on_loopback = _switched_off(ray._private.ray_constants, "ENABLE_RAY_CLUSTER")
         try:
-            with _on_loopback(ray) if self.address == LOCAL else contextlib.nullcontext():
+            with on_loopback if self.address == LOCAL else contextlib.nullcontext():
                 ray.init(self.address, **options)
         except Exception as error:
             self._opened.set_exception(error)
             return
-        self._opened.set_result(None)
-        self._released.wait()
-        ray.shutdown()
+        # Even without `log_to_driver`, Ray prints a paragraph to stdout for each actor that dies.
+        with _switched_off(ray._private.worker, "_worker_logs_enabled"):
+            self._opened.set_result(None)
+            self._released.wait()
+            ray.shutdown()
 
 
 @contextlib.contextmanager
-def _on_loopback(ray: Any) -> Iterator[None]:
-    """Keep a private Ray off the network, as it is on macOS. The public switch is read only when Ray is imported."""
-    constants = ray._private.ray_constants
-    before = getattr(constants, "ENABLE_RAY_CLUSTER", True)
-    constants.ENABLE_RAY_CLUSTER = False
+def _switched_off(module: Any, switch: str) -> Iterator[None]:
+    """Harmless in a version of Ray that lacks this private switch."""
+    before = getattr(module, switch, True)
+    setattr(module, switch, False)
     try:
         yield
     finally:
-        constants.ENABLE_RAY_CLUSTER = before
+        setattr(module, switch, before)
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ class Cluster:
     def __init__(self):
         require_loopback_only()
         self.folder = tempfile.mkdtemp(prefix="ray")  # Short, since it holds sockets.
-        os.environ.update(RAY_TMPDIR=self.folder, RAY_USAGE_STATS_ENABLED="0")
+        os.environ.update(RAY_TMPDIR=self.folder, RAY_USAGE_STATS_ENABLED="0", RAY_worker_niceness="0")
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
         self.address = "127.0.0.2:6379"
         self.nodes = []

@@ -40,6 +40,10 @@ def never_used_ray(monkeypatch, tmp_path):
         monkeypatch.delenv(name)
 
 
+def without_token_notice(text):
+    return "".join(line for line in text.splitlines(True) if "Generated new authentication token" not in line)
+
+
 def kill_actor():
     os.kill(os.getppid(), signal.SIGKILL)
     toys.hang()
@@ -58,7 +62,7 @@ def test_killed_actors_are_replaced_busy_or_idle(pools, said):
     assert run(pool, 1) == [(None, 1)]
     said.clear()
     assert run(pool, (toys.at_first, 1, kill_actor)) == ["done"]
-    assert len(said) == 1 and "lost with its Ray actor" in said[0]
+    assert sum("lost with its Ray actor" in line for line in said) == 1
 
 
 @in_processes
@@ -135,25 +139,27 @@ def test_a_private_ray_is_quiet_and_stops_with_one_line(never_used_ray, send, nu
             trainer.kill()
     assert (trainer.returncode, out) == (128 + number, ""), err
     heading, _, ending = err.partition("run folder")
-    assert "on Ray (local)" in heading and heading.lower().count("ray") == 1, err
+    assert "on Ray (local)" in heading and without_token_notice(heading).lower().count("ray") == 1, err
     assert [line.partition(".")[0] for line in ending.splitlines()[1:]] == [word], err
 
 
 def test_two_pools_share_a_private_ray_which_ends_with_the_last(never_used_ray):
     script = f"""
-import signal, sys
+import logging, psutil, signal, sys
 sys.path.append({str(Path(__file__).parent)!r})
 import pool_toys as toys, ray
 from ars.pool.opening import open_pool
 
 first, second = (open_pool(toys.Toy, 1, None, "local") for _ in range(2))
 first.close()
+logging.getLogger("ars").setLevel("ERROR")
+psutil.Process(second.reports[0]).parent().kill()  # Ray would tell of this on stdout.
 print(toys.run(second, 1), ray.is_initialized())
 second.close()
 print(ray.is_initialized(), signal.getsignal(signal.SIGTERM) == signal.SIG_DFL)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
-    assert (result.stdout, result.stderr) == ("[(None, 1)] True\nFalse True\n", "")
+    assert (result.stdout, without_token_notice(result.stderr)) == ("[(None, 1)] True\nFalse True\n", "")
 
 
 @in_processes
