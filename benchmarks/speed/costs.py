@@ -106,11 +106,10 @@ def serial_share(effort: Effort) -> Iterator[Row]:
     speeds = []
 
     def trainer_seconds_per_job() -> float:
-        started = time.process_time()
         speeds.append(run.steps_per_second(steps))
-        return (time.process_time() - started) / sum(len(jobs) for _, jobs in run.batches)
+        return run.trainer_cpu_seconds / sum(len(jobs) for _, jobs in run.batches)
 
-    with training(Sleeping, workers, directions=2 * workers, episode_length=1) as run:
+    with training(Sleeping, workers, directions=2 * workers, episode_length=1, normalize=False) as run:
         (cost,) = effort.in_turns(trainer_seconds_per_job)
     task, share = f"{workers} workers, episodes that sleep {SLEEP_SECONDS * 1e3:g} ms", cost / (cost + SLEEP_SECONDS)
     yield Row(task, "the trainer's CPU time for a job", cost * 1e6, "µs", detail=f"{4 * workers} jobs an iteration")

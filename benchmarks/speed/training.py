@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -36,8 +37,10 @@ class Training:
         """Over whole iterations that take at least so many steps. The closing evaluation's steps count too."""
         self.batches.clear()
         before = self._last
-        for row in self._trainer.run(timesteps=before["timesteps"] + steps):
-            self._last = dict(row)
+        rows = self._trainer.run(timesteps=before["timesteps"] + steps)
+        started = time.process_time()  # As in a row's seconds, setting the budget and the last save are left out.
+        for row in rows:
+            self._last, self.trainer_cpu_seconds = dict(row), time.process_time() - started
         closing = self._last["eval_length"] * sum(len(jobs) for rollout, jobs in self.batches if rollout.evaluation)
         self.seconds: float = self._last["seconds"] - before["seconds"]
         self.iterations: int = self._last["iteration"] - before["iteration"]
