@@ -56,11 +56,14 @@ class BulletCamera(Camera):
         if not bullet.isConnected():
             raise WindowClosed
         distance, yaw, pitch, _ = self._view
-        if self._aimed:  # From then on, the mouse may turn and zoom.
-            yaw, pitch, distance = bullet.getDebugVisualizerCamera()[8:11]
-        else:  # Steps wait for the window, and shadows have it draw the scene twice.
+        current = bullet.getDebugVisualizerCamera()[8:11]
+        # The window reports its old view for a while. Once it reports ours, the mouse may turn and zoom.
+        self._aimed = self._aimed or bool(np.allclose(current, (yaw, pitch, distance), atol=0.01))
+        if self._aimed:
+            yaw, pitch, distance = current
+        else:  # Steps wait for the window, and each of these has it draw the scene again.
             bullet.configureDebugVisualizer(bullet.COV_ENABLE_SHADOWS, 0)
-        self._aimed = True
+            bullet.configureDebugVisualizer(bullet.COV_ENABLE_PLANAR_REFLECTION, -1)
         bullet.resetDebugVisualizerCamera(distance, yaw, pitch, self._follow())
 
     def frame(self) -> Array:

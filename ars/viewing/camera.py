@@ -31,7 +31,7 @@ class Camera:
     @property
     def step_seconds(self) -> float:
         """The simulated time that a step takes."""
-        fps = getattr(self.env, "metadata", {}).get("render_fps")
+        fps = getattr(self.env, "metadata", {}).get("render_fps", 0)
         candidates = [1 / fps if _is_positive(fps) else None, getattr(self.core, "dt", None)]
         # Pendulum and Acrobot declare a rate that is not their own. In a stranger's code, `dt` may mean anything.
         if type(self.core).__module__.startswith("gymnasium.envs."):
