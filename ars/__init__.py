@@ -6,13 +6,17 @@ The names here are the public interface. Every submodule is internal.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ars import tasks
 from ars.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
     from ars.algorithms.ars import ARS
     from ars.algorithms.cma import CMA
+    from ars.algorithms.ddpg import DDPG
     from ars.algorithms.es import ES
+    from ars.algorithms.gpomdp import GPOMDP
     from ars.algorithms.nes import NES
+    from ars.algorithms.svrpg import SVRPG
     from ars.policy.core import Policy
     from ars.training.api import resume, train
     from ars.training.evaluation import Evaluation, evaluate
@@ -23,12 +27,17 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+tasks.register_with_gymnasium()
+
 # Imported on first use, so that `ars --help` and each worker load only what they need.
 _HOMES = {
     "ARS": "algorithms.ars",
     "CMA": "algorithms.cma",
+    "DDPG": "algorithms.ddpg",
     "ES": "algorithms.es",
+    "GPOMDP": "algorithms.gpomdp",
     "NES": "algorithms.nes",
+    "SVRPG": "algorithms.svrpg",
     "Evaluation": "training.evaluation",
     "Policy": "policy.core",
     "Run": "training.run",
@@ -44,8 +53,11 @@ _HOMES = {
 __all__ = [
     "ARS",
     "CMA",
+    "DDPG",
     "ES",
+    "GPOMDP",
     "NES",
+    "SVRPG",
     "ArsError",
     "Evaluation",
     "InputError",

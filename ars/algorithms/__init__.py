@@ -3,8 +3,11 @@
 from ars.algorithms.ars import ARS
 from ars.algorithms.base import Algorithm
 from ars.algorithms.cma import CMA
+from ars.algorithms.ddpg import DDPG
 from ars.algorithms.es import ES
+from ars.algorithms.gpomdp import GPOMDP
 from ars.algorithms.nes import NES
+from ars.algorithms.svrpg import SVRPG
 
-_KINDS: list[type[Algorithm]] = [ARS, ES, NES, CMA]
+_KINDS: list[type[Algorithm]] = [ARS, ES, NES, CMA, SVRPG, GPOMDP, DDPG]
 ALGORITHMS = {kind.name: kind for kind in _KINDS}

@@ -68,7 +68,7 @@ class ActorCritic:
         self._rules = rules
         own = {name: array for name, array in arrays.items() if name.startswith(("actor", "critic"))}
         self.arrays = _single(own | {"actor": policy.params})
-        self._critic_decay = np.zeros(critic.size, np.float32)
+        self._critic_decay: Array = np.zeros(critic.size, np.float32)
         for weights, _ in critic.layers(self._critic_decay):
             weights[:] = rules.critic_l2
 

@@ -77,7 +77,8 @@ class Paths:
     def fitted_baseline(self, steps: slice = slice(None)) -> Floats:
         """Least squares from the state and the time to the discounted return from there (Duan et al. 2016)."""
         features = self._features[steps]
-        return np.linalg.lstsq(features.T @ features, features.T @ self._returns_to_come[steps], rcond=1e-12)[0]
+        fit = np.linalg.lstsq(features.T @ features, features.T @ self._returns_to_come[steps], rcond=1e-12)
+        return np.asarray(fit[0], np.float64)
 
     def cross_fitted_baseline(self) -> Floats:
         """Each half's baseline from a fit to the other: one that had seen a return would bias its gradient."""

@@ -21,6 +21,13 @@ SETTINGS = {
     "es": (40, {"directions": 4, "min_timesteps": 100, "step_size": 0.03}),
     "nes": (60, {"directions": 8, "step_size": 0.1, "noise": 0.1}),
     "cma": (25, {"population": 12}),
+    "svrpg": (15, {"trajectories": 40, "inner_steps": 5, "hidden": (), "step_size": 0.03, "initial_std": 0.2}),
+    "gpomdp": (60, {"trajectories": 20, "hidden": (), "step_size": 0.03, "initial_std": 0.2}),
+    "ddpg": (
+        10,
+        {"trajectories": 10, "warmup": 50, "hidden": (16,), "critic_hidden": (32,), "n_step": 1}
+        | {"discount": 0.5, "minibatch": 32, "step_size": 0.003, "critic_step_size": 0.01, "replay_size": 300},
+    ),
 }
 SHORT = 6
 
