@@ -17,11 +17,16 @@ if TYPE_CHECKING:
     from ars.algorithms.gpomdp import GPOMDP
     from ars.algorithms.nes import NES
     from ars.algorithms.svrpg import SVRPG
+    from ars.exporting.api import export
     from ars.policy.core import Policy
+    from ars.sweeping.api import sweep
+    from ars.sweeping.result import Sweep
     from ars.training.api import resume, train
     from ars.training.evaluation import Evaluation, evaluate
     from ars.training.functions import maximize
     from ars.training.loading import load
+    from ars.training.playing import play
+    from ars.training.plotting import plot
     from ars.training.run import Run, load_run
     from ars.training.trainer import Trainer
 
@@ -46,6 +51,11 @@ _HOMES = {
     "load": "training.loading",
     "load_run": "training.run",
     "maximize": "training.functions",
+    "export": "exporting.api",
+    "play": "training.playing",
+    "plot": "training.plotting",
+    "sweep": "sweeping.api",
+    "Sweep": "sweeping.result",
     "resume": "training.api",
     "train": "training.api",
 }
@@ -64,12 +74,17 @@ __all__ = [
     "Policy",
     "Run",
     "RunError",
+    "Sweep",
     "Trainer",
     "evaluate",
+    "export",
     "load",
     "load_run",
     "maximize",
+    "play",
+    "plot",
     "resume",
+    "sweep",
     "train",
 ]
 

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import signal
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -16,6 +17,13 @@ class InputError(ArsError, ValueError):
 
 class RunError(ArsError, RuntimeError):
     """The input was sound, but the work could not go on (exit code 1)."""
+
+
+class Terminated(SystemExit):
+    """SIGTERM as an exception. Uncaught, it exits with 143 and no traceback."""
+
+    def __init__(self) -> None:
+        super().__init__(128 + signal.SIGTERM)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

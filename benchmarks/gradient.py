@@ -16,7 +16,7 @@ from ars.algorithms.ddpg import DDPG
 from ars.algorithms.replay import Replay
 from ars.arrays import Floats
 from ars.threads import SINGLE_THREAD_ENVIRONMENT, single_threaded
-from benchmarks.speed.peers import _installed
+from benchmarks.speed.peers import peer_python
 
 CARTPOLE = "ars:ContinuousCartPole-v0"
 TRAJECTORIES = np.arange(0, 2501, 100)
@@ -73,7 +73,7 @@ def ddpg_to_target(env: str, target: float, timesteps: int, seeds: int) -> None:
 def updates(peers: Path) -> None:
     """Learning alone, sampling included, on one thread, timed by the CPU's clock."""
     env, steps, count = "HalfCheetah-v5", 2000, 500
-    peer = [str(_installed(peers)), "-I", str(Path(__file__).with_name("gradient_peer.py")), env]
+    peer = [str(peer_python(peers)), "-I", str(Path(__file__).with_name("gradient_peer.py")), env]
     print("| Layers | Minibatch | ars | stable-baselines3 | Ratio |\n|---|---|---|---|---|")
     for width, minibatch in (128, 32), (128, 128), (256, 256):
         algorithm = DDPG(minibatch=minibatch, critic_hidden=(width, width))

@@ -5,7 +5,7 @@ from toy_envs import Flat, Point
 
 import ars
 from ars.algorithms.base import Clock, Outcome, State
-from ars.algorithms.deltas import weighted_sum
+from ars.algorithms.deltas import orthogonalized, weighted_sum
 from ars.engines.verify import zero_policy
 from ars.policy.normalizer import Moments
 from ars.policy.spaces import unbounded_box
@@ -58,6 +58,14 @@ def test_equal_returns_leave_the_weights_alone_with_one_warning(capsys):
 def test_seeded_deltas_sum_as_their_rows_do():
     seeds, weights = np.array([5, 2**62, 7]), np.array([0.5, -2.0, 0.0])
     assert weighted_sum(weights, seeds, 9) == pytest.approx(weights @ expand_deltas(seeds, 9))
+
+
+def test_orthogonal_directions_keep_their_lengths_and_start_again_when_the_space_is_full():
+    deltas = np.array([[3.0, 4.0], [0.0, 2.0], [-1.0, 1.0]])
+    assert orthogonalized(deltas) == pytest.approx(np.array([[3, 4], [-1.6, 1.2], [-1, 1]]))
+    state = State(zero_policy(unbounded_box(5), unbounded_box(1)))
+    drawn = next(ars.ARS(directions=4, orthogonal=True).step(state, Clock(), np.random.default_rng(0))).deltas
+    assert np.triu(drawn @ drawn.T, 1) == pytest.approx(0, abs=1e-12)
 
 
 class Bandit(Env):

@@ -102,7 +102,8 @@ def test_a_failed_build_is_shown_once_and_writes_nothing():
 
 
 @pytest.mark.parametrize(
-    ("number", "code", "workers"), [(signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 2), (signal.SIGINT, 130, 0)]
+    ("number", "code", "workers"),
+    [(signal.SIGINT, 130, 2), (signal.SIGTERM, 143, 2), (signal.SIGINT, 130, 0), (signal.SIGTERM, 143, 0)],
 )
 def test_a_signal_saves_the_last_iteration_and_prints_one_line(number, code, workers):
     trainer = start_ars(*COMMAND, "--iterations", 1e6, "--workers", workers, "--quiet", start_new_session=True)

@@ -17,6 +17,7 @@ CURRICULA = {
     "horizon_timesteps": 900,
     "reward_weights": "alive=0,cost=0.5",
     "fade_timesteps": 900,
+    "orthogonal": True,
     "step_size_decay": 0.5,
     "decay_timesteps": 900,
 }

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
-from ars.algorithms.deltas import draw_deltas, weighted_sum
+from ars.algorithms.deltas import LARGEST_SENT_WHOLE, draw_deltas, orthogonalized, weighted_sum
 from ars.errors import InputError
 from ars.options import option
 from ars.policy.core import advanced
@@ -34,6 +34,10 @@ class ARS(Algorithm):
     step_size_decay: float = option(1.0, "The factor that the step size has reached after the decay.", least=0)
     noise_decay: float = option(1.0, "The factor that the noise has reached after the decay.", above=0)
     decay_timesteps: int = option(1_000_000, "The training steps over which both decay, linearly.", least=1)
+    orthogonal: bool = option(
+        False,
+        f"Make the directions orthogonal. Beyond {LARGEST_SENT_WHOLE:,} parameters they nearly are, and stay as drawn.",
+    )
 
     def check(self) -> None:
         if self.top is None:
@@ -54,6 +58,8 @@ class ARS(Algorithm):
         noise = self.noise * (1 + (self.noise_decay - 1) * decayed)
 
         deltas = draw_deltas(rng, self.directions, policy.params.size)
+        if self.orthogonal and deltas.ndim == 2:
+            deltas = orthogonalized(deltas)
         outcome = yield Batch.mirrored(policy, deltas, noise)
 
         returns = outcome.scores.reshape(-1, 2)

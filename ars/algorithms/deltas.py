@@ -17,6 +17,15 @@ def draw_deltas(rng: np.random.Generator, count: int, size: int) -> Array:
     return rng.standard_normal((count, size)) if size <= LARGEST_SENT_WHOLE else draw_seeds(rng, count)
 
 
+def orthogonalized(deltas: Floats) -> Floats:
+    """Gram-Schmidt in blocks as large as the dimension. Lengths are kept, so each row is still standard normal."""
+    blocks = []
+    for block in np.split(deltas, range(deltas.shape[1], len(deltas), deltas.shape[1])):
+        basis, triangle = np.linalg.qr(block.T)
+        blocks.append((basis * np.sign(np.diag(triangle))).T * np.linalg.norm(block, axis=1, keepdims=True))
+    return np.concatenate(blocks)
+
+
 def weighted_sum(weights: Floats, deltas: Array, size: int) -> Floats:
     """The sum of weights[i] * delta[i], in order, with only one regenerated delta in memory at a time."""
     if deltas.ndim == 2:

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 from ars import __version__
 from ars.cli.parser import Parser
-from ars.errors import ArsError, InputError, did_you_mean
-from ars.training.signals import Terminated, first_report_of, sigterm_as_exception
+from ars.errors import ArsError, InputError, Terminated, did_you_mean
+from ars.training.signals import first_report_of, sigterm_as_exception
 
 # Each is a module beside this one, with `configure(parser)` and `execute(arguments)`.
 COMMANDS = {

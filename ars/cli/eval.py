@@ -4,23 +4,17 @@ import json
 from typing import Any
 
 from ars.cli.parser import Parser, add_setting
+from ars.cli.policy_flags import add_policy_flags
 from ars.envs.chatter import stdout_to_stderr
-from ars.options import settings_of
 from ars.training.evaluation import EPISODES, SEED, SHARED_SETTINGS, evaluate
 from ars.training.progress import short
-from ars.training.settings import Settings
 
 
 def configure(parser: Parser) -> None:
-    parser.usage = "ars eval POLICY [options]"
-    parser.add_argument("policy", metavar="POLICY", help="A policy file, or a run folder.")
-    parser.add_argument("--best", action="store_true", help="A run folder's best policy, not its latest.")
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
-    shared = settings_of(Settings)
-    add_setting(parser, shared["env"], help="The environment (default: the policy's own).")
-    for setting in (EPISODES, SEED, *(shared[name] for name in SHARED_SETTINGS)):
+    add_policy_flags(parser, SHARED_SETTINGS, "The environment (default: the policy's own).")
+    for setting in (EPISODES, SEED):
         add_setting(parser, setting)
-    parser.epilog = "--hidden, --activation and --bias give the network of a file that is a flat vector."
+    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
 
 
 def execute(arguments: dict[str, Any]) -> None:

@@ -11,7 +11,8 @@ class Engine(Protocol):
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
         """Play one episode for each row of `params`, from the state that `reset(seed)` gives.
 
-        `noise` is shaped (episodes, horizon, outputs) and is added to the network's outputs.
+        `noise` is shaped (episodes, horizon, outputs) and is added to the network's outputs,
+        which it replaces for the rollout's `scripted_steps`.
         A row's result must not depend on the other rows, or on anything that ran before.
         """
         ...

@@ -133,10 +133,14 @@ class _Tally:
 
     def watching(self, forward: Callable[[Floats], Floats], noise: Floats | None) -> Callable[[Floats], Floats]:
         """`forward`, with the exploration added and the outputs recorded."""
-        rows = None if noise is None else iter(noise)
+        rows = None if noise is None else enumerate(noise)
+        scripted_steps = self._rollout.scripted_steps
 
         def watched(padded: Floats) -> Floats:
-            outputs = forward(padded) if rows is None else forward(padded) + next(rows)
+            outputs = forward(padded)
+            if rows is not None:
+                step, row = next(rows)
+                outputs = row + (outputs if step >= scripted_steps else 0.0 * outputs)  # A NaN still shows.
             if self._rollout.record:
                 self._outputs.append(outputs)
             return outputs

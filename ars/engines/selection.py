@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 from dataclasses import dataclass
 
 from ars.engines.base import Engine, Unsupported
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
-from ars.envs.chatter import silenced
 from ars.errors import install_hint
 
 GENERIC = "gym"
@@ -42,8 +40,7 @@ def fast_engine(built: BuiltEnv) -> tuple[Engine, Choice]:
         except ImportError:
             raise Unsupported(f"the faster {name} engine needs numba: {install_hint(extra or name)}") from None
         try:
-            with silenced() if name == "bullet" else contextlib.nullcontext():
-                engine: Engine = package.build(built.env)
+            engine: Engine = package.build(built.env)
             verify(engine, built.env)
         except Unsupported as reason:
             raise Unsupported(f"the {name} engine is not used, since {reason}") from None

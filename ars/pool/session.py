@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from ars.errors import InputError
+from ars.errors import InputError, Terminated
 from ars.pool.protocol import Builder, Fault, Handler, Reply
 
 
@@ -39,6 +39,8 @@ class Session:
         started = time.perf_counter()
         try:
             value = action()
+        except Terminated:  # With --workers 0, the trainer's SIGTERM lands here.
+            raise
         except (Exception, SystemExit) as error:
             value = fault_of(error)
         return Reply(value, time.perf_counter() - started, self._process.memory_info().rss)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ars.arrays import Array, Floats, Ints
-from ars.errors import InputError
 from ars.policy.core import Policy
 
 # The parts of a stock task's reward. The three add up to the reward.
@@ -111,30 +110,7 @@ class Jobs:
         if rollout.exploration is None or self.noise_seeds is None:
             return None
         shape = rollout.horizon, rollout.policy.network.outputs
-        noise: Any = np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
-        return _ScriptedNoise(noise, rollout.scripted_steps) if rollout.scripted_steps else noise  # type: ignore[return-value]
-
-
-@dataclass(frozen=True)
-class _ScriptedNoise:
-    """Noise whose first rows replace what they are added to. Only the episode loop in Python can read it."""
-
-    noise: Floats
-    steps: int
-
-    def __getitem__(self, job: Any) -> list[Any]:
-        if not isinstance(job, int):
-            raise InputError("a compiled engine cannot play --opening-action. Pass --engine gym.")
-        return [*map(_Replacement, self.noise[job, : self.steps]), *self.noise[job, self.steps :]]
-
-
-@dataclass(frozen=True)
-class _Replacement:
-    outputs: Floats
-    __array_ufunc__ = None  # Makes NumPy leave `array + self` to `__radd__`.
-
-    def __radd__(self, network_outputs: Floats) -> Floats:
-        return 0.0 * network_outputs + self.outputs  # A NaN still shows.
+        return np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
 
 
 def expand_deltas(deltas: Array, size: int) -> Floats:

@@ -14,7 +14,7 @@ from typing import Any
 
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
-from ars.errors import InputError
+from ars.errors import InputError, Terminated
 from ars.messages import note
 from ars.sweeping.baseline import Baseline
 from ars.sweeping.campaign import Campaign
@@ -24,7 +24,7 @@ from ars.sweeping.result import Sweep
 from ars.sweeping.sampler import Sampler
 from ars.sweeping.settings import CONFIRMATION_SEEDS, SweepSettings
 from ars.sweeping.space import search_space
-from ars.training.signals import Terminated, first_report_of, sigterm_as_exception
+from ars.training.signals import first_report_of, sigterm_as_exception
 
 
 def sweep(

@@ -35,7 +35,7 @@ from ars.rollout.objective import Objective
 from ars.threads import single_threaded
 from ars.training.budget import spent_budgets
 from ars.training.metrics import Row, strict
-from ars.training.opening import _algorithm_keywords
+from ars.training.opening import algorithm_keywords
 from ars.training.plan import Plan, checked_values, plan_of
 from ars.training.preparing import limits_of, refuse_oversized
 from ars.training.settings import DEFAULT_ITERATIONS
@@ -179,7 +179,7 @@ def _plan(algo: str | Algorithm, keywords: dict[str, Any]) -> Plan:
         if keyword not in known:
             hint = did_you_mean(keyword, known) or f" It takes {', '.join(known)}."
             raise InputError(f"maximize with algo={name!r} has no setting {keyword!r}.{hint}")
-    chosen = checked_values(keywords | _algorithm_keywords(algo, keywords), name)
+    chosen = checked_values(keywords | algorithm_keywords(algo, keywords), name)
     values = {"weight_decay": 0.0} | chosen  # ES's decay would pull the answer away from the maximum.
     if values.get("iterations") is None and values.get("minutes") is None:
         values["iterations"] = DEFAULT_ITERATIONS

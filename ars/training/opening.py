@@ -30,7 +30,7 @@ class Request:
 
 
 def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
-    keywords = keywords | _algorithm_keywords(algo, keywords) | ({} if env is None else {"env": env})
+    keywords = keywords | algorithm_keywords(algo, keywords) | ({} if env is None else {"env": env})
     chosen, record = _chosen(keywords)
     if record is not None:
         record.require_objects(keywords, keywords["config"])
@@ -84,7 +84,7 @@ def _chosen(keywords: dict[str, Any]) -> tuple[dict[str, Any], Record | None]:
     return from_file | keywords, record
 
 
-def _algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+def algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(algo, Algorithm):
         return {} if algo is None else {"algo": algo}
     if twice := sorted(algo.values().keys() & keywords.keys()):

@@ -6,6 +6,7 @@ import contextlib
 import os
 import platform
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -79,7 +80,7 @@ def record_of(plan: Plan, workdir: str, engine: str) -> Record:
     values = plan.values()
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects)
-    return Record(values, sorted(plan.given), objects, workdir, engine, installed_versions())
+    return Record(values, sorted(plan.given), objects, workdir, engine, dict(installed_versions()))
 
 
 def read_record(path: str | os.PathLike[str], algo: str | None = None) -> Record:
@@ -102,6 +103,7 @@ def read_record(path: str | os.PathLike[str], algo: str | None = None) -> Record
     return Record(checked_values(table, str(algo), str(path)), **extras)
 
 
+@cache
 def installed_versions() -> dict[str, str]:
     versions = {"ars-toolkit": __version__, "python": platform.python_version()}
     for package in _PACKAGES:

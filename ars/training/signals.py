@@ -6,12 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-
-class Terminated(SystemExit):
-    """SIGTERM as an exception. Uncaught, it exits with 143 and no traceback."""
-
-    def __init__(self) -> None:
-        super().__init__(128 + signal.SIGTERM)
+from ars.errors import Terminated
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

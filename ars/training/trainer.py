@@ -12,7 +12,7 @@ from typing import Any
 
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
-from ars.errors import InputError, RunError
+from ars.errors import InputError, RunError, Terminated
 from ars.files import WriteError
 from ars.messages import note, warn
 from ars.policy.core import Policy
@@ -24,7 +24,7 @@ from ars.training.iteration import Iteration
 from ars.training.metrics import Row, strict
 from ars.training.progress import Progress
 from ars.training.run import Run, standalone
-from ars.training.signals import Terminated, first_report_of, sigterm_as_exception, uninterrupted
+from ars.training.signals import first_report_of, sigterm_as_exception, uninterrupted
 from ars.training.snapshot import Snapshot
 from ars.training.workspace import Workspace
 

@@ -35,7 +35,7 @@ def sb3(effort: Effort, folder: Path) -> Iterator[Row]:
 
 
 def _compare(effort: Effort, folder: Path, peer: str, name: str, cores: int, envs: list[str]) -> Iterator[Row]:
-    python = _installed(folder)
+    python = peer_python(folder)
     with on_cores(cores), _serving(python) as ask:
         for env in envs:
             steps, policy = effort.sized(_STEPS[env]) * cores, starting_policy(env)[0]
@@ -57,7 +57,7 @@ def _compare(effort: Effort, folder: Path, peer: str, name: str, cores: int, env
             yield Row(env, measure, ours / theirs, "x", target, detail)
 
 
-def _installed(folder: Path) -> Path:
+def peer_python(folder: Path) -> Path:
     """The Python of the peers' environment, which is made if need be."""
     python, receipt = folder / "bin" / "python", folder / "installed.txt"
     wanted = [*_PEERS.values(), *(f"{name}=={metadata.version(name)}" for name in _SIMULATORS)]

@@ -173,7 +173,7 @@ def test_an_overflow_is_reported():
         drive(algorithm, update.state, play)
 
 
-@pytest.mark.parametrize("engine", ["gym"])
+@pytest.mark.parametrize("engine", ["gym", "auto"])
 def test_the_opening_action_replaces_the_actors(engine):
     settings = {"opening_action": "-1.5", "opening_steps": 3, "episode_length": 8, "noise_decay": 1, "hidden": (4,)}
     ars.train("Pendulum-v1", "ddpg", engine=engine, iterations=4, logdir="run", **settings, **SMALL, **QUIET)
@@ -182,12 +182,6 @@ def test_the_opening_action_replaces_the_actors(engine):
     assert episodes[:, :3, 3] == pytest.approx(-0.75) and (episodes[:, 3:8, 3] != -0.75).all()
     sine, spin, next_spin = episodes[:, 0, 1], episodes[:, 0, 2], episodes[:, 1, 2]
     assert next_spin == pytest.approx(spin + 0.05 * (15 * sine + 3 * -1.5), abs=1e-5)  # The simulator got it too.
-
-
-def test_a_compiled_engine_refuses_an_opening():
-    pytest.importorskip("numba")
-    with pytest.raises(ars.InputError, match="--engine gym"):
-        ars.train("Pendulum-v1", "ddpg", opening_action="1", iterations=1, **QUIET)
 
 
 def test_a_full_buffer_survives_a_resume():

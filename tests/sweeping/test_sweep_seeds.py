@@ -79,12 +79,7 @@ def test_the_last_run_takes_the_free_cores(monkeypatch, tmp_path):
         (signal.SIGINT, 130, 2),
         (signal.SIGTERM, 143, 2),
         (signal.SIGKILL, -9, 3),
-        pytest.param(
-            signal.SIGTERM,
-            143,
-            0,
-            marks=pytest.mark.xfail(reason="the serial back end takes SIGTERM for a failed episode"),
-        ),
+        (signal.SIGTERM, 143, 0),
     ],
 )
 def test_the_same_command_continues_after_a_signal(number, code, workers):

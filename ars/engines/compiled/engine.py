@@ -58,6 +58,7 @@ class CompiledEngine:
             _plain(params),
             np.empty((0, 0, 0)) if noise is None else _plain(noise),
             int(rollout.horizon),
+            rollout.scripted_steps,
         )
         totals = Totals(*(getattr(episodes, column) for column in Totals._fields))
         fixed = self._simulation, flat_network(policy), actions, flat_reward(rollout.reward), batch, totals

@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     params: Floats
     noise: Floats  # Empty for none.
     horizon: int
+    scripted_steps: int
 
 
 class Totals(NamedTuple):
@@ -89,8 +90,9 @@ def play(
         while ending == _RUNNING and taken < budget:
             outputs = forward(network, observation)
             if len(batch.noise):
+                share = 0.0 if length < batch.scripted_steps else 1.0
                 for index in range(width):
-                    outputs[index] += batch.noise[episode, length, index]
+                    outputs[index] = share * outputs[index] + batch.noise[episode, length, index]
             # A NaN in the observation spreads to every output, so one look stops the episode in time.
             if not isfinite(outputs[0]):
                 ending = NONFINITE
