@@ -78,7 +78,9 @@ def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherite
         )
     if any(chosen.get(name) is not None for name in BUDGETS):
         values |= dict.fromkeys(BUDGETS)
-    if chosen.get("eval_every") == 0:
+    if "eval_every" in chosen:
+        values["eval_timesteps"] = None
+    if chosen.get("eval_every") == 0 and not chosen.get("eval_timesteps"):
         values["target"] = None
     if start is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values.get("hidden")):
         values["bias"] = None  # The preset spoke of the other kind of network.
@@ -113,6 +115,8 @@ def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[
                 "Start a new run; --policy carries the weights over."
             )
     given = plan.given
+    if "eval_every" in changes and "eval_timesteps" not in given:
+        values["eval_timesteps"] = None
     if any(changes.get(name) is not None for name in BUDGETS):
         replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
         values, given = values | dict.fromkeys(replaced), given - replaced
