@@ -11,6 +11,7 @@ import argparse
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import ars
 from ars.training.folder import holds_run
@@ -41,9 +42,9 @@ def finished_run(env: str, preset: str, seed: int, out: Path, workers: int | Non
         run = ars.load_run(folder)
         done = run.history and (steps_to_goal(run, goal) or run.history[-1]["timesteps"] >= goal.cap)
         return run if done else ars.resume(folder, workers=workers, quiet=True)
-    schedule = {"eval_every": 0, "eval_timesteps": goal.eval_timesteps, "eval_episodes": goal.eval_episodes}
-    budget = {"target": goal.threshold, "timesteps": goal.cap}
-    return ars.train(env, preset=preset, seed=seed, logdir=folder, workers=workers, quiet=True, **schedule, **budget)
+    settings: dict[str, Any] = {"target": goal.threshold, "timesteps": goal.cap, "workers": workers}
+    settings |= {"eval_every": 0, "eval_timesteps": goal.eval_timesteps, "eval_episodes": goal.eval_episodes}
+    return ars.train(env, preset=preset, seed=seed, logdir=folder, quiet=True, **settings)
 
 
 def steps_to_goal(run: ars.Run, goal: Goal) -> int | None:

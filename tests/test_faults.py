@@ -87,7 +87,7 @@ def test_failed_episodes_can_score_as_the_worst(capsys):
     assert capsys.readouterr().err.count("failed three times") == 1
 
 
-@pytest.mark.parametrize("settings", [{"recycle_every": 12}, {"worker_memory": 200, "env_kwargs": {"megabytes": 12}}])
+@pytest.mark.parametrize("settings", [{"recycle_every": 12}, {"worker_memory": 200, "env_kwargs": {"megabytes": 20}}])
 def test_recycled_workers_give_the_same_bytes(settings):
     run = ars.train(Leaky, iterations=3, workers=1, **SETTINGS | settings)
     assert len(list(Path().glob("built-*"))) >= 3

@@ -114,11 +114,12 @@ def test_a_walker_that_travels_or_still_falls_is_not(progress, length, capsys):
 def test_every_preset_is_valid_and_names_a_real_task(algo):
     find_env("HopperBulletEnv-v0"), find_env("ars:ContinuousCartPole-v0")
     tasks = {spec.name for spec in gym.registry.values()}
+    assert preset_tables(algo).keys() == {"auto", "paper"}
     for preset, tables in preset_tables(algo).items():
         for task in tables:
             assert task == "default" or task.removeprefix("ars:") in tasks
             _, name = new_plan({"algo": algo, "preset": preset, "env": f"{task}-v0"}, None, {})
-            assert task in name
+            assert ("general" if task == "default" else task) in name
 
 
 def test_a_warm_start_skips_the_presets_curricula():

@@ -12,8 +12,6 @@ from support import metrics, policy_bytes
 import ars
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Clock
-from ars.training.plan import checked_values, plan_of
-from ars.training.presets import preset_tables
 
 # For each algorithm: the iterations in which it learns Echo, and its settings there.
 SETTINGS = {
@@ -55,16 +53,6 @@ def reference(algo):
 
 def test_the_table_covers_the_registry():
     assert SETTINGS.keys() == ALGORITHMS.keys()
-
-
-@each_algorithm
-def test_every_preset_is_valid(algo):
-    presets = preset_tables(algo)
-    assert presets.keys() == {"auto", "paper"}
-    for tables in presets.values():
-        for table in tables.values():
-            values = checked_values(tables["default"] | table | {"algo": algo}, algo)
-            assert plan_of(values, ()).algorithm.name == algo
 
 
 @each_algorithm

@@ -101,7 +101,7 @@ def test_the_same_command_continues_after_a_signal(number, code, workers):
 def test_more_seeds_extend_a_sweep_and_another_setting_is_refused():
     first = sweep(Aim, seeds=[0], logdir="s", workers=0, **SMALL)
     written = os.stat("s/seed-0/state.npz").st_mtime_ns
-    with pytest.raises(ars.InputError, match=r"noise was 0\.03, and is now 0\.5"):
+    with pytest.raises(ars.InputError, match=r"noise was 0\.1, and is now 0\.5"):
         sweep(Aim, seeds=[0], logdir="s", noise=0.5, **SMALL)
     with pytest.raises(ars.InputError, match="holds a sweep over seeds"):
         sweep(Aim, trials=2, logdir="s", **SMALL)

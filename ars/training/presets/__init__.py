@@ -20,7 +20,9 @@ def preset_values(algo: str, preset: str, env: object) -> tuple[dict[str, Any], 
         return {}, "none"
     tables, task = preset_tables(algo)[preset], _task(env)
     general = {name: value for name, value in tables["default"].items() if name != _SHRINKING}
-    return (general | tables[task], f"{preset} (for {task})") if task in tables else (general, f"{preset} (general)")
+    if task == "default" or task not in tables:
+        return general, f"{preset} (general)"
+    return general | tables[task], f"{preset} (for {task})"
 
 
 def shrinking_settings(algo: str, preset: str, env: object) -> set[str]:
