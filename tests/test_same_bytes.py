@@ -79,7 +79,12 @@ class Mine(Point):
     def step(self, action):
         return super().step(np.flip(action))
 gymnasium.register("Mine-v0", entry_point=Mine)
-runs = [ars.train(env, workers=n, iterations=2, seed=0) for env, n in [(Mine, 0), (Mine, 2), ("Mine-v0", 1)]]
+gymnasium.register("Named-v0", entry_point="__main__:Mine")
+gymnasium.register("Nested-v0", entry_point=lambda: gymnasium.make("Named-v0"))
+gymnasium.register("Unsendable-v0", entry_point=Mine, kwargs={"stream": (n for n in ())})
+ways = ["Mine-v0", "Named-v0", "Nested-v0", "__main__:Mine", lambda: gymnasium.make("Mine-v0")]
+cases = [(Mine, 0), (Mine, 2), *((way, 1) for way in ways)]
+runs = [ars.train(env, workers=n, iterations=2, seed=0) for env, n in cases]
 print(len({run.policy.params.tobytes() for run in runs}), runs[0].policy.params.any())
 """
 

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from support import policy_bytes, run_ars
-from toy_envs import Point, Remembering, Unseeded
+from toy_envs import AnySpaces, Point, Remembering, Unseeded
 
 import ars
 
@@ -45,6 +45,11 @@ class ForgetsSuper(Point):
         return self.position.copy(), {}
 
 
+class NeedsOptions(Point):
+    def reset(self, seed, options):
+        return super().reset(seed=seed)
+
+
 class ReusesItsBuffer(Point):
     def step(self, action):
         observation, *rest = super().step(action)
@@ -62,7 +67,9 @@ BENDS = {
     "boxed numbers": bent(step=lambda o, r, t, u, i: (o, np.array([r]), np.array([t]), np.array([u]), i)),
     "listed flags": bent(step=lambda o, r, t, u, i: (o, [r], [t], [u], i)),
     "integer flags": bent(step=lambda o, r, t, u, i: (o, r, None, int(u), i)),
+    "empty list for info": bent(lambda o, i: (o, [])),
     "duck": Duck,
+    "needs options": NeedsOptions,
     "forgets super": ForgetsSuper,
     "reuses its buffer": ReusesItsBuffer,
 }
@@ -85,6 +92,7 @@ def test_a_bent_environment_trains_like_a_proper_one(bend, capsys):
         (bent(step=lambda o, r, *rest: (o, None, *rest)), "reward is None"),
         (bent(step=lambda o, r, *rest: (o, o, *rest)), "reward is array"),
         (lambda: gym.make_vec("CartPole-v1", 2), "vector environment"),
+        (lambda: AnySpaces(gym.spaces.Dict({(0, 1): Point().action_space}), Point().action_space), "Use strings"),
     ],
 )
 def test_an_unclear_environment_is_refused(env, message):
@@ -154,3 +162,59 @@ def test_the_generic_engine_runs_with_its_reason(env, settings, reason, capsys, 
     monkeypatch.setitem(gym.registry, "WrappedCartPole-v0", spec)
     assert ars.train(env, preset="none", **QUICK, **settings).config["engine_used"] == "gym"
     assert reason in capsys.readouterr().err
+
+
+def test_a_legacy_generator_stays_one_and_is_seeded():
+    class Legacy(Point):
+        def __init__(self):
+            super().__init__()
+            self.np_random = np.random.RandomState()
+
+        def reset(self, seed=None):
+            self.position, self.clock = self.np_random.rand(2), 0
+            return self.position.copy(), {}
+
+    still = ars.train(Legacy, step_size=0, **QUICK).policy
+    score = ars.evaluate(still, episodes=1, seed=5, workers=0)
+    assert score.mean == pytest.approx(-10 * np.random.RandomState(5).rand(2).sum())
+
+
+def test_a_factory_makes_an_id_that_an_import_in_this_process_registered(capfd):
+    import pybullet_envs_gymnasium  # noqa: F401
+
+    name, settings = "InvertedPendulumBulletEnv-v0", QUICK | {"workers": 1, "preset": "none", "engine": "gym"}
+    made = ars.train(lambda: gym.make(name), **settings)
+    assert "Overriding" not in capfd.readouterr().err
+    assert np.array_equal(made.policy.params, ars.train(name, **settings).policy.params)
+
+
+def test_a_stock_id_keeps_its_preset_behind_its_package():
+    config = ars.train("pybullet_envs_gymnasium:InvertedPendulumBulletEnv-v0", **QUICK).config
+    assert (config["env"], config["bias"]) == ("InvertedPendulumBulletEnv-v0", False)
+
+
+UNGUARDED = """import os, ars
+from toy_envs import Point as Mine
+os.environ["DEPTH"] = os.environ.get("DEPTH", "") + "x"
+assert len(os.environ["DEPTH"]) < 3, "workers are starting workers"
+ars.train("mine:Mine", iterations=1, workers=1)
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_environments_file_that_trains_when_imported_is_refused(workers):
+    Path("mine.py").write_text(UNGUARDED)
+    stderr = run_ars("train", "mine.py:Mine", "--workers", workers, code=2).stderr
+    assert "mine.py, line 5, starts workers" in stderr and "__main__" in stderr
+
+
+def test_what_an_environment_prints_before_it_fails_is_shown(capfd, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+    def build():
+        print("last", "words")
+        raise RuntimeError
+
+    with pytest.raises(ars.RunError):
+        ars.train(build, workers=1)
+    assert "last words" in capfd.readouterr().err

@@ -39,6 +39,7 @@ def build_env(source: EnvSource, kwargs: dict[str, Any], episode_length: int | N
     try:
         with warnings.catch_warnings(), _without_chatter(source, entry_point or ""):
             warnings.filterwarnings("ignore", ".*is out of date")
+            warnings.filterwarnings("ignore", ".*Overriding environment")  # Its id came ahead of its package.
             env = _make_registered(maker, kwargs) if registered else maker(**kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
         raise InputError(f"{source} needs a package that is not installed: {error}") from None

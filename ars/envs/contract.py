@@ -22,6 +22,8 @@ class GymSimulator:
         self._env = env
         self._core = getattr(env, "unwrapped", env)
         self._takes_seed = _takes_seed(env) and _takes_seed(self._core)
+        options = _reset_parameters(env).get("options")
+        self._options = {"options": None} if options and options.default is options.empty else {}
         self._used = False
         self.step = env.step
 
@@ -34,13 +36,14 @@ class GymSimulator:
         random.seed(seed)
         np.random.seed(seed % 2**32)
         if hasattr(self._core, "_np_random"):
-            self._core._np_random = np.random.default_rng(seed)
+            legacy = isinstance(self._core._np_random, np.random.RandomState)  # It has other methods.
+            self._core._np_random = np.random.RandomState(seed % 2**32) if legacy else np.random.default_rng(seed)
         if self._takes_seed:
-            result = self._env.reset(seed=seed)
+            result = self._env.reset(seed=seed, **self._options)
         else:
             if callable(getattr(self._core, "seed", None)):
                 self._core.seed(seed)
-            result = self._env.reset()
+            result = self._env.reset(**self._options)
         if result is None:
             raise InputError("the environment's reset() returned None. Return (observation, info).")
         return result[0] if self._has_info(result) else result
@@ -53,7 +56,7 @@ class GymSimulator:
             parts = getattr(self._env.observation_space, "spaces", None)
             bare = isinstance(parts, tuple) and len(parts) == 2 and hasattr(parts[1], "keys")
             return not (bare and set(parts[1].keys()) == set(result[1]))  # type: ignore[index]
-        return result[1] is None
+        return result[1] is None or (isinstance(result[1], list | tuple) and not result[1])
 
 
 def read_spaces(env: Any) -> tuple[spaces.Space, spaces.Space]:
@@ -102,9 +105,13 @@ def info_number(info: Mapping[str, Any], key: str, default: float) -> float:
     return value if isinstance(value, float) else number(value, f"info[{key!r}]")
 
 
-def _takes_seed(env: Any) -> bool:
+def _reset_parameters(env: Any) -> Mapping[str, inspect.Parameter]:
     try:
-        parameters = inspect.signature(env.reset).parameters
+        return inspect.signature(env.reset).parameters
     except (TypeError, ValueError):  # Compiled code may have no signature.
-        return True
+        return inspect.signature(lambda seed: None).parameters
+
+
+def _takes_seed(env: Any) -> bool:
+    parameters = _reset_parameters(env)
     return "seed" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
 import importlib.util
 import os
 import sys
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ars import tasks
+from ars.envs.registrations import MAIN_PREFIX, Registrations, from_main, portable
 from ars.errors import InputError, did_you_mean
 
 EnvLike = str | Callable[..., Any]
@@ -30,6 +30,7 @@ class EnvSource:
     name: str | None  # As a run records it. None for a class or callable.
     maker: Any = None  # A Gymnasium spec or a callable. None if the worker must import it by name.
     workdir: str = ""  # Where a module or file was named from.
+    registrations: Registrations | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return self.name or getattr(self.maker, "__name__", "").strip("<>") or type(self.maker).__name__
@@ -73,8 +74,10 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
             )
         if not callable(env):
             raise InputError(f"an environment is an id, a class or a callable, not {env!r:.80}.")
-        return EnvSource(None, env)
-    name = env.strip()
+        return EnvSource(None, env, registrations=Registrations())
+    name = env.strip().removeprefix(f"{_BULLET_PACKAGE}:")  # A stock task gets its preset under either name.
+    if name.startswith(MAIN_PREFIX):
+        return find_env(from_main(name) or name.removeprefix(MAIN_PREFIX))
     if name.startswith(_OWN_PREFIX):
         return EnvSource(name, _own(name.removeprefix(_OWN_PREFIX)))
     if name.endswith(".py"):
@@ -82,7 +85,7 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
     if ":" in name:
         return EnvSource(name, None, workdir or os.getcwd())
     spec = _registered(name)
-    return EnvSource(spec.id, spec)
+    return EnvSource(spec.id, spec, registrations=Registrations() if callable(spec.entry_point) else None)
 
 
 def names_file(name: str) -> bool:
@@ -116,7 +119,7 @@ def _registered(env_id: str) -> Any:
     spec = specs.get(env_id)
     # Gymnasium keeps the ids of its mujoco-py tasks, with an entry point that only raises.
     if spec is not None and not getattr(spec.entry_point, "__name__", "").startswith("_raise_"):
-        return dataclasses.replace(spec)
+        return portable(spec)
     if family and family[-1] is not spec:
         problem = "needs a version" if "-v" not in env_id else "is retired or does not exist"
         raise InputError(f"the environment {env_id} {problem}. Did you mean {family[-1].id}?")
@@ -136,6 +139,8 @@ def _import(origin: str, workdir: Path) -> ModuleType:
     sys.path[:0] = folders
     try:
         return importlib.import_module(origin) if path is None else _import_file(path)
+    except InputError:
+        raise
     except Exception as error:
         if path is None and _is_missing(origin, error):
             raise InputError(

@@ -33,6 +33,8 @@ def describe(space: Any) -> Space:
     elif kind in ("Tuple", "OneOf"):
         return {"type": kind, "spaces": [describe(part) for part in space.spaces]}
     elif kind == "Dict":
+        if not all(isinstance(key, str | int | np.integer) for key in space.spaces):
+            raise InputError(f"a Dict space has the keys {list(space.spaces)!r:.120}. Use strings or integers.")
         keys = [key if isinstance(key, str) else int(key) for key in space.spaces]
         return {"type": kind, "keys": keys, "spaces": [describe(part) for part in space.spaces.values()]}
     elif kind == "Text":

@@ -1,10 +1,14 @@
 """Choosing a back end for a pool."""
 
+import traceback
+
+from ars.errors import InputError
 from ars.pool.machine import usable_cores, usable_memory
 from ars.pool.pipes import PipeBackend
 from ars.pool.protocol import Builder
 from ars.pool.scheduler import Limits, Pool
 from ars.pool.serial import SerialBackend
+from ars.pool.session import Session
 
 
 def worker_count(workers: int | None) -> int:
@@ -15,6 +19,7 @@ def open_pool(
     builder: Builder, workers: int | None, limits: Limits | None = None, ray_address: str | None = None
 ) -> Pool:
     """A pool whose workers are all ready. Zero workers means this process, and None every usable core."""
+    _refuse_if_imported_by_a_worker()
     limits = limits or Limits()
     if ray_address:
         from ars.pool.ray_backend import RayBackend
@@ -24,3 +29,16 @@ def open_pool(
     count = worker_count(workers)
     backend = PipeBackend(count) if count else SerialBackend()
     return Pool(backend, max(count, 1), builder, limits, usable_memory())
+
+
+def _refuse_if_imported_by_a_worker() -> None:
+    """Otherwise each new worker would import the same file and start more, without end."""
+    imported = None
+    for frame, line in traceback.walk_stack(None):
+        if frame.f_code.co_name == "<module>":
+            imported = imported or f"{frame.f_code.co_filename}, line {line},"
+        elif imported and frame.f_code is Session.build.__code__:
+            raise InputError(
+                f"{imported} starts workers when it is imported, and each worker imports it to build the "
+                'environment. Put that line under `if __name__ == "__main__":`.'
+            )

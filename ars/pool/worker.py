@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import fcntl
+import io
 import os
 import pickle
 import signal
@@ -24,6 +25,8 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
     os.register_at_fork(after_in_child=lambda: _disconnect(descriptors))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from a background process group.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A failed worker is killed, and its last prints matter most.
+        sys.stdout.reconfigure(line_buffering=True)
     faulthandler.enable(crash_fd, all_threads=False)
     _die_with_parent(lifeline_fd)
 
