@@ -5,13 +5,19 @@ from __future__ import annotations
 import hashlib
 import json
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from ars.engines.selection import GENERIC
+from ars.envs.naming import names_file
 from ars.files import is_json, to_json
 from ars.options import settings_of
 from ars.policy.core import Policy
+from ars.policy.spaces import flat_size
+from ars.rollout.crew import Crew
 from ars.training.opening import new_request
-from ars.training.preparing import refuse_oversized
+from ars.training.plan import fitted_to_width
+from ars.training.preparing import limits_of, refuse_oversized, task_of
 from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, Settings
 
 # The sweep decides these for each run.
@@ -28,6 +34,9 @@ class Baseline:
         from_file = values["target"] if "target" in self.asked.given else None
         self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
         chosen = {name: values[name] for name in sorted(self.asked.given) if name not in _SWEEPS_OWN}
+        name, workdir = self.source.name, Path(self.source.workdir)
+        if name and names_file(name) and workdir != Path.cwd():  # A saved run named it from another folder.
+            chosen["env"] = str(workdir / Path(name).expanduser())
         # The target only judges here: a run that stopped at its first lucky evaluation would score below it.
         untargeted = new_request(None, None, chosen).plan.values()
         budgets = {name: untargeted[name] for name in BUDGETS if name != "target" and untargeted[name] is not None}
@@ -40,6 +49,13 @@ class Baseline:
         """The keywords of `train`. `timesteps` replaces every budget."""
         chosen = self._chosen if timesteps is None else _without_budgets(self._chosen) | {"timesteps": timesteps}
         return chosen | (changes or {})
+
+    def untuned_values(self) -> dict[str, Any]:
+        """The values that `train` would use. A general preset's depend on the observation, so this builds the task."""
+        settings = self.asked.settings
+        workers = 0 if settings.workers == 0 else 1
+        with Crew(task_of(settings, self.source, GENERIC), workers, limits_of(settings)) as crew:
+            return fitted_to_width(self.asked, flat_size(crew.report.observations)).values()
 
     def check(self, changes: dict[str, Any]) -> None:
         """Raise an InputError if no run could start with these changes."""

@@ -21,7 +21,6 @@ from ars.training.settings import LEARNING, POLICY, Settings
 _RANGE_KEYS = ("low", "high", "log", "share_of")
 _FORMS = "a list of values, such as [8, 16, 32], or a range, such as {low = 0.01, high = 0.1, log = true}"
 _SHARE = Setting("share", 1.0, "float", False, Option("A share of another setting.", above=0, most=1))
-_LEAST_DEFAULT_SHARE = 0.125
 _CORNERS_TRIED = 200
 
 
@@ -67,8 +66,9 @@ def search_space(source: Any, baseline: Baseline, pinned: Collection[str]) -> Sp
 def _default_space(baseline: Baseline, pinned: Collection[str]) -> Space:
     table = parse_toml(resources.files("ars.sweeping").joinpath("default_space.toml").read_text(encoding="utf-8"))
     space: Space = {}
+    untuned = baseline.untuned_values()
     for name, setting in sorted(settings_of(ALGORITHMS[baseline.values["algo"]]).items()):
-        centre, option = baseline.values[name], setting.option
+        centre, option = untuned[name], setting.option
         if centre is None:
             centre = table["unset"].get(name)
         factor = next((factor for pattern, factor in table["factors"].items() if fnmatchcase(name, pattern)), None)
@@ -78,8 +78,8 @@ def _default_space(baseline: Baseline, pinned: Collection[str]) -> Space:
             low, high = max(centre / factor, option.least or 0), min(centre * factor, option.most or float("inf"))
             whole = setting.kind == "int"
             space[name] = Range(max(1, round(low)), round(high), True, True) if whole else Range(low, high, True)
-        elif option.scales_with and baseline.values[option.scales_with]:
-            space[name] = Range(_LEAST_DEFAULT_SHARE, 1.0, share_of=option.scales_with)
+        elif name in table["least_shares"]:
+            space[name] = Range(table["least_shares"][name], 1.0, share_of=option.scales_with)
     if not space:
         raise InputError("your flags fix every setting of the default space. Leave some out, or give --space FILE.")
     return space

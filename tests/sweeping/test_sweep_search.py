@@ -69,7 +69,7 @@ def test_pruning_compares_like_with_like():
 def test_every_algorithm_has_a_default_space_that_trains(algo):
     result = sweep(Aim, algo, trials=2, timesteps=100, seeds=[0], **QUICK)
     assert [trial["status"] for trial in result.trials] == ["finished"] * 2 and result.scores
-    space = search_space(None, Baseline(Aim, algo, {}), ())
+    space = search_space(None, Baseline(Aim, algo, {"workers": 0}), ())
     assert len(space) >= 2 and all(result.trials[0][name] is not None for name in space)
 
 
@@ -80,6 +80,18 @@ def test_the_default_space_surrounds_the_setting_and_leaves_flags_alone():
         "step_size": Range(0.0025, 0.16, log=True),
         "top": Range(0.125, 1, share_of="directions"),
     }
+
+
+def test_the_default_space_follows_a_preset_that_shrinks_for_a_wide_network():
+    keywords = {"hidden": (400,), "workers": 0}
+    space = search_space(None, Baseline(Aim, "ars", keywords), keywords)
+    noise = ars.train(Aim, iterations=1, **keywords).config["noise"]
+    assert (space["noise"].low, space["noise"].high) == pytest.approx((noise / 5, noise * 5))
+
+
+def test_the_default_space_leaves_the_batch_minimums_alone():
+    space = search_space(None, Baseline(Aim, "es", {"preset": "paper", "workers": 0}), ())
+    assert space.keys() == {"directions", "noise", "step_size"}
 
 
 @pytest.mark.parametrize(
