@@ -95,6 +95,7 @@ class Host:
                 report.check = _score(space, order.assignment.episodes[: settings.eval_episodes])
                 break
             if spent_budgets(settings, snapshot):
+                next(rows, None)  # The loop's end waits for the closing video.
                 report.score = _score(space, order.assignment.episodes)
                 report.threshold = _threshold(space.crew.task)
                 report.run = _portable(trainer.result()) if order.wants_run else None

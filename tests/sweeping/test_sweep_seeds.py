@@ -65,6 +65,21 @@ def test_an_unguarded_script_may_define_its_environment():
     assert os.listdir() == ["script.py"]
 
 
+def test_a_runs_config_finds_its_environment_from_another_folder(monkeypatch):
+    Path("task.py").write_text(Path(__file__).with_name("sweep_envs.py").read_text())
+    alone = ars.train("task.py:Aim", seed=1, workers=1, logdir="run", **SMALL)
+    monkeypatch.chdir("run")
+    result = sweep(config="config.json", seeds=[1], final_episodes=1)
+    assert np.array_equal(result.runs[1].policy.params, alone.policy.params)
+
+
+def test_each_run_records_its_closing_evaluation():
+    pytest.importorskip("imageio_ffmpeg")
+    settings = SMALL | {"iterations": 1, "episode_length": 3, "engine": "gym", "workers": 0}
+    sweep("ars:ContinuousCartPole-v0", seeds=[0], movie=True, logdir="s", **settings)
+    assert os.listdir("s/seed-0/videos") == ["iteration-000001.mp4"]
+
+
 def test_the_last_run_takes_the_free_cores(monkeypatch, tmp_path):
     monkeypatch.setattr(dispatch, "_SECONDS_TO_START_WORKERS", 0.0)
     settings = SMALL | {"env_kwargs": {"pause": 0.03, "pids": str(tmp_path)}, "final_episodes": 2}
