@@ -17,12 +17,13 @@ from ars.options import Option, Setting
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics
 from ars.rollout.crew import Crew
-from ars.training.folder import BEST, POLICY, holds_run
+from ars.training.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
 from ars.training.settings import Settings
 
 _FORMATS = {".onnx": "onnx", ".py": "python", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
 _DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "matrix": "matrix.npy"}
+_RUN_FILES = (POLICY, BEST, CONFIG, METRICS, STATE, PREVIOUS_STATE)
 
 FORMAT = Setting(
     "format",
@@ -52,8 +53,10 @@ def export(
     path, format = _target(out, FORMAT.checked(format))
     whole = _whole_policy(policy, env, best, Settings(engine="gym", **settings))
     is_source = not isinstance(policy, Policy) and path.exists() and path.samefile(os.path.expanduser(policy))
-    if is_source or (path.name in (POLICY, BEST) and holds_run(path.parent)):
+    if is_source:
         raise InputError(f"--out {path} would replace the policy itself. Choose another name.")
+    if path.name in _RUN_FILES and holds_run(path.parent):
+        raise InputError(f"--out {path} would replace one of that run's own files. Choose another name.")
     if format == "matrix":
         content = matrix_file(whole, path.suffix.lower())
     else:
@@ -84,7 +87,8 @@ def _whole_policy(policy: PolicyLike, env: EnvLike | None, best: bool, settings:
             "this file holds only weights. Give its environment with --env (env= in Python), "
             "which supplies the spaces and any missing statistics."
         )
-    if env is None and isinstance(opened, Policy) and not settings.env_kwargs:
+    overrides = settings.env_kwargs or settings.hidden or settings.bias is not None
+    if env is None and isinstance(opened, Policy) and not overrides:
         return opened
     with Crew(task_for(opened, env, settings), workers=1) as crew:
         return ready(opened, crew, settings)

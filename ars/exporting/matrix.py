@@ -30,6 +30,8 @@ def matrix_file(policy: Policy, suffix: str) -> bytes:
     if suffix in (".csv", ".txt"):
         np.savetxt(content, matrix, fmt="%.17g", delimiter="," if suffix == ".csv" else " ")
     else:
+        if suffix != ".npy":
+            note("It is in NumPy's .npy format. For text, end --out in .csv or .txt.")
         np.save(content, matrix, allow_pickle=False)
     return content.getvalue()
 

@@ -202,3 +202,18 @@ def test_bad_exports_lose_nothing(arguments, message, tmp_path, monkeypatch):
     with pytest.raises(ars.InputError, match=message):
         export("own.npy", **arguments)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["policy.npy", "best.npy", "config.json", "metrics.jsonl", "state.npz"])
+def test_an_export_never_replaces_a_runs_own_file(name, tmp_path):
+    ars.train("CartPole-v1", iterations=1, directions=1, engine="gym", workers=0, logdir="run")
+    before = (tmp_path / "run" / name).read_bytes()
+    with pytest.raises(ars.InputError, match="that run's own files"):
+        export("run", f"run/{name}", "matrix")
+    assert (tmp_path / "run" / name).read_bytes() == before
+
+
+def test_another_network_than_the_policys_own_is_refused():
+    run = ars.train("CartPole-v1", iterations=1, directions=1, engine="gym", workers=0)
+    with pytest.raises(ars.InputError, match="Leave --hidden"):
+        export(run.policy, "p.py", hidden=8)
