@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter
 from ars.viewing.curves import Curve
 
 _STYLES = ("-", "--", ":", "-.")
+_INCHES_PER_LEGEND_LINE = 0.19
 
 
 class CurveFigure(Figure):
@@ -43,9 +44,11 @@ def draw(curves: list[Curve], title: str, x_label: str, y_label: str) -> CurveFi
     axes.set_xlim(left=0)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(lines, labels, frameon=False, fontsize="small", loc="best")
+    # Below the axes, in room of its own: a search's dozens of labels would hide the curves.
+    figure.legend(lines, labels, frameon=False, fontsize="small", loc="outside lower left")
+    figure.set_figheight(figure.get_figheight() + _INCHES_PER_LEGEND_LINE * len("\n".join(labels).splitlines()))
     return figure
 
 
 def _plain(text: str) -> str:
-    return textwrap.fill(text, 80).replace("$", r"\$")  # matplotlib reads dollars as mathematics.
+    return textwrap.fill(text, 90).replace("$", r"\$")  # matplotlib reads dollars as mathematics.

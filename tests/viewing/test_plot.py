@@ -56,6 +56,16 @@ def test_other_settings_make_other_curves(write_run):
     assert [row[0] for row in table(["a", "b", "c"])] == labels
 
 
+@pytest.mark.parametrize("count", [1, 30])
+def test_the_legend_leaves_the_curves_their_room(write_run, count):
+    for number in range(count):
+        write_run(f"all/{number}", [(10, 1), (20, number)], noise=1 + number)
+    figure = plot("all")
+    figure.draw_without_rendering()
+    curves, legend = figure.axes[0].get_window_extent(), figure.legends[0].get_window_extent()
+    assert 0 <= legend.y0 < legend.y1 < curves.y0 and 3 < curves.height / figure.dpi < 4
+
+
 def test_seeds_with_nothing_in_common_are_drawn_alone(write_run):
     write_run("a", [(10, 1)], seed=1)
     write_run("b", [(11, 2)], seed=2)
