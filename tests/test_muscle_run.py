@@ -257,6 +257,17 @@ def test_ars_trains_on_it_and_reports_the_unshaped_return():
     assert os.listdir() == []
 
 
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+def test_ddpg_trains_on_it_from_its_preset(preset):
+    settings = {"episode_length": 4, "opening_steps": 2, "warmup": 0, "iterations": 2, "eval_episodes": 1}
+    run = ars.train("ars:MuscleRun-v0", "ddpg", preset=preset, workers=1, seed=0, **settings)
+    assert (
+        run.config["opening_action"] == OPENING_ACTION and run.config["recycle_every"] and run.config["episode_timeout"]
+    )
+    assert [(row["timesteps"], row["updates"]) for row in run.history] == [(8, 0), (16, 8)]
+    assert run.policy.network.inputs == 58 and np.ptp(run.policy.act(run.policy.obs_mean)) > 0
+
+
 def test_the_shaping_is_refused_on_another_environment():
     result = run_ars("train", "CartPole-v1", "--shaping", "muscle-run", "--iterations", 1, "--workers", 1, code=2)
     assert "ars:MuscleRun-v0" in result.stderr

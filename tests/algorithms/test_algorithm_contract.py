@@ -12,6 +12,7 @@ from support import metrics, policy_bytes
 import ars
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Clock
+from ars.options import settings_of
 
 # For each algorithm: the iterations in which it learns Echo, and its settings there.
 SETTINGS = {
@@ -105,3 +106,18 @@ def test_a_dropped_step_changes_nothing(algo):
             step.close()
             np.testing.assert_equal((state.policy.params, state.arrays), before)
         assert (numbers(trainer.policy), untimed(trainer.history)) == reference(algo)[1:]
+
+
+@each_algorithm
+def test_every_hyperparameter_that_is_not_fixed_may_change_within_a_run(algo):
+    with ars.Trainer(ECHO, algo, **keywords(algo, iterations=2, eval_episodes=1)) as trainer:
+        rows = list(trainer.run())
+        for name, setting in settings_of(ALGORITHMS[algo]).items():
+            value = trainer.result().config[name]
+            if setting.option.fixed or setting.kind not in ("bool", "int", "float"):
+                continue
+            changed = {"bool": not value, "int": (value or 4) + 1, "float": (value or 0.2) / 2}[setting.kind]
+            trainer.set(**{name: changed})
+            rows += trainer.run(iterations=len(rows) + 1)
+            assert trainer.result().config[name] == changed
+        assert len(rows) > 3 and rows[-1]["eval_return"] is not None

@@ -1,4 +1,5 @@
 import copy
+import itertools
 from dataclasses import replace
 
 import gymnasium
@@ -8,7 +9,7 @@ from gradient_tasks import QUIET, Target, drive, finite_differences, policy_for
 
 import ars
 from ars.algorithms import replay as replay_module
-from ars.algorithms.actor_critic import Squash
+from ars.algorithms.actor_critic import ActorCritic, Squash
 from ars.algorithms.backprop import Pass
 from ars.algorithms.base import Clock
 from ars.algorithms.ddpg import DDPG, OrnsteinUhlenbeck
@@ -191,6 +192,39 @@ def test_a_full_buffer_survives_a_resume():
     resumed = ars.resume("run", env=Target, iterations=8, quiet=True)
     assert resumed.policy.params.tobytes() == whole.policy.params.tobytes()
     assert resumed.history[-1]["replay_size"] == 25
+
+
+@pytest.mark.parametrize("stop", ["target", "interrupt"])
+def test_a_dropped_iteration_leaves_the_buffer_and_the_networks_as_they_were(stop, monkeypatch):
+    monkeypatch.setattr(replay_module, "_BLOCK_ROWS", 7)
+    settings = SMALL | QUIET | {"replay_size": 25, "hidden": (4,), "eval_every": 4, "iterations": 8}
+    ars.train(Target, "ddpg", logdir="whole", **settings)
+    if stop == "target":
+        assert len(ars.train(Target, "ddpg", logdir="run", target=-1e9, **settings).history) == 4
+    else:
+        update, calls = ActorCritic.update, itertools.count(1)
+
+        def interrupted(learner, batch):
+            if next(calls) == 35:  # Halfway through the fifth iteration's updates.
+                raise KeyboardInterrupt
+            return update(learner, batch)
+
+        monkeypatch.setattr(ActorCritic, "update", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            ars.train(Target, "ddpg", logdir="run", **settings)
+    ars.resume("run", env=Target, iterations=8, quiet=True)
+    with np.load("whole/state.npz") as whole, np.load("run/state.npz") as resumed:
+        assert set(whole) == set(resumed)
+        assert all(whole[name].tobytes() == resumed[name].tobytes() for name in whole if name != "meta")
+
+
+def test_a_resume_may_resize_the_buffer_but_not_the_critic():
+    ars.train(Target, "ddpg", iterations=4, logdir="run", hidden=(4,), **SMALL, **QUIET)
+    with pytest.raises(ars.InputError, match="--critic-hidden cannot change"):
+        ars.resume("run", env=Target, iterations=5, critic_hidden=(6,))
+    ars.resume("run", env=Target, iterations=6, replay_size=2)
+    run = ars.resume("run", env=Target, iterations=7, replay_size=100)
+    assert [row["replay_size"] for row in run.history[3:]] == [48, 2, 2, 14]
 
 
 @pytest.mark.parametrize(
