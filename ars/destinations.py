@@ -6,14 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ars.errors import InputError
-from ars.options import read_text
+from ars.files import user_path
 
 
 def destination(value: Any, flag: str, suffixes: Collection[str] = ()) -> Path:
-    try:
-        path = Path(read_text(value)).expanduser()
-    except ValueError as error:
-        raise InputError(f"{flag} must be {error}, not {value!r:.80}.") from None
+    path = user_path(value, flag)
     if os.path.isdir(path):
         raise InputError(f"{flag} {path} is a folder. Name a file.")
     if os.path.exists(path) and not os.path.isfile(path):  # Writing replaces it, which a device must be spared.

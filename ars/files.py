@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ars.errors import InputError, RunError
+from ars.options import read_text
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -55,6 +56,14 @@ def _keep(path: Path, copy: Path) -> None:
         os.link(path, copy)  # Unlike a rename, this leaves no moment at which `path` is missing.
     except OSError:
         os.replace(path, copy)  # The file system has no links.
+
+
+def user_path(value: Any, what: str) -> Path:
+    """A path as a user gave it, with `what` naming it in errors."""
+    try:
+        return Path(os.path.expanduser(read_text(value)))  # Path's own raises for an unknown ~name.
+    except ValueError as error:
+        raise InputError(f"{what} must be {error}, not {value!r:.80}.") from None
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:

@@ -10,6 +10,7 @@ import pytest
 from support import ars_command, metrics, policy_bytes, run_ars
 
 import ars
+from ars.cli import command_parser, main
 from ars.pool.machine import usable_cores
 
 
@@ -51,6 +52,24 @@ def test_a_command_line_for_bullet3s_script_works():
     assert len(metrics("CartPole-v1_1")) == 2
     ars.train("CartPole-v1", seed=1, iterations=2, workers=0, logdir="python")
     assert policy_bytes("python") == policy_bytes("CartPole-v1_1")
+
+
+@pytest.mark.parametrize(
+    ("line", "bias"),
+    [
+        ("--bias Hopper-v5", "1"),
+        ("--bias off Hopper-v5", "off"),
+        ("Hopper-v5 --bias", "1"),
+        ("--bias none Hopper-v5", "none"),
+    ],
+)
+def test_a_switch_may_stand_before_the_environment(line, bias):
+    assert vars(command_parser("train").parse_args(line.split())) == {"bias": bias, "named_env": "Hopper-v5"}
+
+
+def test_check_suggests_training_on_what_it_checked(capsys):
+    assert main(["check", "toy_envs:Point", "--env-kwargs", '{"size": 3}']) == 0
+    assert capsys.readouterr().out.endswith("""ars train toy_envs:Point --env-kwargs '{"size": 3}'\n""")
 
 
 def test_a_terminal_gets_a_bar():

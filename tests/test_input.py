@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,9 @@ def refusal(command, capsys):
         ("--redis-address localhost:6379", "--ray-address"),
         ("--policy missing.npy", "missing.npy does not exist"),
         ("--config missing.toml", "missing.toml does not exist"),
+        ("--policy ~nobody-here/p.npy", "does not exist"),
+        ("--config ~nobody-here/c.toml", "does not exist"),
+        ("Pendulum-v1 --bias ture", "unrecognized arguments: ture"),
         ("--workers 1e6", "at most 1,024"),
         ("--directions 1e12", "the limit is 2,000,000"),
         ("Pendulum-v1 --hidden 1e6,1e6", "the limit is 50,000,000"),
@@ -86,6 +90,7 @@ def test_mistakes_about_an_existing_run(capsys):
         ("train --logdir 'my runs/first'", "ars resume 'my runs/first'"),
         ("train --logdir 'my runs/first/policy.npy'", "is a file"),
         ("resume nowhere", "does not exist"),
+        ("resume ~nobody-here", "does not exist"),
         ("resume empty", "holds no run"),
         ("resume 'my runs'", "Did you mean my runs/first?"),
         ("resume 'my runs/first/policy.npy'", "Give its folder"),
@@ -110,6 +115,23 @@ def test_newer_formats_are_refused(capsys):
     Path("run/config.json").write_text(json.dumps(config | {"format_version": 9, "later_setting": 1}))
     for command in ("eval newer.npy", "resume run", "train --config run/config.json"):
         assert "format version 9" in refusal(command, capsys)
+
+
+def test_values_that_no_run_writes_are_refused(capsys):
+    policy = ars.train("toy_envs:Point", iterations=1, workers=0, logdir="run").policy
+    replace(policy, episode_length=-5).save("edited.npy")
+    assert "episode length is -5" in refusal("eval edited.npy --env toy_envs:Point", capsys)
+    config = json.loads(Path("run/config.json").read_text())
+    for edit, message in [({"seed": None}, "lost the run's seed"), ({"given": [{}]}, "given is damaged")]:
+        Path("run/config.json").write_text(json.dumps(config | edit))
+        assert message in refusal("resume run", capsys)
+
+
+def test_a_policy_is_saved_where_it_is_loaded_from(monkeypatch):
+    policy = ars.train(Point, iterations=1, workers=0).policy
+    monkeypatch.setenv("HOME", os.getcwd())
+    policy.save("~/p.npy")
+    assert np.array_equal(ars.load("~/p.npy").params, policy.params)
 
 
 def test_a_policy_cut_anywhere_is_refused():
@@ -167,6 +189,7 @@ def test_flags_beat_the_config_which_beats_the_preset():
         ('{"noise": 1, "noise": 2}', "set twice"),
         ('{"noise": NaN}', "finite"),
         ("seed = 1\nnoise = 0,5", "line 2"),
+        ("seed =\xa01", "no-break spaces"),
     ],
 )
 def test_a_mistake_in_a_config_file(content, message, capsys):
@@ -176,6 +199,7 @@ def test_a_mistake_in_a_config_file(content, message, capsys):
 
 def test_python_calls_raise_our_own_errors():
     unpicklable = os.scandir()
+    run = ars.train(Point, iterations=1, workers=0, logdir="run")
     for call, message in [
         (lambda: ars.train(Point()), "instance"),
         (lambda: ars.train(42), "an id, a class or a callable"),
@@ -185,6 +209,10 @@ def test_python_calls_raise_our_own_errors():
         (lambda: ars.train(Point, ars.ARS(), noise=1), r"belongs in ARS\("),
         (lambda: ars.ARS(directions=2, top=3), "above"),
         (lambda: ars.evaluate(np.zeros(3)), "a file, a run folder or an ars.Policy"),
+        (lambda: ars.resume(run), "a run folder must be a name or a path"),
+        (lambda: ars.resume("run", Point, logdir=5), "--logdir must be a name or a path"),
+        (lambda: run.policy.save("run"), "is a folder"),
+        (lambda: run.policy.save("nowhere/p.npy"), "Make it first"),
     ]:
         with pytest.raises(ars.ArsError, match=message):
             call()

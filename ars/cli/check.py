@@ -1,11 +1,11 @@
 """`ars check`"""
 
-from shlex import quote
+import shlex
 from typing import Any
 
 from ars.cli.parser import Parser, add_setting
 from ars.envs.naming import find_env
-from ars.options import settings_of
+from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
 from ars.rollout.task import DEFAULT_EPISODE_LENGTH
 from ars.training.checking import Findings, examine
@@ -45,7 +45,8 @@ def execute(arguments: dict[str, Any]) -> int:
     if 2 * findings.nonfinite_episodes > findings.episodes:
         print("Not fit to train on: most episodes have NaN or infinity in a reward or observation.")
         return 1
-    print(f"Fit to train on: ars train {quote(str(settings.env))}")
+    flags = [word for name, value in arguments.items() if name != "env" for word in (flag(name), value)]
+    print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
     return 0
 
 

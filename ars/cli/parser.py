@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ars.errors import InputError, did_you_mean
-from ars.options import Setting
+from ars.options import Setting, read_bool
 
 _METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
 
@@ -26,14 +26,26 @@ class Parser(argparse.ArgumentParser):
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         words = list(args or ())
-        for word in words[: words.index("--") if "--" in words else None]:
+        for index, word in enumerate(words[: words.index("--") if "--" in words else None]):
             name = word.partition("=")[0]
             if name.startswith("--") and name not in self._option_string_actions:
                 hint = (
                     did_you_mean(name.replace("_", "-"), self._option_string_actions) or f" See `{self.prog} --help`."
                 )
                 raise InputError(f"there is no flag {name}.{hint}")
+            action = self._option_string_actions.get(word)
+            if action and action.nargs == "?" and action.const is True and not _starts_with_bool(words[index + 1 :]):
+                words[index] += "=1"  # Or `--bias Hopper-v5` would take the environment for its value.
         return super().parse_args(words, namespace)
+
+
+def _starts_with_bool(words: list[str]) -> bool:
+    try:
+        if words[0].lower() not in ("none", "null"):
+            read_bool(words[0])
+    except (IndexError, ValueError):
+        return False
+    return True
 
 
 def add_setting(group: Any, setting: Setting, *aliases: str, help: str | None = None) -> None:

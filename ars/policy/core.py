@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ars.arrays import Array, Floats
+from ars.destinations import destination
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
@@ -60,7 +61,7 @@ class Policy:
         """Write the policy, statistics included, as one `.npy` file."""
         from ars.policy.file import write_policy
 
-        write_policy(self, path)
+        write_policy(self, destination(path, "the policy file"))
 
     @property
     def obs_mean(self) -> Floats:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from ars.arrays import Array
 from ars.errors import InputError
 from ars.files import atomic_write, to_json
+from ars.limits import MAX_EPISODE_LENGTH
 from ars.options import read_bool, read_float, read_int, read_object, read_sizes, read_text
 from ars.policy import spaces
 from ars.policy.actions import MAPPINGS, ActionMap
@@ -31,8 +31,8 @@ class NewerFormat(InputError):
         )
 
 
-def write_policy(policy: Policy, path: str | os.PathLike[str]) -> None:
-    with atomic_write(Path(path)) as file:
+def write_policy(policy: Policy, path: Path) -> None:
+    with atomic_write(path) as file:
         np.save(file, to_record(policy), allow_pickle=False)
 
 
@@ -122,6 +122,9 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         read_float(scaling["variance_floor"]),
         _optional(read_float, scaling["clip"]),
     )
+    episode_length = _optional(read_int, meta["episode_length"])
+    if episode_length is not None and not 1 <= episode_length <= MAX_EPISODE_LENGTH:
+        raise ValueError(f"its episode length is {episode_length}")
     actions = ActionMap(meta["action_space"], meta["action_mapping"], bins)
     actions.decoder()  # So that a damaged space fails here, not in the first episode.
     return Policy(
@@ -133,7 +136,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         env=_optional(read_text, meta["env"]),
         env_kwargs=read_object(meta["env_kwargs"]),
         eval_env_kwargs=read_object(meta["eval_env_kwargs"]),
-        episode_length=_optional(read_int, meta["episode_length"]),
+        episode_length=episode_length,
         algorithm=_optional(read_text, meta["algorithm"]),
     )
 

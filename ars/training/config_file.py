@@ -6,13 +6,11 @@ import json
 import os
 import re
 import sys
-from pathlib import Path
 from typing import Any
 
 from ars.errors import InputError
-from ars.files import decode_text, read_bytes
+from ars.files import decode_text, read_bytes, user_path
 from ars.limits import MAX_CONFIG_FILE_BYTES
-from ars.options import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -24,10 +22,7 @@ parse_toml = tomllib.loads
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The file's keys, spelled with underscores, and their unchecked values."""
-    try:
-        file = Path(read_text(path)).expanduser()
-    except ValueError:
-        raise InputError(f"--config must be the path of a TOML or JSON file, not {path!r:.80}.") from None
+    file = user_path(path, "--config")
     text = decode_text(read_bytes(file, "config file", MAX_CONFIG_FILE_BYTES))
     language = "JSON" if file.suffix.lower() == ".json" or text.lstrip().startswith("{") else "TOML"
     try:
@@ -36,7 +31,8 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError("it must be one object of settings")
         return _without_repeats([(_spelling(key), value) for key, value in table.items()])
     except (ValueError, RecursionError) as error:
-        raise InputError(f"cannot read {file} as {language}: {error}. Mend that in the file.") from None
+        unseen = " It has no-break spaces, which look like plain ones." * ("\xa0" in text)
+        raise InputError(f"cannot read {file} as {language}: {error}.{unseen} Mend that in the file.") from None
 
 
 def _spelling(key: str) -> str:

@@ -12,9 +12,10 @@ from pathlib import Path
 from shlex import quote
 
 from ars.errors import InputError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json
+from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, user_path
 from ars.messages import warn
 from ars.policy.core import Policy
+from ars.policy.file import write_policy
 from ars.policy.npy import Unreadable
 from ars.training.metrics import MetricsFile, Row
 from ars.training.record import Record
@@ -34,7 +35,7 @@ def holds_run(path: Path) -> bool:
 
 
 def existing_run(path: str | os.PathLike[str]) -> Path:
-    folder = Path(path).expanduser()
+    folder = user_path(path, "a run folder")
     if holds_run(folder):
         return folder
     if not os.path.exists(folder):
@@ -148,9 +149,9 @@ class RunFolder:
         with atomic_write(self._absolute / STATE, keep_old_as=previous) as file:
             write_snapshot(snapshot, file)
         self._state_is_whole = True
-        snapshot.state.policy.save(self._absolute / POLICY)
+        write_policy(snapshot.state.policy, self._absolute / POLICY)
         if snapshot.best is not None and snapshot.best is not self._saved_best:
-            snapshot.best.save(self._absolute / BEST)
+            write_policy(snapshot.best, self._absolute / BEST)
             self._saved_best = snapshot.best
         self.saved = snapshot
 
@@ -158,7 +159,7 @@ class RunFolder:
         folder = self._absolute / SNAPSHOTS
         with contextlib.suppress(OSError):  # The write reports whatever is wrong.
             folder.mkdir()
-        snapshot.state.policy.save(folder / f"policy-{snapshot.clock.iteration:06}.npy")
+        write_policy(snapshot.state.policy, folder / f"policy-{snapshot.clock.iteration:06}.npy")
 
     @property
     def metrics_path(self) -> Path:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from shlex import quote
 from typing import Any
 
 from ars.envs.naming import EnvLike, EnvSource, find_env, names_code
 from ars.errors import InputError
-from ars.files import to_json
+from ars.files import to_json, user_path
 from ars.messages import note
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy, advanced
@@ -67,7 +66,7 @@ def open_policy(policy: PolicyLike, best: bool = False) -> Opened:
         return policy
     if not isinstance(policy, str | os.PathLike):
         raise InputError(f"a policy is a file, a run folder or an ars.Policy, not {policy!r:.80}.")
-    path = Path(policy).expanduser()
+    path = user_path(policy, "a policy")
     if not os.path.isdir(path):
         if best:
             raise InputError(f"--best picks from a run folder, and {path} is not one. Leave it out.")

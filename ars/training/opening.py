@@ -53,6 +53,8 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
 
 def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
     record = read_record(folder / CONFIG)
+    if record.values.get("seed") is None:
+        raise InputError(f"{folder / CONFIG} has lost the run's seed. Put it back, or any other to go on inexactly.")
     keywords = keywords | ({} if env is None else {"env": env})
     algo = record.values.get("algo", Settings.algo)
     changes, _ = _chosen({"algo": algo} | keywords)

@@ -96,7 +96,8 @@ def read_record(path: str | os.PathLike[str], algo: str | None = None) -> Record
             raise NewerFormat(Path(path), version, RUN_FORMAT_VERSION)
         extras = {name: table.pop(name) for name in _EXTRAS if name in table}
         for name, value in extras.items():
-            if not isinstance(value, _EXTRAS[name]):
+            names = value if name in ("given", "python_objects") else ()
+            if not isinstance(value, _EXTRAS[name]) or not all(isinstance(item, str) for item in names):
                 raise InputError(f"in {path}: {name} is damaged. Delete that entry.")
     named = {"algo": algo or table.get("algo", Settings.algo)}
     algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]

@@ -12,6 +12,7 @@ from typing import Any
 from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
+from ars.files import user_path
 from ars.messages import note
 from ars.policy.spaces import flat_size
 from ars.rollout.crew import Crew
@@ -52,7 +53,7 @@ class Workspace:
         request = new_request(env, algo, keywords)
         plan, logdir = request.plan, request.plan.settings.logdir
         preparing.refuse_oversized(plan)
-        wanted = default_parent if logdir is None else Path(logdir).expanduser()
+        wanted = default_parent if logdir is None else user_path(logdir, "--logdir")
         if wanted is not None:
             refuse_if_taken(wanted)
         with (space := Workspace())._closing_on_error():
@@ -67,7 +68,7 @@ class Workspace:
     @staticmethod
     def saved(run: str | os.PathLike[str], env: Any, keywords: dict[str, Any]) -> Workspace:
         path, keywords = existing_run(run), dict(keywords)
-        fork = Path(keywords.pop("logdir", None) or path).expanduser()
+        fork = user_path(keywords.pop("logdir", None) or path, "--logdir")
         forks = fork.resolve() != path.resolve()
         with (space := Workspace())._closing_on_error():
             if forks:
