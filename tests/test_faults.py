@@ -17,6 +17,7 @@ from support import leftover_processes, metrics, policy_bytes, run_ars, start_ar
 from toy_envs import Faulty, Leaky, Point, Poisoned
 
 import ars
+from ars.errors import Terminated
 from ars.training.snapshot import read_snapshot
 
 SETTINGS = {"seed": 0, "directions": 4, "eval_episodes": 2}
@@ -131,18 +132,32 @@ def test_a_trainer_goes_on_after_an_interrupt_in_a_hung_episode():
     assert policy_bytes("run") == undisturbed(5)
 
 
-def test_an_interrupted_call_hands_over_what_it_reached():
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, Terminated])
+def test_an_interrupted_call_hands_over_what_it_reached(stop):
     class Interrupting(Point):
         steps_taken = 0
 
         def step(self, action):
             self.steps_taken += 1
             if self.steps_taken == 200:
-                raise KeyboardInterrupt
+                raise stop
             return super().step(action)
 
-    with pytest.raises(KeyboardInterrupt) as caught:
+    with pytest.raises(stop) as caught:
         ars.train(Interrupting, workers=0, **SETTINGS)
+    assert len(caught.value.run.history) == 2
+
+
+def test_a_contract_that_breaks_in_mid_run_fails_it_and_keeps_what_it_reached():
+    class Late(Point):
+        steps_taken = 0
+
+        def step(self, action):
+            self.steps_taken += 1
+            return None if self.steps_taken == 200 else super().step(action)
+
+    with pytest.raises(ars.RunError, match=r"(?s)returned None.*Iteration 2 is saved.*ars resume run") as caught:
+        ars.train(Late, workers=0, logdir="run", **SETTINGS)
     assert len(caught.value.run.history) == 2
 
 

@@ -11,6 +11,7 @@ from support import run_ars
 from toy_envs import Point
 
 import ars
+from ars.training.loading import own_env
 
 MATRIX = np.array([[-1.0, 0.25], [0.0, -2.0]])
 
@@ -117,3 +118,25 @@ def test_a_lone_policy_file_never_imports_what_it_names(env, kwargs):
     if env == "planted:Env":
         run_ars("eval", "gift.npy", "--env", env, "--workers", 0)
         assert Path("ran").exists()
+
+
+def test_a_run_folder_is_trusted_with_arguments_that_a_lone_file_is_not():
+    ars.train("toys/Point-v0", iterations=1, workers=0, logdir="run")
+    replace(ars.load("run"), env_kwargs={"pause": 0, "steps": 3}, eval_env_kwargs={"host": "sim:1"}).save(
+        "run/policy.npy"
+    )
+    assert own_env(ars.load("run")).name == "toys/Point-v0"
+    with pytest.raises(ars.InputError, match=r"sim:1.*--env toys/Point-v0"):
+        own_env(ars.load("run/policy.npy"))
+
+
+def test_a_policy_loaded_onto_an_environment_remembers_it():
+    path = paper_file(MATRIX, 0, 1)
+    policy = ars.load(path, "toys/Point-v0", env_kwargs={"steps": 3})
+    policy.save("converted.npy")
+    for one in (policy, "converted.npy"):
+        assert ars.evaluate(one, episodes=1, workers=0).lengths == [3]
+    moved = ars.load("converted.npy", "toy_envs:Endless")
+    assert (moved.env, moved.env_kwargs) == ("toy_envs:Endless", {})
+    with pytest.raises(ars.InputError, match="Pass env="):
+        ars.load(path, env_kwargs={"steps": 3})

@@ -111,6 +111,43 @@ def test_a_new_budget_replaces_a_spent_one_and_a_finished_run_says_so(capsys):
     assert len(ars.resume("run", Point, timesteps=400).history) == 5
 
 
+@pytest.mark.parametrize(
+    "harder", [{"env_kwargs": {"steps": 50}}, {"eval_env_kwargs": {"steps": 50}}, {"episode_length": 9}]
+)
+def test_scores_on_another_task_neither_meet_the_target_nor_stay_the_best(harder):
+    easy = {"episode_length": 1} if "episode_length" in harder else {"env_kwargs": {"steps": 1}}
+    settings = QUICK | easy | {"target": -3, "eval_every": 1, "step_size": 0, "iterations": 2}
+    ars.train(Point, logdir="run", **settings)
+    assert len(ars.resume("run", Point, **easy).history) == 1
+    resumed = ars.resume("run", Point, **harder)
+    with ars.Trainer(Point, **settings) as trainer:
+        list(trainer.run())
+        trainer.set(**harder)
+        list(trainer.run())
+    for run in (resumed, trainer.result()):
+        assert len(run.history) == 2
+        assert run.best.obs_count == run.history[1]["timesteps"]
+
+
+def test_a_curriculum_that_is_given_after_its_end_is_warned_of(capsys):
+    ars.train(Point, iterations=2, fade_timesteps=100, logdir="run", **QUICK)
+    ars.resume("run", Point, reward_weights="effort=0", horizon_start=2)
+    (warning,) = [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning")]
+    assert "--reward-weights has no effect: it ends at step 100, and the run is at 160" in warning
+
+
+def test_ending_evaluations_on_a_resume_drops_the_presets_target():
+    with ars.Trainer("InvertedPendulumBulletEnv-v0", logdir="run", **QUICK) as trainer:
+        assert trainer.result().config["target"]
+    with ars.Trainer.resume("run", eval_every=0) as trainer:
+        assert trainer.result().config["target"] is None
+
+
+def test_a_policy_from_a_class_keeps_its_episode_length():
+    ars.train(Point, episode_length=4, iterations=1, logdir="run", **QUICK)
+    assert ars.evaluate("run", Point, episodes=1, workers=0).lengths == [4]
+
+
 def test_a_fork_leaves_its_source_alone():
     ars.train("toy_envs:Point", iterations=2, logdir="source", **QUICK)
     before = {path: path.read_bytes() for path in Path("source").iterdir()}

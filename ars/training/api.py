@@ -7,7 +7,7 @@ from typing import Any
 
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
-from ars.errors import RunError
+from ars.errors import RunError, Terminated
 from ars.training.run import Run
 from ars.training.trainer import Trainer
 
@@ -31,7 +31,7 @@ def _finish(trainer: Trainer) -> Run:
         with trainer:
             for _ in trainer.run():
                 pass
-    except (KeyboardInterrupt, RunError) as stop:
+    except (KeyboardInterrupt, Terminated, RunError) as stop:
         vars(stop)["run"] = trainer.result()
         raise
     return trainer.result()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import replace
 from shlex import quote
@@ -9,7 +10,7 @@ from typing import Any
 
 from ars.envs.naming import EnvLike, EnvSource, find_env, names_code
 from ars.errors import InputError
-from ars.files import to_json, user_path
+from ars.files import is_json, to_json, user_path
 from ars.messages import note
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy, advanced
@@ -48,9 +49,11 @@ def load(
     settings = Settings(env_kwargs=env_kwargs or {}, hidden=hidden, activation=activation, bias=bias)
     opened = open_policy(path, best)
     if env is not None:
-        task = task_for(opened, env, settings)
+        task = _own_task(opened, env, settings)
         with Crew(task, workers=1) as crew:
-            return replace(ready(opened, crew, settings), trusted_env=task.source)
+            return trusting(named_after(ready(opened, crew, settings), task), task)
+    if settings.env_kwargs:
+        raise InputError("env_kwargs belongs to an environment. Pass env= as well.")
     if isinstance(opened, FlatVector):
         raise InputError(f"{path} is a bare vector, whose shape depends on the environment. Pass env= as well.")
     if needs_statistics(opened):
@@ -75,11 +78,11 @@ def open_policy(policy: PolicyLike, best: bool = False) -> Opened:
     if best and not (folder / BEST).exists():
         raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
     opened = read_policy(folder / (BEST if best else POLICY))
-    if isinstance(opened, Policy) and opened.env and names_code(opened.env):
+    if isinstance(opened, Policy) and _may_run_code(opened):
         # A run folder is trusted as a script is, so its own environment may be imported.
         record = read_record(folder / CONFIG)
-        if record.values.get("env"):
-            return replace(opened, trusted_env=find_env(record.values["env"], record.usable_workdir()))
+        with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
+            return replace(opened, trusted_env=find_env(record.values.get("env"), record.usable_workdir()))
     return opened
 
 
@@ -89,33 +92,65 @@ def own_env(opened: Opened) -> EnvSource:
         return opened.trusted_env
     if isinstance(opened, FlatVector) or opened.env is None:
         raise InputError("this policy does not name its environment. Give it with --env (env= in Python).")
-    # Wrappers such as shimmy's take another environment's name as an argument.
-    arguments = to_json([opened.env_kwargs, opened.eval_env_kwargs], separators=(",", "="))
-    if names_code(opened.env) or ":" in arguments:
+    if _may_run_code(opened):
+        arguments = " and ".join(map(str, filter(None, (opened.env_kwargs, opened.eval_env_kwargs))))
+        named = f"{opened.env!r}, with the arguments {arguments}" if arguments else repr(opened.env)
         raise InputError(
-            f"the policy names its environment as {opened.env!r}"
-            f"{f', with the arguments {opened.env_kwargs | opened.eval_env_kwargs}' * (':' in arguments)}, "
+            f"the policy names its environment as {named}, "
             f"which could run code of its author's choosing. If you trust it, pass --env {quote(opened.env)}"
         )
     return find_env(opened.env)
+
+
+def _may_run_code(policy: Policy) -> bool:
+    # Wrappers such as shimmy's take another environment's name as an argument.
+    arguments = to_json([policy.env_kwargs, policy.eval_env_kwargs], separators=(",", "="))
+    return policy.env is not None and (names_code(policy.env) or ":" in arguments)
+
+
+def named_after(policy: Policy, task: Task) -> Policy:
+    """The policy with what its file records of the task. A name goes only with arguments that a file can hold."""
+    nameable = task.source.name is not None and is_json([task.env_kwargs, task.eval_env_kwargs])
+    return replace(
+        policy,
+        env=task.source.portable_name if nameable else None,
+        env_kwargs=task.env_kwargs if nameable else {},
+        eval_env_kwargs=task.eval_env_kwargs if nameable else {},
+        episode_length=task.episode_length,
+        trusted_env=None,
+    )
+
+
+def trusting(policy: Policy, task: Task) -> Policy:
+    """The policy, knowing its environment for as long as it is in memory, even if no file could name it."""
+    # Without the arguments, which such a policy does not keep, the environment would be another one.
+    complete = policy.env is not None or not (task.env_kwargs or task.eval_env_kwargs)
+    return replace(policy, trusted_env=task.source if complete else None)
 
 
 def inherited_settings(opened: Opened, source: EnvSource) -> dict[str, Any]:
     """What a policy remembers of its environment, if that is the one in hand."""
     if isinstance(opened, FlatVector):
         return {}
-    if source is not opened.trusted_env and (opened.env is None or opened.env != source.portable_name):
+    if opened.env is None:  # It cannot tell, so the environment that it is given is taken for its own.
+        return {"episode_length": opened.episode_length} if opened.episode_length else {}
+    if source is not opened.trusted_env and opened.env != source.portable_name:
         return {}
     return {name: getattr(opened, name) for name in ("env_kwargs", "eval_env_kwargs", "episode_length")}
 
 
 def task_for(opened: Opened, env: EnvLike | None, settings: Settings) -> Task:
     """The task on which to play a saved policy: its own evaluation task, with the user's overrides."""
+    task = _own_task(opened, env, settings)
+    return replace(task, env_kwargs=task.env_kwargs | task.eval_env_kwargs, eval_env_kwargs={})
+
+
+def _own_task(opened: Opened, env: EnvLike | None, settings: Settings) -> Task:
     source = own_env(opened) if env is None else find_env(env)
-    own = inherited_settings(opened, source)
-    kwargs = own.get("env_kwargs", {}) | own.get("eval_env_kwargs", {}) | settings.env_kwargs
+    own, given = inherited_settings(opened, source), settings.env_kwargs
+    in_evaluation = {name: value for name, value in own.get("eval_env_kwargs", {}).items() if name not in given}
     episode_length = settings.episode_length or own.get("episode_length")
-    return Task(source, kwargs, episode_length=episode_length, engine=settings.engine)
+    return Task(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
 
 
 def ready(opened: Opened, crew: Crew, settings: Settings) -> Policy:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
+from typing import Any
 
 from ars.algorithms.base import Clock
+from ars.files import is_json, to_json
 from ars.policy.core import Policy
 from ars.pool.batch import Ticket
 from ars.rollout.crew import Crew
@@ -20,6 +23,19 @@ PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
 
 def has_alive_bonus(settings: Settings) -> bool:
     return isinstance(settings.env, str) and _WALKERS_WITH_BONUS.fullmatch(settings.env) is not None
+
+
+def evaluates_alike(old: Settings, new: Settings, changed: Collection[str]) -> bool:
+    """Whether scores from before and after these settings were given again can be compared."""
+    pairs: list[tuple[Any, Any]] = [
+        (getattr(old, n), getattr(new, n)) for n in ("env", "episode_length") if n in changed
+    ]
+    if "env_kwargs" in changed or "eval_env_kwargs" in changed:
+        pairs.append((old.env_kwargs | old.eval_env_kwargs, new.env_kwargs | new.eval_env_kwargs))
+    return all(
+        one is other or (is_json([one, other]) and to_json(one, sort_keys=True) == to_json(other, sort_keys=True))
+        for one, other in pairs
+    )
 
 
 def is_due(settings: Settings, before: Clock, after: Clock) -> bool:

@@ -117,6 +117,8 @@ def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[
     given = plan.given
     if "eval_every" in changes and "eval_timesteps" not in given:
         values["eval_timesteps"] = None
+    if changes.get("eval_every") == 0 and not (values | changes)["eval_timesteps"] and "target" not in given:
+        values["target"] = None
     if any(changes.get(name) is not None for name in BUDGETS):
         replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
         values, given = values | dict.fromkeys(replaced), given - replaced

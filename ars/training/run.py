@@ -12,7 +12,7 @@ from ars.policy.core import Policy
 from ars.policy.display import facts_table
 from ars.rollout.task import Task
 from ars.training.folder import BEST, CONFIG, METRICS, existing_run
-from ars.training.loading import open_policy
+from ars.training.loading import open_policy, trusting
 from ars.training.metrics import Row, read_rows
 from ars.training.plotting import plot
 from ars.training.progress import short
@@ -74,14 +74,7 @@ def standalone(policy: Policy, task: Task) -> Policy:
     normalizer = replace(
         policy.normalizer, moments=replace(moments, mean=moments.mean.copy()), std=policy.obs_std.copy()
     )
-    # Without the arguments, which such a policy does not keep, the environment would be another one.
-    complete = policy.env is not None or not (task.env_kwargs or task.eval_env_kwargs)
-    return replace(
-        policy,
-        params=policy.params.copy(),
-        normalizer=normalizer,
-        trusted_env=task.source if complete else None,
-    )
+    return trusting(replace(policy, params=policy.params.copy(), normalizer=normalizer), task)
 
 
 def _own_policy(folder: Path, best: bool) -> Policy:

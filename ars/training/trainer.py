@@ -117,6 +117,7 @@ class Trainer:
             note(f"until        {describe_budget(space.plan.settings)}")
         progress = None if space.plan.settings.quiet else Progress(space.snapshot, space.journal.rows)
         origin = time.perf_counter() - space.snapshot.seconds
+        started_at = space.snapshot.clock.iteration
         error: BaseException | None = None
         with sigterm_as_exception():
             try:
@@ -131,7 +132,10 @@ class Trainer:
                 error = failure
             except BaseException as other:
                 error = other
-                raise
+                # An environment that breaks its contract this late has failed a run, not refused one.
+                late = space.snapshot.clock.iteration > started_at and self._release.alive
+                if not (late and isinstance(other, InputError)):
+                    raise
             finally:
                 if progress:
                     progress.close(finished=error is None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,18 @@ from ars.files import user_path
 from ars.messages import note
 from ars.policy.spaces import flat_size
 from ars.rollout.crew import Crew
-from ars.training import preparing
+from ars.training import briefing, preparing
 from ars.training.budget import spent_budgets
 from ars.training.folder import METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
 from ars.training.journal import Journal
 from ars.training.loading import open_policy
 from ars.training.metrics import lines_up_to
+from ars.training.monitor import evaluates_alike
 from ars.training.observers import OBSERVER_SETTINGS, Observers
 from ars.training.opening import new_request, saved_request
 from ars.training.plan import Plan, changed_plan, checked_values, fitted_to_width
 from ars.training.record import Record, record_of
+from ars.training.settings import Settings
 from ars.training.signals import uninterrupted
 from ars.training.snapshot import Snapshot
 
@@ -89,7 +91,9 @@ class Workspace:
             if snapshot is None:  # It was killed before its first checkpoint.
                 start = None if plan.settings.policy is None else open_policy(plan.settings.policy)
                 snapshot = Snapshot(preparing.first_state(plan, space.crew, start))
-            space.snapshot = _dressed(snapshot, plan, space.crew)
+            # A class or a function is given again on every resume, which is no change.
+            changed = request.changes.keys() - request.record.python_objects
+            space.snapshot = _carried_over(snapshot, request.plan.settings, changed, plan, space.crew)
             space._observe(has_folder=True)
             if forks:
                 folder = space._create_folder(fork, inside=False)
@@ -110,12 +114,12 @@ class Workspace:
             if changes.keys() & _CREW_SETTINGS:
                 source = find_env(changes["env"]) if "env" in changes else crew.task.source
                 crew = discarded.enter_context(_crew(plan, source, changes.get("engine", crew.task.engine)))
-                preparing.probe(crew, plan.settings)
+                briefing.probe(crew, plan.settings)
             observers = self.observers
             if crew is not self.crew or changes.keys() & OBSERVER_SETTINGS:
                 observers = Observers(plan.settings, crew, self.journal, self.journal.path is not None)
                 discarded.callback(observers.close)
-            snapshot = _dressed(self.snapshot, plan, crew)
+            snapshot = _carried_over(self.snapshot, old, changes.keys(), plan, crew)
             record = self._followed(self.record, plan, crew)
             with uninterrupted():
                 self.journal.amend(record, snapshot)
@@ -142,8 +146,8 @@ class Workspace:
     def _hire(self, plan: Plan, source: EnvSource, engine: str, preset_name: str) -> None:
         self.crew = _crew(plan, source, engine)
         self._resources.callback(lambda: self.crew.close())  # Whichever crew there is by then.
-        preparing.announce(plan.settings, preset_name, self.crew)
-        preparing.probe(self.crew, plan.settings)
+        briefing.announce(plan.settings, preset_name, self.crew)
+        briefing.probe(self.crew, plan.settings)
 
     def _observe(self, has_folder: bool) -> None:
         self.observers = Observers(self.plan.settings, self.crew, self.journal, has_folder)
@@ -170,7 +174,7 @@ class Workspace:
         record = record_of(plan, crew.task.source.workdir, crew.report.engine.name)
         if earlier is None:
             return record
-        preparing.warn_of_drift(earlier, record)
+        briefing.warn_of_drift(earlier, record)
         return earlier.followed_by(record, self.snapshot.clock.iteration + 1)
 
 
@@ -184,6 +188,11 @@ def _crew(plan: Plan, source: EnvSource, engine: str) -> Crew:
     )
 
 
-def _dressed(snapshot: Snapshot, plan: Plan, crew: Crew) -> Snapshot:
+def _carried_over(snapshot: Snapshot, old: Settings, changed: Collection[str], plan: Plan, crew: Crew) -> Snapshot:
+    """The snapshot as it stands under a plan in which the `changed` settings were given again."""
     policy = preparing.dressed(snapshot.state.policy, plan.settings, crew)
+    briefing.warn_of_past_schedules(plan.settings, changed, snapshot.clock.timesteps)
+    if not evaluates_alike(old, plan.settings, changed):
+        # A score on the old task must neither meet the target nor stay the best.
+        snapshot = replace(snapshot, eval_return=None, best_return=None, eval_average=None, averaged=0)
     return replace(snapshot, state=replace(snapshot.state, policy=policy))

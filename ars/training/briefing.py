@@ -1,0 +1,83 @@
+"""What the user is told before a run starts or goes on."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection
+
+import numpy as np
+
+from ars.engines.selection import GENERIC
+from ars.messages import note, warn
+from ars.options import flag
+from ars.policy import spaces
+from ars.pool.scheduler import JobFailed
+from ars.rollout.crew import Crew, same_episode
+from ars.rollout.jobs import LearningReward
+from ars.training.record import Record
+from ars.training.settings import Settings
+
+_PROBE_STEPS = 100
+
+
+def announce(settings: Settings, preset_name: str, crew: Crew) -> None:
+    report, source = crew.report, crew.task.source
+    shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
+    note(f"environment  {source}, {shapes}")
+    note(f"algorithm    {settings.algo}, preset {preset_name}, seed {settings.seed}")
+    note(f"engine       {report.engine.name} ({report.engine.reason})")
+    note(
+        f"workers      {crew.workers or '0 (in this process)'}"
+        + (f" on Ray ({settings.ray_address})" if settings.ray_address else "")
+    )
+    if not (settings.episode_length or report.step_limit):
+        note(
+            f"{source} has no step limit, so episodes are cut at {crew.horizon():,} steps. "
+            "--episode-length changes that."
+        )
+
+
+def probe(crew: Crew, settings: Settings) -> None:
+    """Try a user's environment before anything is written: a broken contract raises `InputError` here."""
+    if crew.report.engine.name != GENERIC:
+        return
+    with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
+        episodes = crew.play_at_random([1, 2, 1], _PROBE_STEPS)
+        for term in settings.reward_weights:
+            # Dropping a term that the environment reports changes the score.
+            dropped = crew.play_at_random([1, 2], _PROBE_STEPS, LearningReward({term: 0.0}))
+            if np.array_equal(dropped.scores, episodes.scores[:2]):
+                warn(
+                    f"--reward-weights names {term!r}, but two trial episodes had no such term in their info. "
+                    "Where it is missing, it counts as 0."
+                )
+        if not same_episode(episodes, 0, 2):
+            warn(
+                f"{crew.task.source} does not repeat an episode under the same seed, so this run cannot be "
+                "reproduced or resumed exactly. Draw its random numbers from self.np_random, and reset all "
+                "of its state in reset(). `ars check` tells more."
+            )
+
+
+def warn_of_drift(before: Record, after: Record) -> None:
+    drifts = [
+        f"{package} {version} is now {after.versions.get(package, 'missing')}"
+        for package, version in before.versions.items()
+        if after.versions.get(package) != version
+    ]
+    if drifts:
+        warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
+    if before.engine_used != after.engine_used:
+        warn(
+            f"the run used the {before.engine_used} engine and goes on with {after.engine_used}, "
+            "so the bytes may differ from now on."
+        )
+
+
+def warn_of_past_schedules(settings: Settings, changed: Collection[str], timesteps: int) -> None:
+    for name, length in (("horizon_start", "horizon_timesteps"), ("reward_weights", "fade_timesteps")):
+        if name in changed and getattr(settings, name) and 0 < (end := getattr(settings, length) or 0) <= timesteps:
+            warn(
+                f"{flag(name)} has no effect: it ends at step {end:,}, and the run is at {timesteps:,}. "
+                f"Raise {flag(length)}, which counts from the run's start."
+            )
