@@ -78,6 +78,11 @@ def test_a_mistake_is_refused_from_inside_a_worker_too(capsys):
     assert "4 values" in refusal("train toy_envs:OldGym --workers 2", capsys)
 
 
+def test_exploration_noise_that_would_fill_the_memory_is_refused():
+    with pytest.raises(ars.InputError, match="Lower --episode-length"):
+        ars.train(Point, "gpomdp", episode_length=1e9, workers=0)
+
+
 def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mujoco", None)
     assert 'pip install ".[mujoco]"' in refusal("train Hopper-v5 --workers 0", capsys)

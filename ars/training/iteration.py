@@ -9,7 +9,8 @@ import numpy as np
 
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
-from ars.errors import RunError
+from ars.errors import InputError, RunError
+from ars.limits import MAX_BATCH_BYTES
 from ars.pool.batch import Ticket
 from ars.rollout.crew import Crew
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
@@ -93,6 +94,11 @@ class Iteration:
         except StopIteration as finished:
             self._ticket, self._update = None, finished.value
             return
+        if batch.exploration is not None and 8 * self._horizon * batch.policy.network.outputs > MAX_BATCH_BYTES:
+            raise InputError(
+                f"an episode's exploration noise is drawn ahead, and for {self._horizon:,} steps it would take "
+                f"over {MAX_BATCH_BYTES // 2**30} GiB. Lower --episode-length."
+            )
         reward = replace(self._reward, sign=True) if batch.sign_rewards else self._reward
         rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
         tolerant = self._settings.on_failure == "worst"
