@@ -5,14 +5,17 @@ from __future__ import annotations
 import codecs
 import contextlib
 import errno
+import fcntl
 import json
 import numbers
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ars.errors import InputError, RunError
+from ars.messages import warn
 from ars.options import read_text
 
 PARTIAL_SUFFIX = ".partial"
@@ -29,6 +32,21 @@ class WriteError(RunError):
     def __init__(self, path: Path, error: OSError) -> None:
         mend = _MENDS.get(error.errno or 0, "Make the folder writable, or choose another.")
         super().__init__(f"cannot write {path}: {error.strerror or error}. {mend}")
+
+
+def try_lock(file: BinaryIO, folder: Path) -> bool:
+    """False if another process holds the folder's lock. The kernel drops a dead holder's, so none is ever stale."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        warn(f"{folder} cannot be locked ({error.strerror}), so take care not to use it twice at once.")
+    return True
+
+
+def folder_stem(env_name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", env_name).strip("-.")[:100]
 
 
 @contextlib.contextmanager

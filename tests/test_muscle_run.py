@@ -268,6 +268,13 @@ def test_ddpg_trains_on_it_from_its_preset(preset):
     assert run.policy.network.inputs == 58 and np.ptp(run.policy.act(run.policy.obs_mean)) > 0
 
 
+def test_the_preset_gives_way_to_no_workers_and_keeps_its_features_beside_other_arguments():
+    with ars.Trainer("ars:MuscleRun-v0", "ddpg", workers=0, env_kwargs={"difficulty": 2}) as trainer:
+        config = trainer.result().config
+    assert config["episode_timeout"] is None
+    assert config["env_kwargs"] == {"features": True, "difficulty": 2}
+
+
 def test_the_shaping_is_refused_on_another_environment():
     result = run_ars("train", "CartPole-v1", "--shaping", "muscle-run", "--iterations", 1, "--workers", 1, code=2)
     assert "ars:MuscleRun-v0" in result.stderr

@@ -5,7 +5,6 @@ from typing import Any
 
 from ars.cli.parser import Parser, add_setting
 from ars.cli.training_flags import add_training_flags, keywords_from
-from ars.errors import InputError
 from ars.options import settings_of
 from ars.sweeping.settings import SweepSettings
 from ars.training.settings import DEFAULT_ENV
@@ -30,7 +29,4 @@ def execute(arguments: dict[str, Any]) -> None:
 
     keywords = keywords_from(arguments)
     own = SweepSettings(**{name: keywords.pop(name) for name in settings_of(SweepSettings) if name in keywords})
-    env = keywords.pop("named_env", None)
-    if env is not None and keywords.get("env", env) != env:
-        raise InputError(f"the environment was given twice, as {env} and as {keywords['env']}. Keep one.")
-    print(run_sweep(env, None, own, keywords, default_parent=Path("runs")))
+    print(run_sweep(None, None, own, keywords, default_parent=Path("runs")))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from ars.cli.parser import Parser
 from ars.cli.training_flags import add_training_flags, keywords_from
-from ars.errors import InputError
 from ars.training.settings import DEFAULT_ENV
 
 if TYPE_CHECKING:
@@ -24,11 +23,7 @@ def configure(parser: Parser) -> None:
 def execute(arguments: dict[str, Any]) -> None:
     from ars.training.workspace import Workspace
 
-    keywords = keywords_from(arguments)
-    named = keywords.pop("named_env", None)
-    if named is not None and keywords.setdefault("env", named) != named:
-        raise InputError(f"two environments were given, {named} and {keywords['env']}. Keep one.")
-    train_to_the_end(Workspace.new(None, None, keywords, default_parent=Path("runs")))
+    train_to_the_end(Workspace.new(None, None, keywords_from(arguments), default_parent=Path("runs")))
 
 
 def train_to_the_end(workspace: Workspace) -> None:

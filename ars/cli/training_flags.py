@@ -44,6 +44,9 @@ def add_training_flags(parser: Parser) -> None:
 def keywords_from(arguments: dict[str, Any]) -> dict[str, Any]:
     """The library's keywords for parsed flags."""
     keywords = dict(arguments)
+    named = keywords.pop("named_env", None)
+    if named is not None and keywords.setdefault("env", named) != named:
+        raise InputError(f"two environments were given, {named} and {keywords['env']}. Keep one.")
     if "redis_address" in keywords:
         raise InputError("Ray no longer uses Redis. Give --ray-address HOST:PORT, or leave it out to use this machine.")
     if not _MP.checked(keywords.pop("mp", True)):

@@ -23,6 +23,7 @@ from ars.rollout.jobs import LearningReward, Rollout
 _BLOCK_STEPS = 2048
 _BLOCK_NUMBERS = 2**20
 _RAW_REWARD = LearningReward()
+_FLAGS = (bool, np.bool_)
 
 
 class Simulator(Protocol):
@@ -96,6 +97,8 @@ class LoopEngine:
                     observation, reward, terminated, truncated, info = result
                     reward = float(reward)
                     done = bool(terminated or truncated)
+                    if done and not (isinstance(terminated, _FLAGS) and isinstance(truncated, _FLAGS)):
+                        raise TypeError  # [False] is true, and so is an `info` in the wrong place.
                 except (TypeError, ValueError):
                     observation, reward, terminated, done, info = contract.read_odd_step(result)
                 rewards.append(reward)

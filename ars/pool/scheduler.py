@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.errors import InputError, RunError
+from ars.limits import WORKERS_MEMORY_SHARE
 from ars.messages import warn
 from ars.pool.batch import ATTEMPTS, Ticket
 from ars.pool.protocol import Backend, Builder, Fault, Reply
@@ -25,7 +26,6 @@ _OVERDUE_WITHOUT_PEERS_SECONDS = 60.0
 
 _LEAST_START_TIMEOUT_SECONDS = 120.0
 _STARTS_KILLED_FROM_OUTSIDE = 20
-_MEMORY_SHARE = 0.8
 
 
 class JobFailed(RunError):
@@ -77,7 +77,7 @@ class Pool:
         self._tickets: list[Ticket] = []
         self._job_seconds: float | None = None
         self._slowest_job_seconds: float | None = None
-        self._memory_share = _MEMORY_SHARE * memory / size
+        self._memory_share = WORKERS_MEMORY_SHARE * memory / size
         self._warned_of: set[str] = set()
         self._established = False
         self._closed = False

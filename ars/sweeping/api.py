@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, Terminated
+from ars.files import folder_stem
 from ars.messages import note
 from ars.sweeping.baseline import Baseline
 from ars.sweeping.campaign import Campaign
@@ -87,5 +87,5 @@ def run_sweep(
 
 
 def _unused_folder(parent: Path, env_name: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", env_name).strip("-.")[:100]
+    stem = folder_stem(env_name)
     return next(path for number in itertools.count(1) if not (path := parent / f"{stem}_sweep_{number}").exists())

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ars.errors import InputError, RunError
+from ars.limits import WORKERS_MEMORY_SHARE
 from ars.messages import note, warn
 from ars.pool.batch import ATTEMPTS
 from ars.pool.machine import usable_memory
@@ -25,7 +26,6 @@ from ars.training.run import Run
 
 _SECONDS_TO_START_WORKERS = 1.5
 _SECONDS_BETWEEN_LINES = 10.0
-_MEMORY_SHARE = 0.8
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Dispatcher:
         self._most_seats = 1 if settings.ray_address else self._cores  # Each run connects to the cluster itself.
         needs = (settings.episode_timeout, settings.recycle_every, settings.worker_memory, settings.ray_address)
         self._guarded = any(needs) and not self._here
-        self._memory_share = _MEMORY_SHARE * usable_memory() / self._cores
+        self._memory_share = WORKERS_MEMORY_SHARE * usable_memory() / self._cores
         self._builder = partial(Host, baseline.keywords())
         self._backend: Backend = SerialBackend() if self._here else PipeBackend(self._cores)
         self._started: set[int] = set()

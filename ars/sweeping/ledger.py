@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ars.errors import InputError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, read_bytes, to_json
+from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, read_bytes, to_json, try_lock
 from ars.limits import MAX_CONFIG_FILE_BYTES
-from ars.messages import warn
 from ars.policy.file import NewerFormat
 from ars.training.folder import holds_run
 
@@ -71,12 +69,8 @@ class Ledger:
             lock = self._resources.enter_context(open(folder / _LOCK, "ab"))  # noqa: SIM115
         except OSError as error:
             raise InputError(str(WriteError(folder, error))) from None
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{folder} is in use by another sweep. Wait for it, or choose another --logdir.") from None
-        except OSError as error:
-            warn(f"{folder} cannot be locked ({error.strerror}), so take care not to sweep in it twice at once.")
+        if not try_lock(lock, folder):
+            raise InputError(f"{folder} is in use by another sweep. Wait for it, or choose another --logdir.")
         if (folder / LEDGER).exists():
             self._read(folder / LEDGER)
         self._resources.callback(_remove_if_unused, folder, made)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import itertools
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from shlex import quote
 
 from ars.errors import InputError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, user_path
+from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
 from ars.messages import warn
 from ars.policy.core import Policy
 from ars.policy.file import write_policy
@@ -89,17 +87,12 @@ class RunFolder:
             self._lock = open(path / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
         except OSError as error:
             raise InputError(f"{WriteError(path, error)} --logdir NEW writes elsewhere.") from None
-        try:
-            # The kernel drops this lock when its holder dies, so none is ever stale.
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(self._lock, path):
             self._lock.close()
             raise InputError(
                 f"{path} is in use by another trainer, which holds its lock. Wait for it or stop it; "
                 "`ars resume` with --logdir NEW forks the run."
-            ) from None
-        except OSError as error:
-            warn(f"{path} cannot be locked ({error.strerror}), so take care not to resume it twice at once.")
+            )
 
     @staticmethod
     def create(wanted: Path, name: str, inside: bool = False) -> RunFolder:
@@ -183,9 +176,8 @@ def _is_content(entry: Path) -> bool:
 
 
 def _numbered_folder(parent: Path, name: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.")[:100]
     for number in itertools.count(1):
         with contextlib.suppress(FileExistsError):
-            (path := parent / f"{stem}_{number}").mkdir()
+            (path := parent / f"{folder_stem(name)}_{number}").mkdir()
             break
     return path

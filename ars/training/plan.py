@@ -84,6 +84,10 @@ def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherite
         values["target"] = None
     if start is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values.get("hidden")):
         values["bias"] = None  # The preset spoke of the other kind of network.
+    if chosen.get("workers") == 0:
+        values["episode_timeout"] = None  # There is no worker to replace.
+    if start is None and "env_kwargs" in chosen:
+        chosen = chosen | {"env_kwargs": values.get("env_kwargs", {}) | chosen["env_kwargs"]}
     # None leaves a budget unchosen, where for other settings it is a value.
     chosen = {name: value for name, value in chosen.items() if value is not None or name not in BUDGETS}
     defaults = {name: setting.default for name, setting in known.items()}
@@ -119,6 +123,8 @@ def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[
         values["eval_timesteps"] = None
     if changes.get("eval_every") == 0 and not (values | changes)["eval_timesteps"] and "target" not in given:
         values["target"] = None
+    if changes.get("workers") == 0 and "episode_timeout" not in given:
+        values["episode_timeout"] = None
     if any(changes.get(name) is not None for name in BUDGETS):
         replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
         values, given = values | dict.fromkeys(replaced), given - replaced

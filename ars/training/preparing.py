@@ -82,6 +82,13 @@ def first_state(plan: Plan, crew: Crew, start: Opened | None) -> State:
         return plan.algorithm.start(dressed(policy, settings, crew), rng)
 
 
+def refuse_misfit(plan: Plan, policy: Policy) -> None:
+    """Refuse changed settings that a new run with this policy would refuse, before they are saved."""
+    refuse_oversized(plan, policy.network)
+    with single_threaded():
+        plan.algorithm.start(policy, stream(plan.settings.seed, Purpose.START))
+
+
 def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:
     """The policy as these settings and this environment have it. Its numbers stay as they are."""
     policy = fitted(policy, crew.report.observations, crew.report.actions, crew.task.source)

@@ -108,7 +108,7 @@ class Workspace:
             raise InputError("a trainer cannot change its logdir. Fork the run with ars.resume(run, logdir=NEW).")
         old = self.plan.settings
         plan = changed_plan(self.plan, changes, spent_budgets(old, self.snapshot))
-        preparing.refuse_oversized(plan, self.snapshot.state.policy.network)
+        preparing.refuse_oversized(plan)
         crew = self.crew
         with contextlib.ExitStack() as discarded:
             if changes.keys() & _CREW_SETTINGS:
@@ -191,6 +191,8 @@ def _crew(plan: Plan, source: EnvSource, engine: str) -> Crew:
 def _carried_over(snapshot: Snapshot, old: Settings, changed: Collection[str], plan: Plan, crew: Crew) -> Snapshot:
     """The snapshot as it stands under a plan in which the `changed` settings were given again."""
     policy = preparing.dressed(snapshot.state.policy, plan.settings, crew)
+    if changed:
+        preparing.refuse_misfit(plan, policy)
     briefing.warn_of_past_schedules(plan.settings, changed, snapshot.clock.timesteps)
     if not evaluates_alike(old, plan.settings, changed):
         # A score on the old task must neither meet the target nor stay the best.

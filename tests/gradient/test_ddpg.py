@@ -241,3 +241,10 @@ def test_a_resume_may_resize_the_buffer_but_not_the_critic():
 def test_what_it_cannot_serve_is_refused(actions, settings, message):
     with pytest.raises(ars.InputError, match=message):
         ars.Trainer(lambda: Target(actions), "ddpg", **settings, **QUIET)
+
+
+def test_a_refused_change_is_not_saved():
+    ars.train("Pendulum-v1", "ddpg", iterations=1, workers=0, eval_episodes=1, quiet=True, logdir="run")
+    with pytest.raises(ars.InputError, match="opening"):
+        ars.resume("run", opening_action=[0, 0], iterations=2)
+    assert len(ars.resume("run", iterations=2).history) == 2
