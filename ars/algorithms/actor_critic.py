@@ -1,9 +1,10 @@
-"""DDPG's four networks and their update, in float32."""
+"""DDPG's networks and their update, in float32."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ars.policy.core import Policy
 from ars.policy.network import Network
 
 _NEGLIGIBLE = 1e-30
+_CRITICS = ("critic", "critic_twin")
 
 
 class Squash:
@@ -60,10 +62,11 @@ class ActorCritic:
 
     def __init__(self, policy: Policy, critic: Network, arrays: Mapping[str, Array], rules: Rules) -> None:
         self.squash = Squash(policy.actions)
-        self._networks = {"actor": policy.network, "critic": critic}
+        self._critics = [name for name in _CRITICS if name in arrays]
+        self._networks = {"actor": policy.network} | dict.fromkeys(self._critics, critic)
         self._adams = {
-            "actor": Adam(rules.actor_rate, prefix="actor"),
-            "critic": Adam(rules.critic_rate, prefix="critic"),
+            name: Adam(rules.actor_rate if name == "actor" else rules.critic_rate, prefix=name)
+            for name in self._networks
         }
         self._rules = rules
         own = {name: array for name, array in arrays.items() if name.startswith(("actor", "critic"))}
@@ -73,29 +76,35 @@ class ActorCritic:
             weights[:] = rules.critic_l2
 
     @staticmethod
-    def first_arrays(actor: Floats, critic: Floats) -> Memory:
+    def first_arrays(actor: Floats, *critics: Floats) -> Memory:
         """All but the actor, which lives in the policy."""
-        arrays = {"critic": critic, "actor_target": actor, "critic_target": critic}
-        for name, params in ("actor", actor), ("critic", critic):
-            arrays |= Adam(0.0, prefix=name).start(params.size)
+        arrays = dict(zip(_CRITICS, critics, strict=False))
+        for name, params in ({"actor": actor} | arrays).items():
+            arrays |= {f"{name}_target": params} | Adam(0.0, prefix=name).start(params.size)
         return _single(arrays)
 
     def update(self, batch: Transitions) -> tuple[float, float]:
         """One step for each network on normalized observations. Returns the critic's squared error and mean value."""
-        gradient, error, value = self.critic_gradient(batch)
-        self._descend("critic", gradient)
+        targets = self.targets(batch)
+        for name in reversed(self._critics):  # The first is the one that is reported.
+            gradient, error, value = self.critic_gradient(batch, targets, name)
+            self._descend(name, gradient)
         self._descend("actor", self.actor_gradient(batch.observations))
         return error, value
 
-    def critic_gradient(self, batch: Transitions) -> tuple[Array, float, float]:
-        """Of half the mean squared error, plus half of `critic_l2` times the squared weights."""
+    def targets(self, batch: Transitions) -> Array:
+        """What the critics should say. With twins, the lower estimate counts (Fujimoto et al. 2018)."""
         later_actions = self.squash(self._pass("actor_target", batch.later_observations).outputs)
-        later_values = self._pass("critic_target", batch.later_observations, later_actions).outputs
-        critic = self._pass("critic", batch.observations, batch.actions)
-        errors = critic.outputs - (batch.returns + batch.carry * later_values)
+        estimates = (self._pass(f"{name}_target", batch.later_observations, later_actions) for name in self._critics)
+        return batch.returns + batch.carry * reduce(np.minimum, (estimate.outputs for estimate in estimates))
+
+    def critic_gradient(self, batch: Transitions, targets: Array, name: str = "critic") -> tuple[Array, float, float]:
+        """Of half the mean squared error, plus half of `critic_l2` times the squared weights."""
+        critic = self._pass(name, batch.observations, batch.actions)
+        errors = critic.outputs - targets
         gradient = critic.param_gradient(errors / len(errors))
         if self._rules.critic_l2:
-            gradient += self._critic_decay * self.arrays["critic"]
+            gradient += self._critic_decay * self.arrays[name]
         return gradient, float(np.vdot(errors, errors)) / len(errors), float(critic.outputs.sum()) / len(errors)
 
     def actor_gradient(self, observations: Array) -> Array:

@@ -62,6 +62,7 @@ class DDPG(Algorithm):
     step_size: float = option(1e-3, "Adam's rate for the actor.", least=0)
     critic_step_size: float = option(1e-3, "Adam's rate for the critic.", least=0)
     critic_hidden: tuple[int, ...] = option((128, 128), "The critic's ReLU layers.", metavar="SIZES", fixed=True)
+    twin_critic: bool = option(False, "Train two critics, and learn from the lower estimate.", fixed=True)
     critic_l2: float = option(0.0, "The L2 penalty on the critic's weights.", least=0)
     output_penalty: float = option(0.0, "The L2 penalty on the actor's outputs, against saturation.", least=0)
     clip_gradient: float | None = option(1.0, "The largest norm of a gradient.", above=0)
@@ -89,7 +90,8 @@ class DDPG(Algorithm):
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         _require_bounded_box(policy)
         self._exploration(policy, 1.0, warming_up=True)  # Refuses an opening action that does not fit.
-        networks = ActorCritic.first_arrays(policy.params, self._critic(policy).initial_params(rng))
+        critics = (self._critic(policy).initial_params(rng) for _ in range(1 + self.twin_critic))
+        networks = ActorCritic.first_arrays(policy.params, *critics)
         return State(policy, networks | {"updates_owed": np.array(0.0)})
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:

@@ -97,7 +97,32 @@ def test_each_sample_bootstraps_from_its_own_later_state():
             total += (value(critic, observation, action) - gain[0] - carry[0] * later_value) ** 2 / 2 / 6
         return total
 
-    assert learner.critic_gradient(batch)[0] == pytest.approx(finite_differences(loss, arrays["critic"]), abs=1e-6)
+    assert learner.critic_gradient(batch, learner.targets(batch))[0] == pytest.approx(
+        finite_differences(loss, arrays["critic"]), abs=1e-6
+    )
+
+
+def test_twin_critics_both_learn_from_the_lower_estimate():
+    learner, network, batch = learner_and_batch(twin_critic=True)
+    arrays = learner.arrays
+    estimates = np.array(
+        [
+            [
+                value(arrays[name], later, np.tanh(act(network, arrays["actor_target"], later)))
+                for later in batch.later_observations
+            ]
+            for name in ("critic_target", "critic_twin_target")
+        ]
+    )
+    lift = np.median(estimates[0] - estimates[1])  # So that each is the lower one for half of the batch.
+    CRITIC.layers(arrays["critic_twin_target"])[-1][1][:] += lift
+    lower = np.minimum(estimates[0], estimates[1] + lift)
+    targets = learner.targets(batch)
+    assert targets[:, 0] == pytest.approx(batch.returns[:, 0] + batch.carry[:, 0] * lower, abs=1e-6)
+
+    before, gradient = arrays["critic_twin"].copy(), learner.critic_gradient(batch, targets, "critic_twin")[0]
+    learner.update(batch)
+    assert gradient.any() and arrays["critic_twin"] - before == pytest.approx(-1e-3 * np.sign(gradient), abs=1e-4)
 
 
 def test_the_actor_climbs_the_critic():
@@ -113,7 +138,7 @@ def test_the_actor_climbs_the_critic():
 
 def test_gradients_are_clipped_and_the_targets_follow():
     learner, _, batch = learner_and_batch(tau=0.25, clip_gradient=1e-3)
-    before, gradient = copy.deepcopy(learner.arrays), learner.critic_gradient(batch)[0]
+    before, gradient = copy.deepcopy(learner.arrays), learner.critic_gradient(batch, learner.targets(batch))[0]
     learner.update(batch)
     after = learner.arrays
     assert after["critic"] - before["critic"] == pytest.approx(-1e-3 * np.sign(gradient), abs=1e-4)
