@@ -1,0 +1,58 @@
+"""The shipped policies score what their table says, on the stock environments."""
+
+import math
+import re
+
+import gymnasium
+import numpy as np
+import pybullet_envs_gymnasium  # noqa: F401  Registers the Bullet tasks.
+import pytest
+from support import ROOT, metrics, run_ars
+
+import ars
+
+FOLDER = ROOT / "policies"
+ROW = re.compile(r"^\| (\S+) \| (\S+) ± (\S+) \|.*\| `ars (train .*)` \|$", re.MULTILINE)
+TABLE = {env: rest for env, *rest in ROW.findall((FOLDER / "README.md").read_text())}
+EPISODES = 10
+
+
+def number(text):
+    return float(text.replace(",", "").replace("−", "-"))
+
+
+def play(env, policy, seed):
+    """The return, and the metres travelled if it is a walker."""
+    (observation, info), total, done = env.reset(seed=seed), 0.0, False
+    while not done:
+        observation, reward, terminated, truncated, info = env.step(policy.act(observation))
+        total, done = total + reward, terminated or truncated
+    robot = getattr(env.unwrapped, "robot", None)
+    return total, robot.body_xyz[0] if robot else info.get("x_position")
+
+
+def test_the_table_lists_every_file():
+    assert TABLE.keys() == {path.stem for path in FOLDER.glob("*.npy")} != set()
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_it_scores_as_listed_and_a_walker_travels(name):
+    policy, (mean, std) = ars.load(FOLDER / f"{name}.npy"), map(number, TABLE[name][:2])
+    with gymnasium.make(name) as env:
+        env.reset(seed=0)  # A Bullet task's first episode differs from all later ones.
+        returns, distances = zip(*(play(env, policy, seed) for seed in range(EPISODES)), strict=True)
+    assert np.mean(returns) == pytest.approx(mean, abs=4 * std / math.sqrt(EPISODES) + 0.01 * abs(mean))
+    if re.match("Ant|HalfCheetah|Hopper|Swimmer|Walker", name):
+        assert np.median(distances) > 10
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0"])  # Their whole-number returns hide a CPU's last bit.
+def test_the_command_reproduces_it(name):
+    run_ars(*TABLE[name][2].split(), "--logdir", "run")
+    assert ars.load("run/policy.npy").params == pytest.approx(ars.load(FOLDER / f"{name}.npy").params)
+
+
+def test_training_goes_on_from_the_default_tasks_policy():
+    short = ["--directions", 1, "--iterations", 1, "--eval-episodes", 1, "--seed", 0, "--step-size", 1e-4]
+    run_ars("train", "--policy", FOLDER / "HalfCheetahBulletEnv-v0.npy", *short, "--logdir", "run")
+    assert metrics("run")[0]["eval_return"] > 0.8 * number(TABLE["HalfCheetahBulletEnv-v0"][0])
