@@ -16,7 +16,7 @@ from typing import Any
 import ars
 from ars.training.folder import holds_run
 
-SEEDS = range(101, 106)
+SEEDS = range(201, 206)
 
 
 @dataclass(frozen=True)
