@@ -30,7 +30,7 @@ class Goal:
 
 GOALS = {
     "Swimmer-v5": Goal(325, 600_000, 20_000, 5),
-    "Hopper-v5": Goal(3120, 2_500_000, 50_000, 5),
+    "Hopper-v5": Goal(3120, 2_500_000, 50_000, 5, ("paper",)),  # Its `auto` has the same settings.
     "HalfCheetah-v5": Goal(3430, 3_000_000, 50_000, 5),
     "HalfCheetahBulletEnv-v0": Goal(1000, 2_000_000, 50_000, 5, ("auto",)),
 }
