@@ -36,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(sections)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="one short repeat, only to see that it runs")
+    parser.add_argument("--repeats", type=int, default=5, help="samples of each side (default: %(default)s)")
     parser.add_argument(
         "--peers",
         type=Path,
@@ -47,7 +48,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in sections]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from {', '.join(sections)}.")
-    effort = Effort(repeats=1, scale=0.2) if arguments.quick else Effort(repeats=5, scale=1.0)
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1.")
+    effort = Effort(repeats=1, scale=0.2) if arguments.quick else Effort(arguments.repeats, scale=1.0)
 
     logger.setLevel(logging.WARNING)
     print(HEADER, flush=True)
