@@ -8,7 +8,8 @@ from pathlib import Path
 
 from support import ROOT
 
-EXTRAS = ("numba", "mujoco", "matplotlib", "imageio", "tensorboardX", "ray", "cmaes", "optuna", "onnx", "opensim")
+VIZ = ("matplotlib", "imageio", "imageio_ffmpeg", "pygame")
+EXTRAS = (*VIZ, "numba", "mujoco", "tensorboardX", "ray", "cmaes", "optuna", "onnx", "opensim")
 
 
 def run(*command, code=0, **options):
