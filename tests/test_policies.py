@@ -18,7 +18,7 @@ EPISODES = 10
 
 
 def number(text):
-    return float(text.replace(",", "").replace("−", "-"))
+    return float(text.replace(",", "").replace("\N{MINUS SIGN}", "-"))
 
 
 def play(env, policy, seed):
