@@ -1,6 +1,8 @@
+import fcntl
 import json
 import os
 import pty
+import struct
 import subprocess
 import sys
 import termios
@@ -72,14 +74,15 @@ def test_check_suggests_training_on_what_it_checked(capsys):
     assert capsys.readouterr().out.endswith("""ars train toy_envs:Point --env-kwargs '{"size": 3}'\n""")
 
 
-def test_a_terminal_gets_a_bar():
+@pytest.mark.parametrize(("size", "start"), [((24, 120), "\r100%|"), ((0, 0), "\niteration 3")])
+def test_a_terminal_gets_a_bar_or_lines_if_it_has_no_size(size, start):
     ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 120)) if sys.version_info >= (3, 11) else None
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
     command = ars_command("train", "toy_envs:Point", "--iterations", 3, "--workers", 0)
     subprocess.run(command, stderr=theirs, stdout=subprocess.DEVNULL, check=True, timeout=60)
     screen = os.read(ours, 2**16).decode()
     os.close(ours), os.close(theirs)
-    assert all(part in screen for part in ("\r100%|", "return", "steps/s", "left"))
+    assert all(part in screen for part in (start, "return", "steps/s", "left"))
 
 
 def test_help_loads_no_heavy_library():

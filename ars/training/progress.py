@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -92,8 +93,16 @@ def _open_bar() -> Any:
         from tqdm.notebook import tqdm as widget
 
         return widget(total=1.0, bar_format=layout)
-    if in_notebook() or sys.stderr.isatty():
+    if in_notebook() or _terminal_has_a_size():
         from tqdm import tqdm
 
         return tqdm(total=1.0, bar_format=layout, file=sys.stderr, dynamic_ncols=not in_notebook())
     return None
+
+
+def _terminal_has_a_size() -> bool:
+    """Some terminals report 0 by 0, as in containers and job runners, and tqdm draws nothing on those."""
+    try:
+        return min(os.get_terminal_size(sys.stderr.fileno())) > 0
+    except (AttributeError, OSError, ValueError):  # Not a terminal, or not even a file.
+        return False
