@@ -76,6 +76,30 @@ BENDS = {
 }
 
 
+class SamplesItsSpaces(Point):
+    def __init__(self):
+        super().__init__()
+        self.observation_space = gym.spaces.Dict({"at": gym.spaces.Box(0, 1, (2,), np.float64)})
+
+    def reset(self, seed=None):
+        gym.Env.reset(self, seed=seed)
+        start = self.observation_space.sample()
+        self.position, self.clock = start["at"], 0
+        assert not np.isin(start["at"], np.random.default_rng(seed).random(8)).any()
+        return start, {}
+
+    def step(self, action):
+        observation, *rest = super().step((action + self.action_space.sample()) / 2)
+        return {"at": observation}, *rest
+
+
+def test_an_environment_that_samples_its_spaces_repeats(capsys):
+    alone, shared = (ars.train(SamplesItsSpaces, **QUICK | {"workers": count}).policy for count in (0, 2))
+    assert "warning" not in capsys.readouterr().err
+    assert np.array_equal(alone.params, shared.params)
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize("bend", BENDS)
 def test_a_bent_environment_trains_like_a_proper_one(bend, capsys):
     params = ars.train(BENDS[bend], **QUICK).policy.params

@@ -95,6 +95,8 @@ class LoopEngine:
                 result = step(action)
                 try:
                     observation, reward, terminated, truncated, info = result
+                    if type(reward) is ndarray:
+                        raise TypeError  # NumPy before 2.4 would convert it, but with a warning.
                     reward = float(reward)
                     done = bool(terminated or truncated)
                     if done and not (isinstance(terminated, _FLAGS) and isinstance(truncated, _FLAGS)):

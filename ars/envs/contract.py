@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ars.errors import InputError
 from ars.policy import spaces
 
 _FIVE_VALUES = "(observation, reward, terminated, truncated, info)"
+_SPACES = ("observation_space", "action_space")
 
 
 class GymSimulator:
@@ -24,6 +25,7 @@ class GymSimulator:
         self._takes_seed = _takes_seed(env) and _takes_seed(self._core)
         options = _reset_parameters(env).get("options")
         self._options = {"options": None} if options and options.default is options.empty else {}
+        self._spaces = _samplers([getattr(owner, name, None) for owner in (env, self._core) for name in _SPACES])
         self._used = False
         self.step = env.step
 
@@ -38,6 +40,10 @@ class GymSimulator:
         if hasattr(self._core, "_np_random"):
             legacy = isinstance(self._core._np_random, np.random.RandomState)  # It has other methods.
             self._core._np_random = np.random.RandomState(seed % 2**32) if legacy else np.random.default_rng(seed)
+        # For `space.sample()`. A stream of its own, or its draws would equal those of `np_random`.
+        samples = np.random.default_rng((seed, 1))
+        for space in self._spaces:
+            space._np_random = samples
         if self._takes_seed:
             result = self._env.reset(seed=seed, **self._options)
         else:
@@ -103,6 +109,18 @@ def info_number(info: Mapping[str, Any], key: str, default: float) -> float:
     if value is None:
         return default
     return value if isinstance(value, float) else number(value, f"info[{key!r}]")
+
+
+def _samplers(candidates: Iterable[Any]) -> list[Any]:
+    """The Gymnasium spaces among these, and those inside them."""
+    from gymnasium import Space
+
+    found = []
+    for space in candidates:
+        if isinstance(space, Space):
+            parts = getattr(space, "spaces", ())
+            found += [space, *_samplers(parts.values() if isinstance(parts, Mapping) else parts)]
+    return found
 
 
 def _reset_parameters(env: Any) -> Mapping[str, inspect.Parameter]:
