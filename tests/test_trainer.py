@@ -218,3 +218,13 @@ def test_a_run_survives_a_change_of_working_folder():
         os.chdir("elsewhere")
         list(trainer.run(iterations=2))
     assert len(ars.load_run("../run").history) == 2
+
+
+@pytest.mark.parametrize("edit", [{"hidden": [8]}, {"bias": False}, {"action_bins": 3}])
+def test_a_network_edited_in_the_config_is_refused(edit):
+    config = ars.train(Point, iterations=1, logdir="run", **QUICK).config
+    Path("run/config.json").write_text(json.dumps(config | edit))
+    with pytest.raises(ars.InputError, match=f"has {next(iter(edit))} = .* Put that back"):
+        ars.resume("run", Point, iterations=2)
+    Path("run/config.json").write_text(json.dumps(config))
+    assert len(ars.resume("run", Point, iterations=2).history) == 2

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -87,6 +89,19 @@ def refuse_misfit(plan: Plan, policy: Policy) -> None:
     refuse_oversized(plan, policy.network)
     with single_threaded():
         plan.algorithm.start(policy, stream(plan.settings.seed, Purpose.START))
+
+
+def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> None:
+    """The checkpoint has the network, so a config.json that names another would be ignored."""
+    saved = {"hidden": policy.network.hidden, "action_bins": policy.actions.bins}
+    if settings.bias is not None:
+        saved["bias"] = policy.network.bias
+    for name, value in saved.items():
+        if getattr(settings, name) != value:
+            raise InputError(
+                f"{config} has {name} = {json.dumps(getattr(settings, name))}, but the run's network was built with "
+                f"{json.dumps(value)}. Put that back, or start a new run with --config."
+            )
 
 
 def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:

@@ -18,7 +18,7 @@ from ars.policy.spaces import flat_size
 from ars.rollout.crew import Crew
 from ars.training import briefing, preparing
 from ars.training.budget import spent_budgets
-from ars.training.folder import METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
+from ars.training.folder import CONFIG, METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
 from ars.training.journal import Journal
 from ars.training.loading import open_policy
 from ars.training.metrics import lines_up_to
@@ -79,6 +79,8 @@ class Workspace:
                 folder = space._resources.enter_context(contextlib.closing(RunFolder(path)))
             request = saved_request(path, env, keywords)
             snapshot, state_is_whole = last_snapshot(path)
+            if snapshot is not None:
+                preparing.refuse_edited_network(request.plan.settings, snapshot.state.policy, path / CONFIG)
             spent = [] if snapshot is None else spent_budgets(request.plan.settings, snapshot)
             # A window belongs to the sitting that asked for it: this one may have no display.
             windowless = replace(request.plan, settings=replace(request.plan.settings, render=False))
