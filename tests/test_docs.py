@@ -62,23 +62,16 @@ def test_the_training_and_environment_examples_run():
     assert float(re.search(r"Evaluation return (\S+)", report)[1]) > -8  # Standing still scores about -38.
 
 
-LAYERS = [
-    {"cli"},
-    {"sweeping", "exporting"},
-    {"training"},
-    {"viewing"},
-    {"algorithms"},
-    {"rollout", "engines"},
-    {"envs", "tasks"},
-    {"policy"},
-    {"pool"},
-]
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names)
 
 
-def test_imports_point_down():
-    depth = {package: level for level, packages in enumerate(LAYERS) for package in packages}
+def test_imports_point_down_the_diagram():
+    (diagram,) = blocks("docs/architecture.md", "text")
+    layers = re.findall(r"(\w+)/ ", diagram)
     for path in (ROOT / "ars").glob("*/**/*.py"):
-        own = depth[path.relative_to(ROOT).parts[1]]
-        for node in ast.parse(path.read_text()).body:
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("ars."):
-                assert depth.get(node.module.split(".")[1], len(LAYERS)) >= own, f"{path} imports {node.module}"
+        above = layers[: layers.index(path.relative_to(ROOT).parts[1])]
+        for name in imported_names(path):
+            assert not name.startswith(tuple(f"ars.{layer}." for layer in above)), f"{path} imports {name}"

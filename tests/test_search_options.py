@@ -8,14 +8,14 @@ from toy_envs import Point
 import ars
 from ars.algorithms import ALGORITHMS
 from ars.envs.naming import find_env
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import STOCK_TERMS, LearningReward
-from ars.rollout.task import Task
 from ars.training.advice import Advice
 from ars.training.iteration import learning_reward
 from ars.training.plan import new_plan
 from ars.training.presets import preset_tables
 from ars.training.settings import Settings
+from ars.workers.crew import Crew
+from ars.workers.task import Task
 
 QUICK = {"workers": 0, "seed": 0, "directions": 3, "eval_episodes": 1, "eval_every": 0}
 

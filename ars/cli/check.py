@@ -7,10 +7,10 @@ from ars.cli.parser import Parser, add_setting
 from ars.envs.naming import find_env
 from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
-from ars.rollout.task import DEFAULT_EPISODE_LENGTH
 from ars.training.checking import Findings, examine
 from ars.training.preparing import limits_of, task_of
 from ars.training.settings import Settings
+from ars.workers.task import DEFAULT_EPISODE_LENGTH
 
 
 def configure(parser: Parser) -> None:

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
 from ars.cli.policy_flags import add_policy_flags
-from ars.envs.chatter import stdout_to_stderr
 from ars.training.evaluation import EPISODES, SEED, SHARED_SETTINGS, evaluate
 from ars.training.progress import short
 

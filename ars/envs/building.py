@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ars.chatter import silenced
 from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
-from ars.envs.chatter import silenced
 from ars.envs.naming import EnvSource
 from ars.errors import InputError, did_you_mean, import_extra
 from ars.messages import logger

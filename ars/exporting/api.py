@@ -16,10 +16,10 @@ from ars.files import atomic_write
 from ars.options import Option, Setting
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics
-from ars.rollout.crew import Crew
 from ars.training.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
 from ars.training.settings import Settings
+from ars.workers.crew import Crew
 
 _FORMATS = {".onnx": "onnx", ".py": "python", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
 _DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "matrix": "matrix.npy"}

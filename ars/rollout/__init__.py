@@ -1,1 +1,1 @@
-"""Jobs in, episodes out."""
+"""What goes to an engine, and what comes back: jobs and episodes."""

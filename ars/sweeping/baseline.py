@@ -14,11 +14,11 @@ from ars.files import is_json, to_json
 from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.policy.spaces import flat_size
-from ars.rollout.crew import Crew
 from ars.training.opening import new_request
 from ars.training.plan import fitted_to_width
 from ars.training.preparing import limits_of, refuse_oversized, task_of
 from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, Settings
+from ars.workers.crew import Crew
 
 # The sweep decides these for each run.
 _SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")

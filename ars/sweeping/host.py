@@ -16,12 +16,12 @@ from ars.envs.building import build_env
 from ars.errors import RunError
 from ars.messages import logger
 from ars.rollout.jobs import Jobs, Rollout
-from ars.rollout.task import Task
 from ars.training.budget import fraction_done, spent_budgets
 from ars.training.folder import holds_run
 from ars.training.run import Run
 from ars.training.trainer import Trainer
 from ars.training.workspace import Workspace
+from ars.workers.task import Task
 
 _SLICE_SECONDS = 0.5
 

@@ -12,10 +12,10 @@ from ars.messages import note, warn
 from ars.options import flag
 from ars.policy import spaces
 from ars.pool.scheduler import JobFailed
-from ars.rollout.crew import Crew, same_episode
 from ars.rollout.jobs import LearningReward
 from ars.training.record import Record
 from ars.training.settings import Settings
+from ars.workers.crew import Crew, same_episode
 
 _PROBE_STEPS = 100
 

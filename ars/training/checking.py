@@ -10,10 +10,10 @@ import numpy as np
 from ars.engines.selection import GENERIC, Choice
 from ars.engines.verify import zero_policy
 from ars.pool.scheduler import Limits
-from ars.rollout.crew import Crew, same_episode
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
-from ars.rollout.task import Task, TaskReport
+from ars.workers.crew import Crew, same_episode
+from ars.workers.task import Task, TaskReport
 
 _STEPS = 1000
 _TIMING_SECONDS = 0.5

@@ -14,10 +14,10 @@ from ars.messages import note, warn
 from ars.options import Option, Setting
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import Jobs, Rollout
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
 from ars.training.settings import Settings
+from ars.workers.crew import Crew
 
 EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
 SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))

@@ -31,7 +31,6 @@ from ars.pool.protocol import Fault
 from ars.pool.scheduler import Pool
 from ars.rollout.episodes import NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, Rollout
-from ars.rollout.objective import Objective
 from ars.threads import single_threaded
 from ars.training.budget import spent_budgets
 from ars.training.metrics import Row, strict
@@ -41,6 +40,7 @@ from ars.training.preparing import limits_of, refuse_oversized
 from ars.training.settings import DEFAULT_ITERATIONS
 from ars.training.snapshot import Snapshot
 from ars.training.streams import Purpose, reset_seeds, stream
+from ars.workers.objective import Objective
 
 _SEARCHES = ("ars", "es", "nes", "cma")
 _RUN_SETTINGS = (

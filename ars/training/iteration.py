@@ -12,7 +12,6 @@ from ars.algorithms.deltas import draw_seeds
 from ars.errors import InputError, RunError
 from ars.limits import MAX_BATCH_BYTES
 from ars.pool.batch import Ticket
-from ars.rollout.crew import Crew
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
 from ars.threads import single_threaded
@@ -21,6 +20,7 @@ from ars.training.plan import Plan
 from ars.training.settings import Settings
 from ars.training.snapshot import Snapshot
 from ars.training.streams import Purpose, reset_seeds, stream
+from ars.workers.crew import Crew
 
 # In a smaller iteration, a majority of bad episodes may be chance, so the whole run's count must agree.
 _EPISODES_FOR_A_VERDICT = 8

@@ -16,13 +16,13 @@ from ars.policy.actions import ActionMap
 from ars.policy.core import Policy, advanced
 from ars.policy.fitting import fitted, from_vector
 from ars.policy.reading import FlatVector, needs_statistics, read_policy
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import Jobs, Rollout
-from ars.rollout.task import Task
 from ars.training.folder import BEST, CONFIG, POLICY, existing_run
 from ars.training.record import read_record
 from ars.training.settings import Settings
 from ars.training.streams import Purpose, reset_seeds, stream
+from ars.workers.crew import Crew
+from ars.workers.task import Task
 
 PolicyLike = Policy | str | os.PathLike[str]
 Opened = Policy | FlatVector

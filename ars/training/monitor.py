@@ -10,11 +10,11 @@ from ars.algorithms.base import Clock
 from ars.files import is_json, to_json
 from ars.policy.core import Policy
 from ars.pool.batch import Ticket
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
 from ars.training.metrics import Row
 from ars.training.settings import Settings
 from ars.training.streams import Purpose, reset_seeds, stream
+from ars.workers.crew import Crew
 
 # Stock tasks that pay for staying upright, on which a policy can score without travelling.
 _WALKERS_WITH_BONUS = re.compile(r"((Hopper|Walker2[dD]|Ant|Humanoid)(BulletEnv)?|HalfCheetahBulletEnv)-v\d+")

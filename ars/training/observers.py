@@ -12,7 +12,6 @@ from ars.errors import InputError
 from ars.messages import note, warn
 from ars.options import flag
 from ars.policy.core import Policy
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import Rollout
 from ars.training.journal import Journal
 from ars.training.metrics import Row
@@ -20,6 +19,7 @@ from ars.training.settings import Settings
 from ars.training.streams import Purpose, reset_seeds, stream
 from ars.viewing.projector import Projector
 from ars.viewing.tensorboard_log import TensorBoardLog
+from ars.workers.crew import Crew
 
 OBSERVER_SETTINGS = ("render", "movie", "tensorboard")
 VIDEOS, TENSORBOARD = "videos", "tensorboard"

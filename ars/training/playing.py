@@ -15,7 +15,6 @@ from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvLike
 from ars.errors import InputError
 from ars.options import Option, Setting
-from ars.rollout.crew import Crew
 from ars.rollout.jobs import Rollout
 from ars.training.evaluation import EPISODES, SEED, Evaluation
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
@@ -23,6 +22,7 @@ from ars.training.progress import in_notebook
 from ars.training.settings import Settings
 from ars.viewing.projector import Projector
 from ars.viewing.video import MOST_FPS
+from ars.workers.crew import Crew
 
 PLAY_EPISODES = replace(EPISODES, default=1)
 WIDTH = Setting(

@@ -20,14 +20,14 @@ from ars.policy.fitting import fitted
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
 from ars.pool.scheduler import Limits
-from ars.rollout.crew import Crew
-from ars.rollout.task import Task
 from ars.threads import single_threaded
 from ars.training.loading import Opened, named_after, ready
 from ars.training.monitor import PROGRESS_ONLY, has_alive_bonus
 from ars.training.plan import Plan
 from ars.training.settings import Settings
 from ars.training.streams import Purpose, stream
+from ars.workers.crew import Crew
+from ars.workers.task import Task
 
 
 def task_of(settings: Settings, source: EnvSource, engine: str) -> Task:

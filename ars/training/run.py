@@ -10,7 +10,6 @@ from typing import Any
 from ars.errors import InputError
 from ars.policy.core import Policy
 from ars.policy.display import facts_table
-from ars.rollout.task import Task
 from ars.training.folder import BEST, CONFIG, METRICS, existing_run
 from ars.training.loading import open_policy, trusting
 from ars.training.metrics import Row, read_rows
@@ -18,6 +17,7 @@ from ars.training.plotting import plot
 from ars.training.progress import short
 from ars.training.record import read_record
 from ars.viewing.sketch import Sketch
+from ars.workers.task import Task
 
 
 @dataclass(frozen=True, eq=False, repr=False)

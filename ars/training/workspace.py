@@ -15,7 +15,6 @@ from ars.errors import InputError
 from ars.files import user_path
 from ars.messages import note
 from ars.policy.spaces import flat_size
-from ars.rollout.crew import Crew
 from ars.training import briefing, preparing
 from ars.training.budget import spent_budgets
 from ars.training.folder import CONFIG, METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
@@ -30,6 +29,7 @@ from ars.training.record import Record, record_of
 from ars.training.settings import Settings
 from ars.training.signals import uninterrupted
 from ars.training.snapshot import Snapshot
+from ars.workers.crew import Crew
 
 # Settings that the workers are built from.
 _CREW_SETTINGS = (

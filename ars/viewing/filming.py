@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from ars.chatter import silenced
 from ars.engines.loop import LoopEngine
 from ars.envs.building import BuiltEnv, build_env
-from ars.envs.chatter import silenced
 from ars.envs.contract import GymSimulator
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
-from ars.rollout.task import Task
 from ars.viewing.bullet_camera import BulletCamera, is_bullet
 from ars.viewing.camera import Camera
 from ars.viewing.mujoco_camera import MujocoCamera, is_mujoco
 from ars.viewing.video import MOST_FPS, VideoWriter, steps_per_frame
 from ars.viewing.window import Window, WindowClosed
+from ars.workers.task import Task
 
 _WINDOW_FPS = 65.0
 _MOST_SECONDS_UNDRAWN = 0.1

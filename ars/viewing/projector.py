@@ -15,10 +15,10 @@ from ars.pool.pipes import PipeBackend
 from ars.pool.protocol import Fault
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
-from ars.rollout.task import Task
 from ars.viewing.filming import Filming, Screen
 from ars.viewing.video import ffmpeg_program
 from ars.viewing.window import NO_WINDOW_MEND, has_display
+from ars.workers.task import Task
 
 
 class Projector:

@@ -11,9 +11,9 @@ import gymnasium
 import numpy as np
 
 from ars.arrays import Array, Floats
+from ars.chatter import silenced
 from ars.engines.selection import fast_engine
 from ars.envs.building import build_env
-from ars.envs.chatter import silenced
 from ars.envs.naming import find_env
 from ars.rollout.jobs import expand_deltas
 from benchmarks.speed.training import Training

@@ -3,11 +3,11 @@
 from importlib.util import find_spec
 from typing import Any
 
+from ars.chatter import silenced
 from ars.engines.base import Engine, Unsupported
 from ars.engines.bullet.tasks import TASKS
 from ars.engines.bullet.walker import Walker
 from ars.engines.loop import LoopEngine
-from ars.envs.chatter import silenced
 from ars.messages import warn
 from ars.policy import spaces
 

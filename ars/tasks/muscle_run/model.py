@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ars.envs.chatter import silenced
+from ars.chatter import silenced
 from ars.errors import InputError, import_extra, install_hint
 
 _MODEL = "osim/models/gait9dof18musc.osim"

@@ -16,8 +16,8 @@ from ars.pool.protocol import Fault
 from ars.pool.scheduler import Limits
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, LearningReward, Rollout
-from ars.rollout.runner import EpisodeRunner
-from ars.rollout.task import DEFAULT_EPISODE_LENGTH, Task, TaskReport
+from ars.workers.runner import EpisodeRunner
+from ars.workers.task import DEFAULT_EPISODE_LENGTH, Task, TaskReport
 
 
 class Crew:

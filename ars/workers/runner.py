@@ -16,7 +16,7 @@ from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, Jobs, Rollout
-from ars.rollout.task import Task, TaskReport
+from ars.workers.task import Task, TaskReport
 
 # A chunk's parameters and noise are expanded this many numbers at a time.
 _NUMBERS_AT_ONCE = 2**19
