@@ -19,6 +19,7 @@ from ars.messages import warn
 from ars.options import read_text
 
 PARTIAL_SUFFIX = ".partial"
+_LONGEST_NAME, _LONGEST_PATH = 255, 4095  # In bytes, on Linux.
 
 _MENDS = {
     errno.ENOSPC: "Free some disk space.",
@@ -79,7 +80,10 @@ def _keep(path: Path, copy: Path) -> None:
 def user_path(value: Any, what: str) -> Path:
     """A path as a user gave it, with `what` naming it in errors."""
     try:
-        return Path(os.path.expanduser(read_text(value)))  # Path's own raises for an unknown ~name.
+        path = Path(os.path.expanduser(read_text(value)))  # Path's own raises for an unknown ~name.
+        if len(bytes(path)) > _LONGEST_PATH or any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
+            raise ValueError("a shorter path")
+        return path
     except ValueError as error:
         raise InputError(f"{what} must be {error}, not {value!r:.80}.") from None
 

@@ -64,6 +64,7 @@ def refusal(command, capsys):
         ("--policy ~nobody-here/p.npy", "does not exist"),
         ("--config ~nobody-here/c.toml", "does not exist"),
         ("Pendulum-v1 --bias ture", "unrecognized arguments: ture"),
+        ("--algo ddpg --n-step 1e19", "--n-step must be at most"),
         ("--workers 1e6", "at most 1,024"),
         ("--directions 1e12", "the limit is 2,000,000"),
         ("Pendulum-v1 --hidden 1e6,1e6", "the limit is 50,000,000"),
@@ -104,6 +105,10 @@ def test_mistakes_about_an_existing_run(capsys):
         ("eval 'my runs/first' --episodes 0", "at least 1"),
         ("eval 'my runs/first/policy.npy' --best", "run folder"),
         ("train --policy 'my runs/first' --hidden 8 --workers 0", "own network"),
+        ("plot ~nobody-here/run --out c.png", "does not exist"),
+        (f"plot {'x' * 300} --out c.png", "a shorter path"),
+        (f"export 'my runs/first' --out {'x' * 300}.py", "a shorter path"),
+        (f"sweep Pendulum-v1 --seeds 0 --logdir {'x' * 300}", "a shorter path"),
         ("tarin", "Did you mean train?"),
     ]:
         assert message in refusal(command, capsys), command
@@ -213,7 +218,7 @@ def test_python_calls_raise_our_own_errors():
         (lambda: ars.train(Point, directons=4), "Did you mean directions"),
         (lambda: ars.train(Point, ars.ARS(), noise=1), r"belongs in ARS\("),
         (lambda: ars.ARS(directions=2, top=3), "above"),
-        (lambda: ars.evaluate(np.zeros(3)), "a file, a run folder or an ars.Policy"),
+        (lambda: ars.evaluate(np.zeros(3)), "an ars.Run or an ars.Policy"),
         (lambda: ars.resume(run), "a run folder must be a name or a path"),
         (lambda: ars.resume("run", Point, logdir=5), "--logdir must be a name or a path"),
         (lambda: run.policy.save("run"), "is a folder"),

@@ -13,6 +13,7 @@ from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
 from ars.algorithms.replay import Replay, Transitions, episode_rows
 from ars.arrays import Array, Floats
 from ars.errors import InputError, RunError
+from ars.limits import MAX_EPISODE_LENGTH
 from ars.options import option, read_float, read_items
 from ars.policy.core import Policy, advanced
 from ars.policy.network import Network
@@ -67,7 +68,7 @@ class DDPG(Algorithm):
     output_penalty: float = option(0.0, "The L2 penalty on the actor's outputs, against saturation.", least=0)
     clip_gradient: float | None = option(1.0, "The largest norm of a gradient.", above=0)
     discount: float = option(0.99, "The discount of later rewards.", above=0, most=1)
-    n_step: int = option(3, "Real rewards in a target, before the critic's estimate.", least=1)
+    n_step: int = option(3, "Real rewards in a target, before the critic's estimate.", least=1, most=MAX_EPISODE_LENGTH)
     tau: float = option(0.005, "The share of the gap that the target networks close in an update.", above=0, most=1)
     replay_size: int = option(1_000_000, "The most observations in the replay buffer.", least=2)
     warmup: int = option(1000, "Steps collected before learning begins.", least=0)

@@ -126,7 +126,7 @@ def _registered(env_id: str) -> Any:
     hint = did_you_mean(env_id, set(specs) - {env_id})
     raise InputError(
         f"no environment is registered as {env_id!r}.{hint} "
-        "Name your own as module:Id, module:callable or file.py:Class."
+        "If it is your own, register it first, or name it as module:Id, module:callable or file.py:Class."
     )
 
 

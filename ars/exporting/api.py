@@ -52,7 +52,7 @@ def export(
         raise InputError(f"export has no setting {unknown.pop()!r}. It takes {', '.join(EXPORT_SETTINGS)}.")
     path, format = _target(out, FORMAT.checked(format))
     whole = _whole_policy(policy, env, best, Settings(engine="gym", **settings))
-    is_source = not isinstance(policy, Policy) and path.exists() and path.samefile(os.path.expanduser(policy))
+    is_source = isinstance(policy, str | os.PathLike) and path.exists() and path.samefile(os.path.expanduser(policy))
     if is_source:
         raise InputError(f"--out {path} would replace the policy itself. Choose another name.")
     if path.name in _RUN_FILES and holds_run(path.parent):

@@ -34,8 +34,9 @@ class Policy:
     eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
     episode_length: int | None = None  # Only where the run did not use the environment's own.
     algorithm: str | None = None
-    # The EnvSource of the run that this policy came from. No file sets it, since it may import code.
+    # The Task of the run that this policy came from. No file sets it, since it may import code.
     trusted_env: Any = None
+    omitted_kwargs: tuple[str, ...] = ()  # The names of an unnamed environment's arguments.
 
     def act(self, observation: Any) -> Any:
         """The action for one raw observation. Nothing in the policy changes."""

@@ -56,6 +56,8 @@ def to_record(policy: Policy) -> Array:
         "episode_length": policy.episode_length,
         "algorithm": policy.algorithm,
     }
+    if policy.omitted_kwargs:
+        meta["omitted_kwargs"] = policy.omitted_kwargs
     columns = {
         "params": np.asarray(policy.params, "<f8"),
         "obs_mean": np.asarray(normalizer.mean, "<f8"),
@@ -138,6 +140,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         eval_env_kwargs=read_object(meta["eval_env_kwargs"]),
         episode_length=episode_length,
         algorithm=_optional(read_text, meta["algorithm"]),
+        omitted_kwargs=tuple(map(str, meta.get("omitted_kwargs", ()))),
     )
 
 

@@ -67,6 +67,11 @@ class Episodes:
         """A mask of the episodes that may be learned from and reported."""
         return self.endings < NONFINITE
 
+    @property
+    def scorable(self) -> bool:
+        """Whether at least half are sound. The mean of fewer would say little about the policy."""
+        return bool(2 * self.sound.sum() >= len(self))
+
     def mark_nonfinite(self) -> None:
         """Catch what a check on each step lets through, such as finite numbers whose sum overflows."""
         finite = np.isfinite(self.returns) & np.isfinite(self.scores) & np.isfinite(self.obs_m2).all(axis=1)

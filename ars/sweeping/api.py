@@ -14,7 +14,7 @@ from typing import Any
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, Terminated
-from ars.files import folder_stem
+from ars.files import folder_stem, user_path
 from ars.messages import note
 from ars.sweeping.baseline import Baseline
 from ars.sweeping.campaign import Campaign
@@ -62,7 +62,7 @@ def run_sweep(
         seed = 0 if keywords.get("seed") is None else settings.seed or 0
         axes = {name: axis if isinstance(axis, list) else asdict(axis) for name, axis in space.items()}
         identity |= {"seed": seed, "space": axes}
-    folder = None if settings.logdir is None else Path(settings.logdir).expanduser()
+    folder = None if settings.logdir is None else user_path(settings.logdir, "--logdir")
     if folder is None and default_parent is not None:
         folder = _unused_folder(default_parent, baseline.source.portable_name or str(baseline.source))
 

@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ars.arrays import Floats
 from ars.engines.selection import GENERIC
 from ars.envs.naming import names_file
-from ars.files import is_json, to_json
+from ars.files import is_json, to_json, user_path
 from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.policy.spaces import flat_size
@@ -29,14 +30,16 @@ _CIRCUMSTANCES = ("ray_address", "episode_timeout", "recycle_every", "worker_mem
 class Baseline:
     def __init__(self, env: Any, algo: Any, keywords: dict[str, Any]) -> None:
         asked = new_request(env, algo, {name: value for name, value in keywords.items() if name != "target"})
-        self.asked, self.source = asked.plan, asked.source
+        self.asked, self.source, self._start = asked.plan, asked.source, asked.start
         values = self.asked.values()
         from_file = values["target"] if "target" in self.asked.given else None
         self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
         chosen = {name: values[name] for name in sorted(self.asked.given) if name not in _SWEEPS_OWN}
+        if isinstance(self._start, Policy) and self._start.omitted_kwargs:  # It knows them in this process only.
+            chosen |= {name: values[name] for name in ("env_kwargs", "eval_env_kwargs") if values[name]}
         name, workdir = self.source.name, Path(self.source.workdir)
         if name and names_file(name) and workdir != Path.cwd():  # A saved run named it from another folder.
-            chosen["env"] = str(workdir / Path(name).expanduser())
+            chosen["env"] = str(workdir / user_path(name, "the environment"))
         # The target only judges here: a run that stopped at its first lucky evaluation would score below it.
         untargeted = new_request(None, None, chosen).plan.values()
         budgets = {name: untargeted[name] for name in BUDGETS if name != "target" and untargeted[name] is not None}
@@ -64,7 +67,11 @@ class Baseline:
     def identity(self) -> dict[str, Any]:
         """What must stay the same for a sweep to go on."""
         names = [name for name in self.values if name not in (*_SWEEPS_OWN, *_CIRCUMSTANCES)]
-        return json.loads(to_json({name: _described(self.values[name]) for name in names}))
+        identity = {name: _described(self.values[name]) for name in names}
+        if self._start is not None:  # The file at a path may have been replaced.
+            weights = self._start.params if isinstance(self._start, Policy) else self._start.values
+            identity["the starting policy's checksum"] = _checksum(weights)
+        return json.loads(to_json(identity))
 
     def config(self, changes: dict[str, Any], timesteps: int) -> dict[str, Any]:
         return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in _CIRCUMSTANCES}
@@ -74,12 +81,16 @@ def _without_budgets(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if name not in BUDGETS}
 
 
+def _checksum(weights: Floats) -> str:
+    return hashlib.sha256(weights.tobytes()).hexdigest()[:16]
+
+
 def _described(value: Any) -> Any:
     """A Python object by its name, which is all that is the same in another process."""
     if is_json(value):
         return value
     if isinstance(value, Policy):
-        return "policy " + hashlib.sha256(value.params.tobytes()).hexdigest()[:16]
+        return "policy " + _checksum(value.params)
     if isinstance(value, partial):
         return _described([value.func, value.args, value.keywords])
     if isinstance(value, dict):

@@ -103,6 +103,9 @@ class Campaign:
     def _run(self, name: str) -> Run:
         path, settings = self._ledger.path_of(name), self._baseline.asked.settings
         run = self._dispatcher.kept[name] if path is None else load_run(path)
+        scored_at = self._ledger.entries[name].timesteps
+        if run.history and run.history[-1]["timesteps"] != scored_at:
+            warn(f"{path} was trained on outside the sweep. The score shown is from step {scored_at:,}.")
         task = task_of(settings, self._baseline.source, settings.engine)
         return replace(run, policy=standalone(run.policy, task), best=run.best and standalone(run.best, task))
 

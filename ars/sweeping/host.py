@@ -130,7 +130,7 @@ def _forget_workers(space: Workspace) -> None:
 def _score(space: Workspace, seeds: range) -> float:
     rollout = Rollout(space.snapshot.state.policy, space.crew.horizon(evaluation=True), evaluation=True)
     episodes = space.crew.play(rollout, Jobs(np.array(seeds)), tolerant=space.plan.settings.on_failure == "worst")
-    if 2 * episodes.sound.sum() < len(seeds):
+    if not episodes.scorable:
         raise RunError("most of the episodes that score the run failed, or had NaN or infinity.")
     return float(np.mean(episodes.returns[episodes.sound]))
 

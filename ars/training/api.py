@@ -8,6 +8,8 @@ from typing import Any
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvLike
 from ars.errors import RunError, Terminated
+from ars.messages import note
+from ars.training.progress import in_notebook
 from ars.training.run import Run
 from ars.training.trainer import Trainer
 
@@ -32,6 +34,8 @@ def _finish(trainer: Trainer) -> Run:
             for _ in trainer.run():
                 pass
     except (KeyboardInterrupt, Terminated, RunError) as stop:
-        vars(stop)["run"] = trainer.result()
+        run = vars(stop)["run"] = trainer.result()
+        if run.logdir is None and in_notebook():
+            note("The exception holds it. To keep it, run this next: import sys; run = sys.last_value.run")
         raise
     return trainer.result()

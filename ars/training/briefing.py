@@ -25,15 +25,21 @@ def announce(settings: Settings, preset_name: str, crew: Crew) -> None:
     shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
     note(f"environment  {source}, {shapes}")
     note(f"algorithm    {settings.algo}, preset {preset_name}, seed {settings.seed}")
-    note(f"engine       {report.engine.name} ({report.engine.reason})")
+    inherited = crew.task.engine == GENERIC != settings.engine
+    reason = "as so far in this run; --engine auto chooses again" if inherited else report.engine.reason
+    note(f"engine       {report.engine.name} ({reason})")
     note(
         f"workers      {crew.workers or '0 (in this process)'}"
         + (f" on Ray ({settings.ray_address})" if settings.ray_address else "")
     )
-    if not (settings.episode_length or report.step_limit):
+    note_step_cap(crew)
+
+
+def note_step_cap(crew: Crew) -> None:
+    if not (crew.task.episode_length or crew.report.step_limit):
         note(
-            f"{source} has no step limit, so episodes are cut at {crew.horizon():,} steps. "
-            "--episode-length changes that."
+            f"{crew.task.source} declares no step limit, so an episode that has not ended by step {crew.horizon():,} "
+            "is cut there. --episode-length changes that."
         )
 
 

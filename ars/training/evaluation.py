@@ -10,11 +10,12 @@ import numpy as np
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError
 from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.messages import note, warn
+from ars.messages import warn
 from ars.options import Option, Setting
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
+from ars.training.briefing import note_step_cap
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
 from ars.training.settings import Settings
 from ars.workers.crew import Crew
@@ -68,14 +69,13 @@ def evaluate(
     opened = open_policy(policy, best)
     task = task_for(opened, env, checked)
     with Crew(task, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as crew:
-        if not (task.episode_length or crew.report.step_limit):
-            note(f"{task.source} has no step limit, so episodes are cut at {crew.horizon():,} steps.")
+        note_step_cap(crew)
         rollout = Rollout(ready(opened, crew, checked), crew.horizon(), evaluation=True)
         played = crew.play(rollout, Jobs(seed + np.arange(episodes)))
     sound = played.sound
     if bad := int((~sound).sum()):
         problem = f"{bad} of {episodes} episodes had NaN or infinity in a reward or observation"
-        if 2 * bad > episodes:
+        if not played.scorable:
             raise RunError(f"{problem}, so there is no score. Mend the environment.")
         warn(f"{problem}. They are left out.")
     return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())

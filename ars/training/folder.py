@@ -11,7 +11,7 @@ from shlex import quote
 
 from ars.errors import InputError
 from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
-from ars.messages import warn
+from ars.messages import note, warn
 from ars.policy.core import Policy
 from ars.policy.file import write_policy
 from ars.policy.npy import Unreadable
@@ -49,7 +49,8 @@ def existing_run(path: str | os.PathLike[str]) -> Path:
 def refuse_if_taken(path: Path) -> None:
     if holds_run(path):
         raise InputError(
-            f"{path} already holds a run. Continue it with `ars resume {quote(str(path))}`, or choose another --logdir."
+            f"{path} already holds a run. Continue it with `ars resume {quote(str(path))}` (ars.resume in Python), "
+            "or choose another --logdir."
         )
     if os.path.exists(path) and not path.is_dir():
         raise InputError(f"--logdir {path} is a file. Choose a folder.")
@@ -123,6 +124,8 @@ class RunFolder:
 
     def amend(self, record: Record, snapshot: Snapshot) -> None:
         """Write the settings that hold from this snapshot on."""
+        if snapshot.best is not None and snapshot.best_return is None:
+            self._keep_former_best(snapshot.best, snapshot.clock.iteration)
         if (self._absolute / CONFIG).exists():
             # Twice, since a fall back to an older checkpoint would replay its iterations under the new settings.
             self.save(snapshot)
@@ -162,6 +165,12 @@ class RunFolder:
         if self._metrics is not None:
             self._metrics.close()
         self._lock.close()
+
+    def _keep_former_best(self, best: Policy, iteration: int) -> None:
+        name = f"best-until-{iteration:06}.npy"
+        if not (self._absolute / name).exists():
+            write_policy(best, self._absolute / name)
+            note(f"The task has changed, so the next evaluation replaces {BEST}. It is kept as {self.path / name}.")
 
     def _write_record(self, record: Record) -> None:
         with atomic_write(self._absolute / CONFIG) as file:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from shlex import quote
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from ars.envs.naming import EnvLike, EnvSource, find_env, names_code
 from ars.errors import InputError
 from ars.files import is_json, to_json, user_path
-from ars.messages import note
+from ars.messages import note, warn
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy, advanced
 from ars.policy.fitting import fitted, from_vector
@@ -24,9 +25,19 @@ from ars.training.streams import Purpose, reset_seeds, stream
 from ars.workers.crew import Crew
 from ars.workers.task import Task
 
-PolicyLike = Policy | str | os.PathLike[str]
+
+@runtime_checkable
+class _Run(Protocol):
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def best(self) -> Policy | None: ...
+
+
+PolicyLike = Policy | _Run | str | os.PathLike[str]
 Opened = Policy | FlatVector
 
+_REMEMBERED = ("env_kwargs", "eval_env_kwargs", "episode_length")
 _ESTIMATION_ROUNDS = 8
 _EPISODES_PER_ROUND = 4
 
@@ -66,9 +77,15 @@ def load(
 
 def open_policy(policy: PolicyLike, best: bool = False) -> Opened:
     if isinstance(policy, Policy):
+        if best:
+            warn("best=True picks from a run, and this is a single policy, which is used. Give the run, or run.best.")
         return policy
+    if isinstance(policy, _Run):
+        if (chosen := policy.best if best else policy.policy) is None:
+            raise InputError("the run has not been evaluated yet, so it has no best. Leave best=True out.")
+        return open_policy(chosen)
     if not isinstance(policy, str | os.PathLike):
-        raise InputError(f"a policy is a file, a run folder or an ars.Policy, not {policy!r:.80}.")
+        raise InputError(f"a policy is a file, a run folder, an ars.Run or an ars.Policy, not {policy!r:.80}.")
     path = user_path(policy, "a policy")
     if not os.path.isdir(path):
         if best:
@@ -82,14 +99,15 @@ def open_policy(policy: PolicyLike, best: bool = False) -> Opened:
         # A run folder is trusted as a script is, so its own environment may be imported.
         record = read_record(folder / CONFIG)
         with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
-            return replace(opened, trusted_env=find_env(record.values.get("env"), record.usable_workdir()))
+            source = find_env(record.values.get("env"), record.usable_workdir())
+            return trusting(opened, Task(source, opened.env_kwargs, opened.eval_env_kwargs))
     return opened
 
 
 def own_env(opened: Opened) -> EnvSource:
     """The environment that a policy names, unless building it could run code that the file chose."""
     if isinstance(opened, Policy) and opened.trusted_env is not None:
-        return opened.trusted_env
+        return opened.trusted_env.source
     if isinstance(opened, FlatVector) or opened.env is None:
         raise InputError("this policy does not name its environment. Give it with --env (env= in Python).")
     if _may_run_code(opened):
@@ -118,25 +136,36 @@ def named_after(policy: Policy, task: Task) -> Policy:
         eval_env_kwargs=task.eval_env_kwargs if nameable else {},
         episode_length=task.episode_length,
         trusted_env=None,
+        omitted_kwargs=() if nameable else tuple(sorted(task.env_kwargs | task.eval_env_kwargs)),
     )
 
 
 def trusting(policy: Policy, task: Task) -> Policy:
     """The policy, knowing its environment for as long as it is in memory, even if no file could name it."""
-    # Without the arguments, which such a policy does not keep, the environment would be another one.
-    complete = policy.env is not None or not (task.env_kwargs or task.eval_env_kwargs)
-    return replace(policy, trusted_env=task.source if complete else None)
+    return replace(policy, trusted_env=task)
 
 
-def inherited_settings(opened: Opened, source: EnvSource) -> dict[str, Any]:
+def inherited_settings(opened: Opened, source: EnvSource, given_kwargs: Collection[str]) -> dict[str, Any]:
     """What a policy remembers of its environment, if that is the one in hand."""
     if isinstance(opened, FlatVector):
         return {}
-    if opened.env is None:  # It cannot tell, so the environment that it is given is taken for its own.
-        return {"episode_length": opened.episode_length} if opened.episode_length else {}
-    if source is not opened.trusted_env and opened.env != source.portable_name:
-        return {}
-    return {name: getattr(opened, name) for name in ("env_kwargs", "eval_env_kwargs", "episode_length")}
+    trusted = opened.trusted_env
+    if opened.env is not None:
+        is_own = opened.env == source.portable_name or (trusted is not None and source is trusted.source)
+        return {name: getattr(opened, name) for name in _REMEMBERED} if is_own else {}
+    if opened.omitted_kwargs and trusted is not None and _same_maker(source, trusted.source):
+        return {name: getattr(trusted, name) for name in _REMEMBERED}
+    if missing := [name for name in opened.omitted_kwargs if name not in given_kwargs]:
+        warn(
+            f"the policy was trained with env_kwargs that it cannot pass to {source}: {', '.join(missing)}. "
+            "Unless they are built in, give them again with --env-kwargs (env_kwargs= in Python)."
+        )
+    # It cannot tell, so the environment that it is given is taken for its own.
+    return {"episode_length": opened.episode_length} if opened.episode_length else {}
+
+
+def _same_maker(one: EnvSource, other: EnvSource) -> bool:
+    return one.name == other.name and (one.name is not None or one.maker is other.maker)
 
 
 def task_for(opened: Opened, env: EnvLike | None, settings: Settings) -> Task:
@@ -147,7 +176,7 @@ def task_for(opened: Opened, env: EnvLike | None, settings: Settings) -> Task:
 
 def _own_task(opened: Opened, env: EnvLike | None, settings: Settings) -> Task:
     source = own_env(opened) if env is None else find_env(env)
-    own, given = inherited_settings(opened, source), settings.env_kwargs
+    own, given = inherited_settings(opened, source, settings.env_kwargs), settings.env_kwargs
     in_evaluation = {name: value for name, value in own.get("eval_env_kwargs", {}).items() if name not in given}
     episode_length = settings.episode_length or own.get("episode_length")
     return Task(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)

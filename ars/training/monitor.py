@@ -56,7 +56,7 @@ def evaluation_metrics(crew: Crew, settings: Settings, ticket: Ticket) -> Row:
     episodes = crew.episodes(ticket)
     sound = episodes.sound
     row: Row = {} if sound.all() else {"eval_set_aside": int((~sound).sum())}
-    if 2 * sound.sum() < len(sound):
+    if not episodes.scorable:
         return row | {"eval_return": None, "eval_length": None}
     returns = episodes.returns[sound]
     row |= {

@@ -10,6 +10,8 @@ from typing import Any
 from ars.algorithms.base import Algorithm
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
+from ars.files import user_path
+from ars.messages import note, warn
 from ars.options import flag, settings_of
 from ars.policy.core import Policy
 from ars.training.folder import CONFIG
@@ -45,8 +47,13 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
         source = own_env(start)
     else:
         source = find_env(DEFAULT_ENV)
+        if start is not None:
+            note(
+                f"The policy does not name its environment, so this is {source}. --env (env= in Python) names another."
+            )
     chosen["env"] = source.name or source.maker
-    inherited = {} if start is None else inherited_settings(start, source)
+    given_kwargs = chosen.get("env_kwargs", {}) | chosen.get("eval_env_kwargs", {})
+    inherited = {} if start is None else inherited_settings(start, source, given_kwargs)
     plan, preset_name = new_plan(chosen, start, inherited)
     return Request(plan, source, preset_name, start)
 
@@ -57,7 +64,9 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
         raise InputError(f"{folder / CONFIG} has lost the run's seed. Put it back, or any other to go on inexactly.")
     keywords = keywords | ({} if env is None else {"env": env})
     algo = record.values.get("algo", Settings.algo)
-    changes, _ = _chosen({"algo": algo} | keywords)
+    changes, config = _chosen({"algo": algo} | keywords)
+    if config is not None and not config.engine_used:
+        _warn_of_unused(config.values, folder, algo)
     # The starting policy is in the checkpoint by now.
     replace(record, python_objects=[n for n in record.python_objects if n != "policy"]).require_objects(changes, folder)
     # Where and how loudly it ran belongs to that sitting: a cluster may be long gone.
@@ -65,6 +74,13 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
     workdir = None if "env" in changes else record.usable_workdir()
     source = find_env(changes.get("env", plan.settings.env), workdir)
     return Request(plan, source, plan.settings.preset, record=record, changes=changes)
+
+
+def _warn_of_unused(from_file: dict[str, Any], folder: Path, algo: str) -> None:
+    if from_file.get("algo", algo) != algo:
+        warn(f"the config file's algo is ignored: the run keeps {algo}. Start a new one with --policy to change it.")
+    if (logdir := from_file.get("logdir")) and user_path(logdir, "logdir").resolve() != folder.resolve():
+        warn("the config file's logdir is ignored. To fork a run, give --logdir itself.")
 
 
 def _chosen(keywords: dict[str, Any]) -> tuple[dict[str, Any], Record | None]:

@@ -13,7 +13,7 @@ import numpy as np
 from ars.arrays import Floats
 from ars.destinations import destination
 from ars.errors import InputError, did_you_mean, import_extra
-from ars.files import atomic_write
+from ars.files import atomic_write, user_path
 from ars.messages import note, warn
 from ars.options import Option, Setting, settings_of
 from ars.training.folder import CONFIG, METRICS, existing_run, holds_run
@@ -77,7 +77,7 @@ def _gathered(runs: Any) -> list[_Logged]:
     found: dict[object, _Logged] = {}
     for run in runs if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]:
         if isinstance(run, str | os.PathLike):
-            for folder in _run_folders(Path(run).expanduser()):
+            for folder in _run_folders(user_path(run, "a run folder")):
                 config = read_record(folder / CONFIG).as_json()
                 found[folder.resolve()] = _Logged(str(folder), config, read_rows(folder / METRICS))
         elif hasattr(run, "config") and hasattr(run, "history"):

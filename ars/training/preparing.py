@@ -13,6 +13,7 @@ from ars.envs.naming import EnvSource
 from ars.envs.shaping import SHAPINGS
 from ars.errors import InputError
 from ars.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
+from ars.messages import warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
@@ -107,7 +108,7 @@ def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> N
 def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:
     """The policy as these settings and this environment have it. Its numbers stay as they are."""
     policy = fitted(policy, crew.report.observations, crew.report.actions, crew.task.source)
-    return replace(
+    result = replace(
         named_after(policy, crew.task),
         network=replace(policy.network, activation=settings.activation),
         actions=replace(policy.actions, mapping=settings.action_mapping),
@@ -119,3 +120,14 @@ def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:
         ),
         algorithm=settings.algo,
     )
+    if not acts_alike(policy, result):
+        warn(
+            f"the policy's weights were learned with --activation {policy.network.activation} and --action-mapping "
+            f"{policy.actions.mapping}. Under others it acts differently, and may have to learn again."
+        )
+    return result
+
+
+def acts_alike(one: Policy, other: Policy) -> bool:
+    same_units = not one.network.hidden or one.network.activation == other.network.activation
+    return same_units and one.actions.mapping == other.actions.mapping

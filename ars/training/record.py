@@ -22,7 +22,7 @@ from ars.training.settings import Settings
 from ars.training.snapshot import RUN_FORMAT_VERSION
 
 # Those that can change a run's bytes.
-_PACKAGES = ("numpy", "gymnasium", "pybullet", "pybullet-envs-gymnasium", "mujoco", "numba")
+_PACKAGES = ("numpy", "gymnasium", "pybullet", "pybullet-envs-gymnasium", "mujoco", "numba", "cmaes", "opensim")
 
 
 @dataclass(frozen=True)

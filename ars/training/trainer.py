@@ -22,7 +22,7 @@ from ars.training.advice import Advice
 from ars.training.budget import describe_budget, spent_budgets, with_average
 from ars.training.iteration import Iteration
 from ars.training.metrics import Row, strict
-from ars.training.progress import Progress
+from ars.training.progress import Progress, in_notebook
 from ars.training.run import Run, standalone
 from ars.training.signals import first_report_of, sigterm_as_exception, uninterrupted
 from ars.training.snapshot import Snapshot
@@ -52,7 +52,7 @@ class Trainer:
 
     def _adopt(self, workspace: Workspace) -> None:
         self._space = workspace
-        self._release = weakref.finalize(self, workspace.close)
+        self._release = weakref.finalize(self, _save_and_close, workspace)
         self._ahead: Iteration | None = None
         self._advice = Advice()
 
@@ -64,7 +64,8 @@ class Trainer:
             if self._release.alive:
                 self._pause(error)
         finally:
-            self._release()
+            if self._release.detach():
+                self._space.close()
 
     def close(self) -> None:
         """Save, end the workers and free the run folder."""
@@ -205,7 +206,10 @@ class Trainer:
         journal = self._space.journal
         if journal.path is None:
             return f"The run stands at iteration {self._space.snapshot.clock.iteration:,}, in memory only."
-        return f"Iteration {journal.saved_iteration:,} is saved. Continue with: ars resume {quote(str(journal.path))}"
+        command = f"ars resume {quote(str(journal.path))}"
+        if (objects := [name for name in self._space.record.python_objects if name != "policy"]) or in_notebook():
+            command = f"ars.resume({', '.join([repr(str(journal.path)), *(f'{name}=...' for name in objects)])})"
+        return f"Iteration {journal.saved_iteration:,} is saved. Continue with: {command}"
 
     def _drop_ahead(self) -> None:
         ahead, self._ahead = self._ahead, None
@@ -215,6 +219,16 @@ class Trainer:
     def _require_open(self) -> None:
         if not self._release.alive:
             raise InputError("this trainer is closed. Keep it inside its `with` block, or use Trainer.resume.")
+
+
+def _save_and_close(workspace: Workspace) -> None:
+    """For a trainer that is dropped, or still open when Python exits."""
+    try:
+        workspace.journal.save(workspace.snapshot)
+    except WriteError as failure:
+        warn(str(failure))
+    finally:
+        workspace.close()
 
 
 def _scored(snapshot: Snapshot, eval_return: float | None, seconds: float) -> Snapshot:

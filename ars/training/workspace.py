@@ -56,7 +56,7 @@ class Workspace:
         plan, logdir = request.plan, request.plan.settings.logdir
         preparing.refuse_oversized(plan)
         wanted = default_parent if logdir is None else user_path(logdir, "--logdir")
-        if wanted is not None:
+        if wanted is not None and logdir is not None:
             refuse_if_taken(wanted)
         with (space := Workspace())._closing_on_error():
             space._hire(plan, request.source, plan.settings.engine, request.preset_name)
@@ -199,4 +199,6 @@ def _carried_over(snapshot: Snapshot, old: Settings, changed: Collection[str], p
     if not evaluates_alike(old, plan.settings, changed):
         # A score on the old task must neither meet the target nor stay the best.
         snapshot = replace(snapshot, eval_return=None, best_return=None, eval_average=None, averaged=0)
+    if not preparing.acts_alike(policy, snapshot.state.policy):
+        snapshot = replace(snapshot, eval_return=None)
     return replace(snapshot, state=replace(snapshot.state, policy=policy))

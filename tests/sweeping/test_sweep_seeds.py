@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import metrics, policy_bytes, run_ars, start_ars, wait_for_rows
+from support import ROOT, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
 from sweep_envs import Aim
 
 import ars
@@ -174,3 +175,28 @@ def test_a_folder_that_is_not_ours_is_left_alone(name, message):
     with pytest.raises(ars.InputError, match=message):
         sweep(Aim, seeds=[0], logdir=".")
     assert Path(name).read_text() == "[1]"
+
+
+def test_a_replaced_starting_policy_is_another_setting():
+    ars.train(Aim, seed=0, workers=0, **SMALL).policy.save("start.npy")
+    sweep(AIM, seeds=[0], policy="start.npy", logdir="sweep", workers=0, **SMALL)
+    ars.train(Aim, seed=1, workers=0, **SMALL).policy.save("start.npy")
+    with pytest.raises(ars.InputError, match="starting policy's checksum was"):
+        sweep(AIM, seeds=[0, 1], policy="start.npy", logdir="sweep", workers=0, **SMALL)
+
+
+def test_a_score_is_called_old_once_its_run_has_trained_on(capsys):
+    sweep(AIM, seeds=[0], logdir="sweep", workers=0, **SMALL)
+    assert "outside the sweep" not in capsys.readouterr().err
+    ars.resume("sweep/seed-0", iterations=9, workers=0)
+    sweep(AIM, seeds=[0], logdir="sweep", workers=0, **SMALL)
+    assert "The score shown is from step 320." in capsys.readouterr().err
+
+
+def test_a_sweep_of_format_version_1_goes_on():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "sweep-format-1", "sweep")
+    setting = {"preset": "none", "engine": "gym", "directions": 2, "iterations": 2, "eval_episodes": 1}
+    before = Path("sweep/seed-0/metrics.jsonl").read_bytes()
+    result = sweep("Pendulum-v1", seeds=[0, 1], final_episodes=2, logdir="sweep", workers=0, **setting)
+    assert result.scores.keys() == {0, 1} and result.scores[0] == -973.7502599619788
+    assert Path("sweep/seed-0/metrics.jsonl").read_bytes() == before

@@ -81,6 +81,9 @@ except KeyboardInterrupt as stop:
 """
         assert execute(rescue, interrupt_at="update_display_data")["status"] == "ok"
         assert ars.load("rescued.npy").obs_count > 0
+        execute("ars.train(Fader, iterations=10**6, **settings)", interrupt_at="update_display_data")
+        assert execute("import sys; sys.last_value.run.policy.save('late.npy')")["status"] == "ok"
+        assert ars.load("late.npy").obs_count > 0
     finally:
         client.stop_channels()
         manager.shutdown_kernel()

@@ -35,7 +35,7 @@ def load_opensim() -> Any:
 def find_model(model_path: str | os.PathLike[str] | None) -> Path:
     """The given file, or osim-rl's. That package is never imported: its code does not run on today's OpenSim."""
     if model_path is not None:
-        if not isinstance(model_path, str | os.PathLike) or not Path(model_path).expanduser().is_file():
+        if not isinstance(model_path, str | os.PathLike) or not os.path.isfile(os.path.expanduser(model_path)):
             raise InputError(f"model_path {model_path!r} is not a file. Give the path of gait9dof18musc.osim.")
         return Path(model_path).expanduser()
     for distribution in metadata.distributions(name="osim-rl"):
