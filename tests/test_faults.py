@@ -156,8 +156,9 @@ def test_a_contract_that_breaks_in_mid_run_fails_it_and_keeps_what_it_reached():
             self.steps_taken += 1
             return None if self.steps_taken == 200 else super().step(action)
 
-    with pytest.raises(ars.RunError, match=r"(?s)returned None.*Iteration 2 is saved.*ars resume run") as caught:
+    with pytest.raises(ars.RunError, match="returned None") as caught:
         ars.train(Late, workers=0, logdir="run", **SETTINGS)
+    assert str(caught.value).endswith("Iteration 2 is saved. Continue with: ars.resume('run', env=...)")
     assert len(caught.value.run.history) == 2
 
 
