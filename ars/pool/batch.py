@@ -32,6 +32,10 @@ class Ticket:
     def settled(self) -> bool:
         return self._unfinished == 0 or self.fatal is not None
 
+    @property
+    def awaits_a_last_try(self) -> bool:
+        return any(self._failures[job] == ATTEMPTS - 1 for job in self._retries)
+
     def take(self, size: int) -> range:
         """The next jobs to run. A job that failed runs alone, so that the blame finds the right one."""
         if self._retries:

@@ -268,6 +268,9 @@ class Pool:
             warn(f"a worker {fault.cause}. It is replaced.")
         else:
             ticket.fail(worker.chunk, fault)
+            if fault.from_outside and ticket.awaits_a_last_try:
+                # Workers that are killed together die one by one, so an idle one may be the next.
+                self._stop([other for other in self._workers if other.phase is _Phase.IDLE], gently=True)
             if not ticket.fatal and fault.cause not in ticket.warned_of:
                 ticket.warned_of.add(fault.cause)
                 warn(f"a worker {fault.cause}. It is replaced, and its episode is redone.")

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811  Fixtures are imported, since a second conftest.py would clash with the first.
 
+import contextlib
 import os
 import random
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pool_toys as toys
+import psutil
 import pytest
 from pool_fixtures import cluster, everywhere, in_processes, pools, said  # noqa: F401
 from pool_toys import await_death, run
@@ -109,6 +111,28 @@ def test_idle_deaths_do_not_use_up_a_jobs_tries(pools, said):
     await_death(*pool.reports)
     assert run(pool, 1) == [(None, 1)]
     assert said and all("SIGKILL" in line for line in said)
+
+
+@in_processes
+def test_deaths_that_show_one_by_one_do_not_use_up_a_jobs_tries(pools):
+    pool = pools(3)
+    dying = [psutil.Process(pid) for pid in pool.reports]
+    for process in dying:
+        process.suspend()  # Like a killed process that has yet to close its pipes.
+
+    def finish_dying():
+        for process in dying:
+            time.sleep(0.02)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    ticket = pool.submit(None, [1])
+    killer = threading.Thread(target=finish_dying)
+    killer.start()
+    try:
+        assert pool.wait(ticket) == [[(None, 1)]]
+    finally:
+        killer.join()
 
 
 @everywhere
