@@ -67,8 +67,7 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
     changes, config = _chosen({"algo": algo} | keywords)
     if config is not None and not config.engine_used:
         _warn_of_unused(config.values, folder, algo)
-    # The starting policy is in the checkpoint by now.
-    replace(record, python_objects=[n for n in record.python_objects if n != "policy"]).require_objects(changes, folder)
+    replace(record, python_objects=record.objects_for_resume).require_objects(changes, folder)
     # Where and how loudly it ran belongs to that sitting: a cluster may be long gone.
     plan = plan_of(record.values | {"logdir": str(folder), "quiet": False, "ray_address": None}, record.given)
     workdir = None if "env" in changes else record.usable_workdir()

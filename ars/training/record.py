@@ -35,6 +35,11 @@ class Record:
     versions: dict[str, str] = field(default_factory=dict)
     changes: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def objects_for_resume(self) -> list[str]:
+        """Not the starting policy, which is in the checkpoint by then."""
+        return [name for name in self.python_objects if name != "policy"]
+
     def as_json(self) -> dict[str, Any]:
         extras = {name: getattr(self, name) for name in _EXTRAS}
         return {"format_version": RUN_FORMAT_VERSION, **self.values, **extras}

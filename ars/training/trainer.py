@@ -207,7 +207,7 @@ class Trainer:
         if journal.path is None:
             return f"The run stands at iteration {self._space.snapshot.clock.iteration:,}, in memory only."
         command = f"ars resume {quote(str(journal.path))}"
-        if (objects := [name for name in self._space.record.python_objects if name != "policy"]) or in_notebook():
+        if (objects := self._space.record.objects_for_resume) or in_notebook():
             command = f"ars.resume({', '.join([repr(str(journal.path)), *(f'{name}=...' for name in objects)])})"
         return f"Iteration {journal.saved_iteration:,} is saved. Continue with: {command}"
 
