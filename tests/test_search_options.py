@@ -119,7 +119,9 @@ def test_every_preset_is_valid_and_names_a_real_task(algo):
         for task in tables:
             assert task == "default" or task.removeprefix("ars:") in tasks
             _, name = new_plan({"algo": algo, "preset": preset, "env": f"{task}-v0"}, None, {})
-            assert ("general" if task == "default" else task) in name
+            assert ("general" if task == "default" else task) in name or tables[task].keys() == {"twin"}
+            _, name = new_plan({"algo": algo, "preset": preset, "env": f"{task}-v0"}, None, {}, on_twin=True)
+            assert ("on the twin" in name) == ("twin" in tables[task])
 
 
 def test_a_warm_start_skips_the_presets_curricula():

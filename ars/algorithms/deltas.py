@@ -1,4 +1,8 @@
-"""Standard normal perturbations, as rows when they are small and as seeds when they are not."""
+"""Standard normal perturbations, as rows when they are small and as seeds when they are not.
+
+Nothing here calls BLAS or LAPACK, whose kernels round differently from one CPU to the next. `sum` adds in a fixed
+order, and `einsum` is compiled once for all the CPUs of an architecture.
+"""
 
 import numpy as np
 
@@ -19,11 +23,17 @@ def draw_deltas(rng: np.random.Generator, count: int, size: int) -> Array:
 
 def orthogonalized(deltas: Floats) -> Floats:
     """Gram-Schmidt in blocks as large as the dimension. Lengths are kept, so each row is still standard normal."""
-    blocks = []
-    for block in np.split(deltas, range(deltas.shape[1], len(deltas), deltas.shape[1])):
-        basis, triangle = np.linalg.qr(block.T)
-        blocks.append((basis * np.sign(np.diag(triangle))).T * np.linalg.norm(block, axis=1, keepdims=True))
-    return np.concatenate(blocks)
+    size = deltas.shape[1]
+    rows, duals = deltas.copy(), np.empty_like(deltas)  # A dual is its row over that row's squared length.
+    for index, row in enumerate(rows):
+        earlier = slice(index - index % size, index)
+        row -= np.einsum("i,ij->j", np.einsum("ij,j->i", duals[earlier], row), rows[earlier])
+        np.divide(row, np.einsum("j,j", row, row), out=duals[index])
+    return rows * np.sqrt(np.square(deltas).sum(axis=1) / np.square(rows).sum(axis=1))[:, None]
+
+
+def length(vector: Floats) -> float:
+    return float(np.sqrt(np.square(vector).sum()))
 
 
 def weighted_sum(weights: Floats, deltas: Array, size: int) -> Floats:

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Step, Update
-from ars.algorithms.deltas import draw_seeds, weighted_sum
+from ars.algorithms.deltas import draw_seeds, length, weighted_sum
 from ars.algorithms.optimizers import Adam, Momentum
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
 from ars.arrays import Array, Floats
@@ -75,7 +75,7 @@ class ES(Algorithm):
         norms = [1.0] * len(policy.network.hidden) + [_OUTPUT_NORM]
         for (weights, _), norm in zip(policy.network.layers(params), norms, strict=True):
             drawn = rng.standard_normal(weights.shape)
-            weights[:] = norm * drawn / np.linalg.norm(drawn, axis=1, keepdims=True)
+            weights[:] = norm * drawn / np.sqrt(np.square(drawn).sum(axis=1, keepdims=True))
         return params
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
@@ -90,13 +90,13 @@ class ES(Algorithm):
         gradient = weighted_sum(weights[0::2] - weights[1::2], sample.seeds, params.size) / len(weights)
         step, memory = self._stepper().step(gradient - self.weight_decay * params, state.arrays)
 
-        norm = float(np.linalg.norm(params))
+        norm = length(params)
         metrics = {
             "train_std": float(sample.returns.std()) if sample.returns.size else math.nan,
             "score_mean": float(sample.scores.mean()),
-            "weight_norm": float(np.linalg.norm(params + step)),
-            "gradient_norm": float(np.linalg.norm(gradient)),
-            "update_ratio": float(np.linalg.norm(step)) / norm if norm else math.nan,
+            "weight_norm": length(params + step),
+            "gradient_norm": length(gradient),
+            "update_ratio": length(step) / norm if norm else math.nan,
             "batch_episodes": sample.episodes,
             "batch_timesteps": sample.timesteps,
         }

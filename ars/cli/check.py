@@ -36,7 +36,7 @@ def execute(arguments: dict[str, Any]) -> int:
         "speed": f"{', '.join(speeds)} (one worker)",
         "repeats": f"on a fresh instance: {_yes(findings.repeats_on_fresh_instance)}; "
         f"on a used one: {_yes(findings.repeats_on_used_instance)}",
-        "engine": f"{findings.engine.name} ({findings.engine.reason})",
+        "engine": findings.engine,
     }
     for name, text in lines.items():
         print(f"{name:14}{text}")

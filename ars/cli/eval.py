@@ -12,6 +12,7 @@ from ars.training.progress import short
 
 def configure(parser: Parser) -> None:
     add_policy_flags(parser, SHARED_SETTINGS, "The environment (default: the policy's own).")
+    parser.epilog = "Here --engine auto is the stock simulator, and fast takes the twin only where no other is fast."
     for setting in (EPISODES, SEED):
         add_setting(parser, setting)
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ars.cli.parser import Parser
 from ars.cli.training_flags import add_training_flags, keywords_from
+from ars.engines.selection import TWIN
 from ars.training.settings import DEFAULT_ENV
 
 if TYPE_CHECKING:
@@ -39,5 +40,7 @@ def train_to_the_end(workspace: Workspace) -> None:
         f"Evaluation return {short(snapshot.eval_return)} (best {short(snapshot.best_return)}) after "
         f"{clock.iteration:,} iterations, {clock.timesteps:,} steps and {snapshot.seconds:,.1f} s."
     )
+    if workspace.crew.report.eval_engine.name == TWIN:
+        print("That return is the stock simulator's, and the best is the twin's.")
     print(f"Train on:  ars resume {folder} --iterations {2 * clock.iteration}")
     print(f"Score it:  ars eval {folder}")

@@ -1,5 +1,6 @@
 """What every engine offers."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 from ars.arrays import Floats, Ints
@@ -16,6 +17,22 @@ class Engine(Protocol):
         A row's result must not depend on the other rows, or on anything that ran before.
         """
         ...
+
+
+class LaneEngine(Engine, Protocol):
+    """An engine that plays episodes side by side. Its lanes refill within a call, so it wants few, large calls."""
+
+    @property
+    def width(self) -> int:
+        """The number of lanes."""
+
+    @property
+    def precision(self) -> str:
+        """Its arithmetic: single or double."""
+
+    @property
+    def terms(self) -> Collection[str]:
+        """The names that it can weight in the learning reward and log as info."""
 
 
 class Unsupported(Exception):

@@ -3,48 +3,130 @@
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from itertools import takewhile
+from types import ModuleType
 
-from ars.engines.base import Engine, Unsupported
+from ars.engines.base import Engine, LaneEngine, Unsupported
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
 from ars.errors import install_hint
+from ars.rollout.jobs import STOCK_TERMS
 
-GENERIC = "gym"
+TWIN, GENERIC = "twin", "gym"
 
-# Each is a package beside this file with `models(entry_point)` and `build(env)`, and its extra if any.
-FAST_ENGINES = {"bullet": None, "mujoco": "mujoco", "classic": "fast"}
+# Fastest first. All but the last are packages beside this file, with `models(entry_point)` and `build`.
+ENGINES: tuple[str, ...] = (TWIN, "bullet", "mujoco", "classic", GENERIC)
+_NUMBA_EXTRAS = {"mujoco": "mujoco", "classic": "fast"}
 
 
 @dataclass(frozen=True)
 class Choice:
     name: str
     reason: str
+    width: int = 1
+    precision: str = "double"
+
+    def __str__(self) -> str:
+        lanes = f", {self.precision} precision, {self.width} lanes" if self.name == TWIN else ""
+        return f"{self.name}{lanes} ({self.reason})"
 
 
-def fast_engine(built: BuiltEnv) -> tuple[Engine, Choice]:
-    """The verified engine for a stock environment. `Unsupported` says why there is none."""
+@dataclass(frozen=True)
+class Candidates:
+    """The engines to try, in order."""
+
+    names: tuple[str, ...]
+    precision: str | None = None  # For the twin. None is its default for the task.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a run asks of an engine, besides the environment's own reward."""
+
+    info_keys: tuple[str, ...] = ()
+    term_keys: tuple[str, ...] = ()
+    shaped: bool = False
+
+
+def for_training(engine: str, precision: str | None = None, recorded: str | None = None) -> Candidates:
+    """What `--engine` means in a run. `recorded` is the engine that the run has used so far."""
+    if engine not in ("auto", "fast"):
+        return Candidates((engine,), precision)
+    names = ENGINES
+    if recorded in ENGINES:
+        names = (recorded, *(name for name in ENGINES if name not in (recorded, TWIN)))
+    elif recorded:  # An engine of an earlier release. They all computed in double precision.
+        precision = precision or "double"
+    return Candidates(tuple(name for name in names if engine == "auto" or name != GENERIC), precision)
+
+
+def for_scoring(engine: str, precision: str | None = None) -> Candidates:
+    """What `--engine` means for a score that is reported, which comes from the stock simulator where it can."""
+    stock = tuple(name for name in ENGINES if name not in (TWIN, GENERIC))
+    if engine == "fast":
+        return Candidates((*stock, TWIN), precision or "double")
+    return Candidates((*stock, GENERIC) if engine == "auto" else (engine,), precision)
+
+
+_STOCK, _NO_NEEDS = for_scoring("auto"), Needs()
+
+
+def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs = _NO_NEEDS) -> tuple[Engine, Choice]:
+    """The first candidate before the generic engine that passes its check. `Unsupported` says why none did."""
+    names = list(takewhile(lambda name: name != GENERIC, candidates.names))
+    if not names:
+        raise Unsupported("as asked")
+    if needs.shaped:
+        raise Unsupported("a shaped reward needs the environment's own step")
     if built.entry_point is None:
         raise Unsupported("the environment is built by your own code")
-    for name, extra in FAST_ENGINES.items():
-        package = importlib.import_module(f"ars.engines.{name}")
-        if not package.models(built.entry_point):
-            continue
-        if built.env is not built.env.unwrapped:
-            raise Unsupported(f"the environment has a wrapper, {type(built.env).__name__}")
-        if built.env.render_mode is not None:
-            raise Unsupported("the environment has a render_mode")
+    modelling = [
+        name for name in names if find_spec(f"ars.engines.{name}") and _package(name).models(built.entry_point)
+    ]
+    if not modelling:
+        subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
+        raise Unsupported(f"{subject} this environment")
+    if built.env is not built.env.unwrapped:
+        raise Unsupported(f"the environment has a wrapper, {type(built.env).__name__}")
+    if built.env.render_mode is not None:
+        raise Unsupported("the environment has a render_mode")
+    refusals: list[str] = []
+    for name in modelling:
         try:
-            if extra:
-                importlib.import_module("numba")
-        except ImportError:
-            raise Unsupported(f"the faster {name} engine needs numba: {install_hint(extra or name)}") from None
-        try:
-            engine: Engine = package.build(built.env)
-            verify(engine, built.env)
+            engine, choice = _twin(built, candidates.precision, needs) if name == TWIN else _stock(name, built, needs)
         except Unsupported as reason:
-            raise Unsupported(f"the {name} engine is not used, since {reason}") from None
+            refusals.append(f"the {name} engine is not used, since {reason}")
         except Exception as error:  # A new release of the simulator must not stop training.
-            raise Unsupported(f"the {name} engine failed to start ({type(error).__name__}: {error})") from None
-        return engine, Choice(name, "checked against the environment's own step")
-    raise Unsupported("no faster engine models this environment")
+            refusals.append(f"the {name} engine failed to start ({type(error).__name__}: {error})")
+        else:
+            return engine, replace(choice, reason="; ".join([choice.reason, *refusals]))
+    raise Unsupported("; ".join(refusals))
+
+
+def _package(name: str) -> ModuleType:
+    return importlib.import_module(f"ars.engines.{name}")
+
+
+def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
+    engine: LaneEngine = _package(TWIN).build(built.env, precision, needs.info_keys)  # It checks itself.
+    _refuse_keys([key for key in (*needs.info_keys, *needs.term_keys) if key not in engine.terms])
+    return engine, Choice(TWIN, "checked against the installed simulator", engine.width, engine.precision)
+
+
+def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
+    _refuse_keys([*needs.info_keys, *(key for key in needs.term_keys if key not in STOCK_TERMS)])
+    if extra := _NUMBA_EXTRAS.get(name):
+        try:
+            importlib.import_module("numba")
+        except ImportError:
+            raise Unsupported(f"it needs numba: {install_hint(extra)}") from None
+    engine: Engine = _package(name).build(built.env)
+    verify(engine, built.env)
+    return engine, Choice(name, "checked against the environment's own step")
+
+
+def _refuse_keys(missing: list[str]) -> None:
+    if missing:
+        raise Unsupported(f"info[{missing[0]!r}] comes only from the environment's own step")

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections import Counter, deque
 from typing import Any
 
+from ars.pool.chunking import Workload
 from ars.pool.protocol import Fault
 
 ATTEMPTS = 3
 
 
 class Ticket:
-    def __init__(self, context: Any, jobs: Any, tolerant: bool, unattended: bool) -> None:
+    def __init__(self, context: Any, jobs: Any, tolerant: bool, unattended: bool, workload: Workload) -> None:
         self.context = context
         self.jobs = jobs
         self.tolerant = tolerant
         self.unattended = unattended
+        self.workload = workload
         self.fatal: Fault | None = None
         self.warned_of: set[str] = set()
         self._next = 0

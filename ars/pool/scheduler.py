@@ -7,23 +7,17 @@ import enum
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
 from ars.messages import warn
 from ars.pool.batch import ATTEMPTS, Ticket
+from ars.pool.chunking import Pace, Workload
 from ars.pool.protocol import Backend, Builder, Fault, Reply
 
-# A chunk should be short enough to balance the load and to redo.
-_MOST_CHUNK_SECONDS = 0.1
-
-# A job is overdue at this many times the slowest so far, but never sooner than the floor.
-_OVERDUE_FACTOR = 50
-_OVERDUE_FLOOR_SECONDS = 3.0
-_OVERDUE_WITHOUT_PEERS_SECONDS = 60.0
-
+_PLAIN_JOBS = Workload()
 _LEAST_START_TIMEOUT_SECONDS = 120.0
 _STARTS_KILLED_FROM_OUTSIDE = 20
 
@@ -58,6 +52,11 @@ class _Worker:
     jobs_done: int = 0
     fresh_bytes: int = 0
     failed_starts: int = 0
+    warmed_up: set[Workload] = field(default_factory=set)
+
+    @property
+    def warming_up(self) -> bool:
+        return self.ticket is not None and self.ticket.workload.warms_up and self.ticket.workload not in self.warmed_up
 
 
 class Pool:
@@ -75,8 +74,7 @@ class Pool:
         self._backend = backend
         self._workers = [_Worker(slot) for slot in range(size)]
         self._tickets: list[Ticket] = []
-        self._job_seconds: float | None = None
-        self._slowest_job_seconds: float | None = None
+        self._paces: dict[Workload, Pace] = {}
         self._memory_share = WORKERS_MEMORY_SHARE * memory / size
         self._warned_of: set[str] = set()
         self._established = False
@@ -92,13 +90,21 @@ class Pool:
         self._established = True
         self.reports = [self._reports[slot] for slot in range(size)]
 
-    def submit(self, context: Any, jobs: Any, tolerant: bool = False, unattended: bool = False) -> Ticket:
+    def submit(
+        self,
+        context: Any,
+        jobs: Any,
+        tolerant: bool = False,
+        unattended: bool = False,
+        workload: Workload = _PLAIN_JOBS,
+    ) -> Ticket:
         """Queue a batch. If `tolerant`, a job that always fails gives a `Fault` as its result.
 
         `unattended` says that the caller will be busy before it waits, so each worker takes its whole share.
         """
         assert not self._closed, "the pool is closed"
-        ticket = Ticket(context, jobs, tolerant, unattended)
+        ticket = Ticket(context, jobs, tolerant, unattended, workload)
+        self._paces.setdefault(workload, Pace(workload.width))
         with self._abandoning_on_error():
             self._tickets.append(ticket)
             self._dispatch()
@@ -158,6 +164,7 @@ class Pool:
         for worker in self._workers:
             if worker.phase is _Phase.ABSENT:
                 worker.phase, worker.since, worker.jobs_done = _Phase.STARTING, time.monotonic(), 0
+                worker.warmed_up.clear()
                 self._backend.start(worker.slot, self.builder)
             elif worker.phase is _Phase.IDLE and (ticket := next((t for t in self._tickets if t.unsent), None)):
                 chunk = ticket.take(self._chunk_size(ticket, worker))
@@ -166,20 +173,19 @@ class Pool:
                 self._backend.send(worker.slot, ticket.context, ticket.jobs[chunk.start : chunk.stop])
 
     def _chunk_size(self, ticket: Ticket, worker: _Worker) -> int:
+        workers, pace = len(self._workers), self._paces[ticket.workload]
+        if pace.width > 1:
+            # Where enough batches wait to keep the others busy, a worker takes a whole one.
+            queued = sum(len(t.jobs) for t in self._tickets if t.unsent and t.workload == ticket.workload)
+            return pace.wide_chunk(min(len(ticket.jobs), math.ceil(queued / workers)))
         if self.limits.timeout:  # A timeout can only judge one job at a time.
             return 1
-        workers = len(self._workers)
-        size: float = math.ceil(len(ticket.jobs) / workers)
+        size = math.ceil(len(ticket.jobs) / workers)
         if not ticket.unattended:
-            if self._job_seconds is None:
-                return 1
-            size = min(size, _MOST_CHUNK_SECONDS / self._job_seconds)
-            if workers > 1:  # Chunks shrink as the batch drains, so that the workers finish together.
-                least = self._backend.least_chunk_seconds / self._job_seconds
-                size = min(size, max(ticket.unsent / (2 * workers), least))
+            size = pace.narrow_chunk(size, ticket.unsent, workers, self._backend.least_chunk_seconds)
         if self.limits.recycle_every:
             size = min(size, self.limits.recycle_every - worker.jobs_done)
-        return max(1, int(size))
+        return max(1, size)
 
     def _await_replies(self) -> None:
         deadline = min(map(self._deadline, self._workers))
@@ -197,22 +203,21 @@ class Pool:
 
     def _deadline(self, worker: _Worker) -> float:
         timeout = self.limits.timeout
+        to_start = max(_LEAST_START_TIMEOUT_SECONDS, 10 * (timeout or 0))
         if worker.phase is _Phase.STARTING and timeout:
-            return worker.since + max(_LEAST_START_TIMEOUT_SECONDS, 10 * timeout)
-        if worker.phase is not _Phase.BUSY or (not timeout and "overdue" in self._warned_of):
+            return worker.since + to_start
+        if worker.ticket is None or (not timeout and "overdue" in self._warned_of):
             return math.inf
-        if timeout:
-            return worker.since + timeout
-        if (slowest := self._slowest_job_seconds) is None:
-            return worker.since + _OVERDUE_WITHOUT_PEERS_SECONDS * len(worker.chunk)
-        rest_of_chunk = 2 * slowest * (len(worker.chunk) - 1)
-        return worker.since + rest_of_chunk + max(_OVERDUE_FLOOR_SECONDS, _OVERDUE_FACTOR * slowest)
+        pace, jobs = self._paces[worker.ticket.workload], len(worker.chunk)
+        allowed = timeout * pace.turns(jobs) if timeout else pace.patience(jobs)
+        return worker.since + allowed + to_start * worker.warming_up
 
     def _on_overdue(self, worker: _Worker, seconds: float) -> None:
         if self.limits.timeout:
             self._on_reply(worker, Reply(Fault(f"hung for {self.limits.timeout:g} s (--episode-timeout)")))
             return
-        slowest = self._slowest_job_seconds
+        assert worker.ticket is not None
+        slowest = self._paces[worker.ticket.workload].slowest_seconds
         self._warn_once(
             "overdue",
             f"an episode has run for {seconds:.0f} s, and "
@@ -242,11 +247,12 @@ class Pool:
     def _on_result(self, worker: _Worker, reply: Reply) -> None:
         assert worker.ticket is not None
         worker.ticket.finish(worker.chunk, reply.value)
+        if worker.warming_up:
+            worker.warmed_up.add(worker.ticket.workload)
+        else:
+            self._paces[worker.ticket.workload].record(len(worker.chunk), reply.seconds)
         worker.phase, worker.ticket = _Phase.IDLE, None
         worker.jobs_done += len(worker.chunk)
-        seconds = max(reply.seconds / len(worker.chunk), 1e-9)
-        self._job_seconds = (seconds + (self._job_seconds or seconds)) / 2
-        self._slowest_job_seconds = max(seconds, self._slowest_job_seconds or 0.0)
 
         given = self.limits.memory_mb
         allowed = given * 2**20 if given else max(self._memory_share, 2 * worker.fresh_bytes)

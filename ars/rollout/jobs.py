@@ -75,6 +75,7 @@ class Rollout:
     exploration: Exploration | None = None
     evaluation: bool = False  # Use the evaluation environment and no shaping.
     record: bool = False  # Send the trajectories back.
+    scored_on: str | None = None  # In evaluation, play on this engine as `ars eval` reads the name.
 
     @property
     def scripted_steps(self) -> int:
@@ -90,20 +91,33 @@ class Jobs:
     directions: Ints | None = None  # The sign of the perturbation.
     deltas: Array | None = None  # Rows of floats, or for each the integer seed that regenerates it.
     noise_seeds: Ints | None = None  # For the exploration.
+    groups: Ints | None = None  # Each job's row of `deltas`, so that both signs share one. None is a row each.
 
     def __len__(self) -> int:
         return len(self.seeds)
 
     def __getitem__(self, rows: slice) -> Jobs:
-        optional = (self.directions, self.deltas, self.noise_seeds)
-        return Jobs(self.seeds[rows], *(None if column is None else column[rows] for column in optional))
+        directions, noise_seeds, groups = (
+            None if column is None else column[rows] for column in (self.directions, self.noise_seeds, self.groups)
+        )
+        used = rows
+        if groups is not None and len(groups):
+            used = slice(groups.min(), groups.max() + 1)
+            groups = groups - used.start
+        return Jobs(
+            self.seeds[rows], directions, None if self.deltas is None else self.deltas[used], noise_seeds, groups
+        )
 
     def params(self, rollout: Rollout) -> Floats:
         """Each job's perturbed parameters, one a row."""
         centre = rollout.policy.params
         if self.deltas is None or self.directions is None:
             return np.tile(centre, (len(self), 1))
-        return centre + (self.directions * rollout.noise)[:, None] * expand_deltas(self.deltas, centre.size)
+        deltas = expand_deltas(self.deltas, centre.size)
+        params = deltas.copy() if self.groups is None else deltas[self.groups]
+        params *= (self.directions * rollout.noise)[:, None]
+        params += centre
+        return params
 
     def output_noise(self, rollout: Rollout) -> Floats | None:
         """Each job's exploration, shaped (jobs, steps, outputs)."""

@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from ars.arrays import Floats
-from ars.engines.selection import GENERIC
+from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import names_file
 from ars.files import is_json, to_json, user_path
 from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.policy.spaces import flat_size
-from ars.training.opening import new_request
+from ars.training.folder import CONFIG
+from ars.training.opening import Request, new_request
 from ars.training.plan import fitted_to_width
 from ars.training.preparing import limits_of, refuse_oversized, task_of
-from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, Settings
+from ars.training.record import read_record
+from ars.training.settings import BUDGETS, DEFAULT_ITERATIONS, ENGINE_CHOICES, Settings
 from ars.workers.crew import Crew
 
 # The sweep decides these for each run.
@@ -29,8 +31,13 @@ _CIRCUMSTANCES = ("ray_address", "episode_timeout", "recycle_every", "worker_mem
 
 class Baseline:
     def __init__(self, env: Any, algo: Any, keywords: dict[str, Any]) -> None:
-        asked = new_request(env, algo, {name: value for name, value in keywords.items() if name != "target"})
+        given = {name: value for name, value in keywords.items() if name != "target"}
+        asked = new_request(env, algo, given)
+        self._asked_engine = asked.plan.settings.engine
+        if engine := _engine_in_place_of_twin(asked):
+            asked = new_request(env, algo, given | {"engine": engine})
         self.asked, self.source, self._start = asked.plan, asked.source, asked.start
+        self._on_twin = asked.on_twin
         values = self.asked.values()
         from_file = values["target"] if "target" in self.asked.given else None
         self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
@@ -58,7 +65,7 @@ class Baseline:
         settings = self.asked.settings
         workers = 0 if settings.workers == 0 else 1
         with Crew(task_of(settings, self.source, GENERIC), workers, limits_of(settings)) as crew:
-            return fitted_to_width(self.asked, flat_size(crew.report.observations)).values()
+            return fitted_to_width(self.asked, flat_size(crew.report.observations), self._on_twin).values()
 
     def check(self, changes: dict[str, Any]) -> None:
         """Raise an InputError if no run could start with these changes."""
@@ -68,6 +75,7 @@ class Baseline:
         """What must stay the same for a sweep to go on."""
         names = [name for name in self.values if name not in (*_SWEEPS_OWN, *_CIRCUMSTANCES)]
         identity = {name: _described(self.values[name]) for name in names}
+        identity["engine"] = self._asked_engine
         if self._start is not None:  # The file at a path may have been replaced.
             weights = self._start.params if isinstance(self._start, Policy) else self._start.values
             identity["the starting policy's checksum"] = _checksum(weights)
@@ -75,6 +83,25 @@ class Baseline:
 
     def config(self, changes: dict[str, Any], timesteps: int) -> dict[str, Any]:
         return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in _CIRCUMSTANCES}
+
+
+def _engine_in_place_of_twin(asked: Request) -> str | None:
+    """The engine for all the runs, where the plan counts on a twin that the sweep began without or cannot have."""
+    settings = asked.plan.settings
+    if not asked.on_twin or settings.engine == TWIN:
+        return None
+    folder = None if settings.logdir is None else user_path(settings.logdir, "--logdir")
+    earlier = folder and next((path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG))), None)
+    engine = read_record(earlier).engine_used if earlier else None
+    if engine == "bullet":
+        return engine
+    if not asked.has_twin_preset:
+        return None
+    if engine is None:
+        task = task_of(settings, asked.source, settings.engine)
+        with Crew(task, 0 if settings.workers == 0 else 1, limits_of(settings)) as crew:
+            engine = crew.report.engine.name
+    return engine if engine != TWIN and engine in ENGINE_CHOICES else None
 
 
 def _without_budgets(values: dict[str, Any]) -> dict[str, Any]:

@@ -96,7 +96,7 @@ class Host:
                 break
             if spent_budgets(settings, snapshot):
                 next(rows, None)  # The loop's end waits for the closing video.
-                report.score = _score(space, order.assignment.episodes)
+                report.score = _score(space, order.assignment.episodes, settings.engine)
                 report.threshold = _threshold(space.crew.task)
                 report.run = _portable(trainer.result()) if order.wants_run else None
                 break
@@ -110,6 +110,8 @@ class Host:
         keywords = self._keywords | order.assignment.changes | {"workers": order.workers, "quiet": True}
         if order.logdir is not None and holds_run(order.logdir):
             keywords.pop("policy", None)  # It is in the checkpoint by now.
+            if keywords.get("engine") == "auto":  # Given again, it would choose again.
+                del keywords["engine"]
             space = Workspace.saved(order.logdir, None, keywords)
         else:
             space = Workspace.new(None, None, keywords | {"logdir": order.logdir})
@@ -127,8 +129,11 @@ def _forget_workers(space: Workspace) -> None:
     space.journal.amend(replace(record, values=record.values | {"workers": None}, given=given), space.snapshot)
 
 
-def _score(space: Workspace, seeds: range) -> float:
-    rollout = Rollout(space.snapshot.state.policy, space.crew.horizon(evaluation=True), evaluation=True)
+def _score(space: Workspace, seeds: range, engine: str | None = None) -> float:
+    """On the engine that evaluates, or on `engine` as `ars eval` reads it."""
+    rollout = Rollout(
+        space.snapshot.state.policy, space.crew.horizon(evaluation=True), evaluation=True, scored_on=engine
+    )
     episodes = space.crew.play(rollout, Jobs(np.array(seeds)), tolerant=space.plan.settings.on_failure == "worst")
     if not episodes.scorable:
         raise RunError("most of the episodes that score the run failed, or had NaN or infinity.")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
-from ars.engines.selection import GENERIC
+from ars.engines.selection import ENGINES, GENERIC, TWIN
+from ars.envs.naming import EnvSource
 from ars.messages import note, warn
 from ars.options import flag
 from ars.policy import spaces
@@ -20,19 +22,33 @@ from ars.workers.crew import Crew, same_episode
 _PROBE_STEPS = 100
 
 
+def note_start(source: EnvSource) -> None:
+    """Workers take seconds to build an environment and compile its twin, so this comes first."""
+    note(f"environment  {source} (the workers are starting)")
+
+
 def announce(settings: Settings, preset_name: str, crew: Crew) -> None:
-    report, source = crew.report, crew.task.source
+    report = crew.report
     shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
-    note(f"environment  {source}, {shapes}")
-    note(f"algorithm    {settings.algo}, preset {preset_name}, seed {settings.seed}")
-    inherited = crew.task.engine == GENERIC != settings.engine
-    reason = "as so far in this run; --engine auto chooses again" if inherited else report.engine.reason
-    note(f"engine       {report.engine.name} ({reason})")
+    note(f"algorithm    {settings.algo} on {shapes}, preset {preset_name}, seed {settings.seed}")
+    engine = report.engine
+    if crew.task.recorded_engine == engine.name != TWIN and settings.engine != engine.name:
+        engine = replace(engine, reason="as so far in this run; --engine auto chooses again")
+    note(f"engine       {engine}")
+    if report.eval_engine.name != engine.name:
+        note(f"evaluation   {report.eval_engine}")
+    note_unused_precision(settings, crew)
     note(
         f"workers      {crew.workers or '0 (in this process)'}"
         + (f" on Ray ({settings.ray_address})" if settings.ray_address else "")
     )
     note_step_cap(crew)
+
+
+def note_unused_precision(settings: Settings, crew: Crew) -> None:
+    engines = crew.report.engine.name, crew.report.eval_engine.name
+    if settings.precision == "single" and TWIN not in engines:
+        warn(f"--precision single has no effect: it is for the twin, and this is the {engines[0]} engine.")
 
 
 def note_step_cap(crew: Crew) -> None:
@@ -74,8 +90,9 @@ def warn_of_drift(before: Record, after: Record) -> None:
     if drifts:
         warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
     if before.engine_used != after.engine_used:
+        gone = "" if before.engine_used in ENGINES else ", which this release no longer has,"
         warn(
-            f"the run used the {before.engine_used} engine and goes on with {after.engine_used}, "
+            f"the run used the {before.engine_used} engine{gone} and goes on with {after.engine_used}, "
             "so the bytes may differ from now on."
         )
 

@@ -19,6 +19,8 @@ def with_average(settings: Settings, snapshot: Snapshot) -> Snapshot:
 
 
 def _return_for_target(settings: Settings, snapshot: Snapshot) -> float | None:
+    if snapshot.target_unconfirmed:
+        return None
     if not settings.target_smoothing:
         return snapshot.eval_return
     # An average of too few evaluations would let one lucky episode end the run.

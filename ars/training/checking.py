@@ -62,7 +62,9 @@ def examine(task: Task, limits: Limits) -> Findings:
 def _speed(crew: Crew) -> float:
     policy = zero_policy(crew.report.observations, crew.report.actions)
     rollout = Rollout(policy, min(_STEPS, crew.horizon()), exploration=GaussianNoise(0.5))
-    steps, seeds, started = 0, np.arange(1), time.perf_counter()
+    seeds = np.arange(crew.report.engine.width)
+    crew.play(replace(rollout, horizon=1), Jobs(seeds, noise_seeds=seeds))  # The twin compiles on first use.
+    steps, started = 0, time.perf_counter()
     while (seconds := time.perf_counter() - started) < _TIMING_SECONDS:
         steps += int(crew.play(rollout, Jobs(seeds, noise_seeds=seeds)).lengths.sum())
         seeds = np.arange(min(2 * len(seeds), 256))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError
 from ars.limits import MAX_EPISODES_PER_BATCH
@@ -15,8 +18,10 @@ from ars.options import Option, Setting
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
-from ars.training.briefing import note_step_cap
+from ars.training.briefing import note_step_cap, note_unused_precision
+from ars.training.folder import CONFIG, holds_run
 from ars.training.loading import PolicyLike, open_policy, ready, task_for
+from ars.training.record import read_record
 from ars.training.settings import Settings
 from ars.workers.crew import Crew
 
@@ -25,7 +30,7 @@ SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i
 
 # The training settings that also make sense for playing a saved policy.
 SHARED_SETTINGS = (
-    "env_kwargs", "episode_length", "engine", "workers", "episode_timeout", "hidden", "activation", "bias",
+    "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
 )  # fmt: skip
 
 
@@ -60,16 +65,19 @@ def evaluate(
     """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
 
     `env` defaults to the policy's own. The other keywords are as in `train`: env_kwargs, episode_length,
-    engine, workers, episode_timeout and, for a flat vector, hidden, activation and bias.
+    engine, precision, workers, episode_timeout and, for a flat vector, hidden, activation and bias.
+    The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
     """
     episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
     if unknown := settings.keys() - set(SHARED_SETTINGS):
         raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
     checked = Settings(**settings)
     opened = open_policy(policy, best)
-    task = task_for(opened, env, checked)
+    precision = checked.precision or (_trained_precision(policy) if checked.engine == TWIN else None)
+    task = replace(task_for(opened, env, checked), precision=precision, scoring=True)
     with Crew(task, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as crew:
         note_step_cap(crew)
+        note_unused_precision(checked, crew)
         rollout = Rollout(ready(opened, crew, checked), crew.horizon(), evaluation=True)
         played = crew.play(rollout, Jobs(seed + np.arange(episodes)))
     sound = played.sound
@@ -79,3 +87,11 @@ def evaluate(
             raise RunError(f"{problem}, so there is no score. Mend the environment.")
         warn(f"{problem}. They are left out.")
     return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
+
+
+def _trained_precision(policy: PolicyLike) -> str | None:
+    """The twin's precision in a run or its folder. A policy alone does not know it."""
+    config = getattr(policy, "config", {})
+    if isinstance(policy, str | os.PathLike) and holds_run(folder := Path(os.path.expanduser(policy))):
+        config = read_record(folder / CONFIG).as_json()
+    return config.get("precision_used") or None if config.get("engine_used") == TWIN else None

@@ -141,7 +141,7 @@ class _Search:
     def _outcome(self, batch: Batch, rng: np.random.Generator) -> Outcome:
         """The batch as episodes of one step."""
         seeds = reset_seeds(rng, int(batch.groups.max()) + 1)[batch.groups]
-        jobs = Jobs(seeds, batch.directions, None if batch.deltas is None else batch.deltas[batch.groups])
+        jobs = Jobs(seeds, batch.directions, batch.deltas, groups=batch.groups)
         values = self._values(Rollout(batch.policy, 1, batch.noise), jobs)
         sound = np.isfinite(values)
         scores = np.where(sound, values, values[sound].min() if sound.any() else 0.0)

@@ -1,4 +1,4 @@
-"""One iteration under way: an algorithm's batches become jobs, and their episodes become scores."""
+"""One search's iteration under way: an algorithm's batches become jobs, and their episodes become scores."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
-from ars.errors import InputError, RunError
+from ars.errors import InputError
 from ars.limits import MAX_BATCH_BYTES
 from ars.pool.batch import Ticket
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
@@ -18,32 +18,30 @@ from ars.threads import single_threaded
 from ars.training.metrics import Row
 from ars.training.plan import Plan
 from ars.training.settings import Settings
-from ars.training.snapshot import Snapshot
+from ars.training.snapshot import Search
 from ars.training.streams import Purpose, reset_seeds, stream
 from ars.workers.crew import Crew
-
-# In a smaller iteration, a majority of bad episodes may be chance, so the whole run's count must agree.
-_EPISODES_FOR_A_VERDICT = 8
 
 
 class Iteration:
     """Making one sends its first batch to the workers. It changes nothing, so it can be dropped."""
 
-    def __init__(self, plan: Plan, crew: Crew, before: Snapshot) -> None:
+    def __init__(self, plan: Plan, crew: Crew, before: Search) -> None:
         self._settings = settings = plan.settings
         self._crew = crew
         self._before = before
         clock = before.clock
         self._horizon = training_horizon(settings, clock.timesteps, crew.horizon())
         self._reward = learning_reward(settings, clock.timesteps)
-        self._rng = stream(settings.seed, Purpose.EPISODES, clock.iteration)
+        self._rng = stream(settings.seed, Purpose.EPISODES, clock.iteration, before.number)
         self._shared_seeds = reset_seeds(self._rng, settings.episodes_per_direction)
-        self._step = plan.algorithm.step(before.state, clock, stream(settings.seed, Purpose.ALGORITHM, clock.iteration))
+        algorithm_rng = stream(settings.seed, Purpose.ALGORITHM, clock.iteration, before.number)
+        self._step = plan.algorithm.step(before.state, clock, algorithm_rng)
         self._ticket: Ticket | None = None
         self._meanwhile: Callable[[], None] | None = None
         self._update: Update | None = None
-        self._timesteps = self._episodes = self.nonfinite = self.failed = 0
-        self._return_sum = 0.0
+        self.timesteps = self.episodes = self.nonfinite = self.failed = 0
+        self._return_sum = self._score_sum = 0.0
         self._info = np.zeros((2, len(settings.log_info)))
         self._advance(None)
 
@@ -58,25 +56,26 @@ class Iteration:
                 with single_threaded(), np.errstate(all="ignore"):
                     self._meanwhile()
             self._advance(self._outcome(self._crew.episodes(self._ticket)))
-        self._stop_if_mostly_set_aside()
-        policy = self._update.state.policy
-        if not (np.isfinite(policy.params).all() and np.isfinite(policy.normalizer.moments.m2).all()):
-            raise RunError(
-                "the update overflowed, and was not applied. Lower --step-size, or scale down the "
-                "environment's rewards and observations."
-            )
         return self._update
 
     @property
-    def clock(self) -> Clock:
+    def after(self) -> Search:
+        assert self._update is not None
         before = self._before.clock
-        return Clock(before.iteration + 1, before.timesteps + self._timesteps, before.episodes + self._episodes)
+        clock = Clock(before.iteration + 1, before.timesteps + self.timesteps, before.episodes + self.episodes)
+        return Search(self._before.number, self._update.state, clock)
+
+    @property
+    def score_rate(self) -> float:
+        """The mean learning return for each step of the horizon, which differs between searches."""
+        sound = self.episodes - self.nonfinite - self.failed
+        return self._score_sum / (sound * self._horizon) if sound else -np.inf
 
     def metrics(self) -> Row:
-        sound = self._episodes - self.nonfinite - self.failed
+        sound = self.episodes - self.nonfinite - self.failed
         row: Row = {
             "train_return": self._return_sum / sound if sound else None,
-            "train_length": self._timesteps / self._episodes if self._episodes else None,
+            "train_length": self.timesteps / self.episodes if self.episodes else None,
             "nonfinite_episodes": self.nonfinite,
         }
         if self._settings.on_failure == "worst":
@@ -103,7 +102,7 @@ class Iteration:
         rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
         tolerant = self._settings.on_failure == "worst"
         self._meanwhile = batch.meanwhile
-        self._ticket = self._crew.pool.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
+        self._ticket = self._crew.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
 
     def _jobs(self, batch: Batch) -> Jobs:
         repeats, members = self._settings.episodes_per_direction, len(batch.groups)
@@ -115,16 +114,18 @@ class Iteration:
         return Jobs(
             seeds,
             None if batch.directions is None else batch.directions.repeat(repeats),
-            None if batch.deltas is None else batch.deltas[batch.groups.repeat(repeats)],
+            batch.deltas,
             None if batch.exploration is None else draw_seeds(self._rng, len(seeds)),
+            None if batch.deltas is None else batch.groups.repeat(repeats),
         )
 
     @np.errstate(all="ignore")
     def _outcome(self, episodes: Episodes) -> Outcome:
         sound, scores = episodes.sound, episodes.scores
-        self._episodes += len(episodes)
-        self._timesteps += int(episodes.lengths.sum())
+        self.episodes += len(episodes)
+        self.timesteps += int(episodes.lengths.sum())
         self._return_sum += float(episodes.returns[sound].sum())
+        self._score_sum += float(scores[sound].sum())
         if self._settings.log_info:
             self._info += episodes.info_sums[sound].sum(axis=0), episodes.info_counts[sound].sum(axis=0)
         if not sound.all():
@@ -134,16 +135,6 @@ class Iteration:
         if (repeats := self._settings.episodes_per_direction) > 1:
             scores = scores.reshape(-1, repeats).mean(axis=1)
         return Outcome(scores, episodes.moments(), episodes)
-
-    def _stop_if_mostly_set_aside(self) -> None:
-        bad = self.nonfinite + self.failed
-        whole_run_agrees = 2 * (self._before.set_aside + bad) > self.clock.episodes
-        if 2 * bad > self._episodes and (self._episodes >= _EPISODES_FOR_A_VERDICT or whole_run_agrees):
-            cause = "failed" if self.failed > self.nonfinite else "had NaN or infinity in a reward or observation"
-            raise RunError(
-                f"most episodes ({bad} of {self._episodes}) in iteration {self.clock.iteration} {cause}. "
-                "Mend the environment, or try a lower --noise or --step-size if large actions upset it."
-            )
 
 
 def training_horizon(settings: Settings, timesteps: int, full: int) -> int:

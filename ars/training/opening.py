@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ars.algorithms.base import Algorithm
+from ars.engines.selection import TWIN, for_training
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
 from ars.files import user_path
@@ -17,6 +20,7 @@ from ars.policy.core import Policy
 from ars.training.folder import CONFIG
 from ars.training.loading import Opened, inherited_settings, open_policy, own_env
 from ars.training.plan import Plan, checked_values, known_settings, new_plan, overlaid, plan_of
+from ars.training.presets import preset_values
 from ars.training.record import Record, read_record
 from ars.training.settings import BUDGETS, DEFAULT_ENV, Settings
 
@@ -29,6 +33,20 @@ class Request:
     start: Opened | None = None  # The policy to start from.
     record: Record | None = None  # Of a saved run, as it was.
     changes: dict[str, Any] = field(default_factory=dict)  # To a saved run's plan.
+    repeats: Record | None = None  # Of the run whose config.json a new one was given.
+    on_twin: bool = False  # A new plan counts on the twin wherever it is allowed, until the workers have tried it.
+    planner: Callable[[bool], tuple[Plan, str]] | None = None  # Makes the plan again, for the twin or not.
+
+    @property
+    def has_twin_preset(self) -> bool:
+        settings = self.plan.settings
+        return self.preset_name != preset_values(settings.algo, settings.preset, settings.env)[1]
+
+    def without_twin(self) -> Request:
+        assert self.planner is not None, "only a new run reads a preset"
+        plan, preset_name = self.planner(False)
+        plan = replace(plan, settings=replace(plan.settings, seed=self.plan.settings.seed))
+        return replace(self, plan=plan, preset_name=preset_name, on_twin=False)
 
 
 def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
@@ -54,8 +72,11 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     chosen["env"] = source.name or source.maker
     given_kwargs = chosen.get("env_kwargs", {}) | chosen.get("eval_env_kwargs", {})
     inherited = {} if start is None else inherited_settings(start, source, given_kwargs)
-    plan, preset_name = new_plan(chosen, start, inherited)
-    return Request(plan, source, preset_name, start)
+    repeats = record if record and record.engine_used and not keywords.keys() & {"env", "engine"} else None
+    engines = for_training(chosen.get("engine", Settings.engine), recorded=repeats.engine_used if repeats else None)
+    on_twin, planner = engines.names[0] == TWIN, partial(new_plan, chosen, start, inherited)
+    plan, preset_name = planner(on_twin)
+    return Request(plan, source, preset_name, start, repeats=repeats, on_twin=on_twin, planner=planner)
 
 
 def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:

@@ -57,14 +57,16 @@ def plan_of(values: Mapping[str, Any], given: Collection[str]) -> Plan:
     return Plan(settings, algorithm, frozenset(given))
 
 
-def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherited: dict[str, Any]) -> tuple[Plan, str]:
+def new_plan(
+    chosen: dict[str, Any], start: Policy | FlatVector | None, inherited: dict[str, Any], on_twin: bool = False
+) -> tuple[Plan, str]:
     """A new run's plan from the user's checked values, and the name of its preset.
 
     `inherited` is what the starting policy remembers of the environment.
     """
     algo = chosen.get("algo", Settings.algo)
     known = known_settings(algo)
-    values, preset_name = preset_values(algo, chosen.get("preset", Settings.preset), chosen["env"])
+    values, preset_name = preset_values(algo, chosen.get("preset", Settings.preset), chosen["env"], on_twin)
     values = checked_values(values, algo, "the preset")
     if start is not None:
         values = (
@@ -99,11 +101,11 @@ def new_plan(chosen: dict[str, Any], start: Policy | FlatVector | None, inherite
     return plan_of(values, chosen), preset_name
 
 
-def fitted_to_width(plan: Plan, inputs: int) -> Plan:
+def fitted_to_width(plan: Plan, inputs: int, on_twin: bool) -> Plan:
     """A perturbation moves a unit by the noise times the root of its fan-in, so general presets shrink by that."""
     settings, values = plan.settings, plan.values()
     factor = min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / max((inputs, *settings.hidden))))
-    for name in shrinking_settings(settings.algo, settings.preset, settings.env) - plan.given:
+    for name in shrinking_settings(settings.algo, settings.preset, settings.env, on_twin) - plan.given:
         values[name] = float(f"{values[name] * factor:.2g}")
     return plan_of(values, plan.given)
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ars.algorithms.base import State
 from ars.envs.naming import EnvSource
 from ars.envs.shaping import SHAPINGS
 from ars.errors import InputError
@@ -26,12 +25,16 @@ from ars.training.loading import Opened, named_after, ready
 from ars.training.monitor import PROGRESS_ONLY, has_alive_bonus
 from ars.training.plan import Plan
 from ars.training.settings import Settings
+from ars.training.snapshot import Search, Snapshot
 from ars.training.streams import Purpose, stream
 from ars.workers.crew import Crew
 from ars.workers.task import Task
 
 
-def task_of(settings: Settings, source: EnvSource, engine: str) -> Task:
+def task_of(
+    settings: Settings, source: EnvSource, engine: str, recorded: str | None = None, precision: str | None = None
+) -> Task:
+    """`recorded` and `precision` are what the run has used so far."""
     terms = {*settings.reward_weights, *(PROGRESS_ONLY.weights if has_alive_bonus(settings) else ())}
     return Task(
         source,
@@ -42,6 +45,9 @@ def task_of(settings: Settings, source: EnvSource, engine: str) -> Task:
         settings.log_info,
         tuple(sorted(terms)),
         SHAPINGS[settings.shaping] if isinstance(settings.shaping, str) else settings.shaping,
+        settings.precision or precision,
+        settings.eval_engine,
+        recorded,
     )
 
 
@@ -50,11 +56,11 @@ def limits_of(settings: Settings) -> Limits:
 
 
 def refuse_oversized(plan: Plan, network: Network | None = None) -> None:
-    episodes = plan.algorithm.batch_size() * plan.settings.episodes_per_direction
+    episodes = plan.algorithm.batch_size() * plan.settings.episodes_per_direction * plan.settings.starts
     if episodes > MAX_EPISODES_PER_BATCH:
         raise InputError(
             f"a batch would have {episodes:,} episodes, and the limit is {MAX_EPISODES_PER_BATCH:,}. "
-            "Lower --directions or --episodes-per-direction."
+            f"Lower {'--starts, ' * (plan.settings.starts > 1)}--directions or --episodes-per-direction."
         )
     if network is not None:
         # Each episode sends up to a small delta, and brings back two statistics for each input.
@@ -66,23 +72,35 @@ def refuse_oversized(plan: Plan, network: Network | None = None) -> None:
             )
 
 
-def first_state(plan: Plan, crew: Crew, start: Opened | None) -> State:
-    settings, report = plan.settings, crew.report
-    rng = stream(settings.seed, Purpose.START)
+def first_snapshot(plan: Plan, crew: Crew, start: Opened | None) -> Snapshot:
+    settings = plan.settings
     with single_threaded():
-        if start is None:
-            actions = ActionMap(report.actions, settings.action_mapping, settings.action_bins)
-            bias = bool(settings.hidden) if settings.bias is None else settings.bias
-            inputs = spaces.flat_size(report.observations)
-            network = Network(inputs, actions.outputs, settings.hidden, settings.activation, bias)
-            policy = Policy(np.zeros(network.size), network, Normalizer.identity(inputs), actions, report.observations)
-            policy = replace(policy, params=plan.algorithm.initial_params(policy, rng))
-        else:
-            policy = ready(start, crew, settings)
-            if (policy.network.hidden, policy.actions.bins) != (settings.hidden, settings.action_bins):
-                raise InputError(f"the policy's own network is {policy.network}. Leave --hidden and --action-bins out.")
-        refuse_oversized(plan, policy.network)
-        return plan.algorithm.start(dressed(policy, settings, crew), rng)
+        given = None if start is None else _starting_policy(plan, crew, start)
+        searches = []
+        for number in range(settings.starts):
+            rng = stream(settings.seed, Purpose.START, start=number)
+            searches.append(Search(number, plan.algorithm.start(given or _new_policy(plan, crew, rng), rng)))
+    return Snapshot(searches[0].state).with_searches(searches)
+
+
+def _new_policy(plan: Plan, crew: Crew, rng: np.random.Generator) -> Policy:
+    settings, report = plan.settings, crew.report
+    actions = ActionMap(report.actions, settings.action_mapping, settings.action_bins)
+    bias = bool(settings.hidden) if settings.bias is None else settings.bias
+    inputs = spaces.flat_size(report.observations)
+    network = Network(inputs, actions.outputs, settings.hidden, settings.activation, bias)
+    refuse_oversized(plan, network)
+    policy = Policy(np.zeros(network.size), network, Normalizer.identity(inputs), actions, report.observations)
+    return dressed(replace(policy, params=plan.algorithm.initial_params(policy, rng)), settings, crew)
+
+
+def _starting_policy(plan: Plan, crew: Crew, start: Opened) -> Policy:
+    settings = plan.settings
+    policy = ready(start, crew, settings)
+    if (policy.network.hidden, policy.actions.bins) != (settings.hidden, settings.action_bins):
+        raise InputError(f"the policy's own network is {policy.network}. Leave --hidden and --action-bins out.")
+    refuse_oversized(plan, policy.network)
+    return dressed(policy, settings, crew)
 
 
 def refuse_misfit(plan: Plan, policy: Policy) -> None:
@@ -105,7 +123,7 @@ def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> N
             )
 
 
-def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:
+def dressed(policy: Policy, settings: Settings, crew: Crew, quiet: bool = False) -> Policy:
     """The policy as these settings and this environment have it. Its numbers stay as they are."""
     policy = fitted(policy, crew.report.observations, crew.report.actions, crew.task.source)
     result = replace(
@@ -120,7 +138,7 @@ def dressed(policy: Policy, settings: Settings, crew: Crew) -> Policy:
         ),
         algorithm=settings.algo,
     )
-    if not acts_alike(policy, result):
+    if not (quiet or acts_alike(policy, result)):
         warn(
             f"the policy's weights were learned with --activation {policy.network.activation} and --action-mapping "
             f"{policy.actions.mapping}. Under others it acts differently, and may have to learn again."

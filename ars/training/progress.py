@@ -28,8 +28,8 @@ def in_notebook() -> bool:
 
 
 class Progress:
-    def __init__(self, start: Snapshot, history: Callable[[], list[Row]]) -> None:
-        self._start = start
+    def __init__(self, start: Snapshot, history: Callable[[], list[Row]], full_length: int) -> None:
+        self._start, self._full_length = start, full_length
         self._bar = _open_bar()
         self._curve = LiveSketch(history()) if in_notebook() else None
         self._shown_at = self._drawn_at = float("-inf")
@@ -66,8 +66,12 @@ class Progress:
         seconds = max(snapshot.seconds - self._start.seconds, 1e-9)
         speed = (snapshot.clock.timesteps - self._start.clock.timesteps) / seconds
         parts = [f"iteration {row['iteration']:,}", f"return {short(row['train_return'])}"]
+        if row.get("horizon", self._full_length) < self._full_length:
+            parts[1] += f" in the first {row['horizon']:,} steps"
         if self._eval_return is not None:
             parts.append(f"eval {short(self._eval_return)}")
+        if snapshot.rivals:
+            parts.append(f"{len(snapshot.searches)} of {settings.starts} starts")
         parts.append(f"{speed:,.0f} steps/s")
         done, done_at_start = fraction_done(settings, snapshot), fraction_done(settings, self._start) or 0.0
         if done is not None and done > done_at_start:

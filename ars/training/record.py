@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ars import __version__
+from ars.engines.selection import Choice
 from ars.errors import InputError
 from ars.files import is_json
 from ars.options import flag, read_int
@@ -22,7 +23,17 @@ from ars.training.settings import Settings
 from ars.training.snapshot import RUN_FORMAT_VERSION
 
 # Those that can change a run's bytes.
-_PACKAGES = ("numpy", "gymnasium", "pybullet", "pybullet-envs-gymnasium", "mujoco", "numba", "cmaes", "opensim")
+_PACKAGES = (
+    "numpy",
+    "gymnasium",
+    "pybullet",
+    "pybullet-envs-gymnasium",
+    "mujoco",
+    "numba",
+    "llvmlite",
+    "cmaes",
+    "opensim",
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,8 @@ class Record:
     engine_used: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     changes: list[dict[str, Any]] = field(default_factory=list)
+    precision_used: str = ""
+    format_version: int = RUN_FORMAT_VERSION
 
     @property
     def objects_for_resume(self) -> list[str]:
@@ -42,7 +55,7 @@ class Record:
 
     def as_json(self) -> dict[str, Any]:
         extras = {name: getattr(self, name) for name in _EXTRAS}
-        return {"format_version": RUN_FORMAT_VERSION, **self.values, **extras}
+        return {"format_version": self.format_version, **self.values, **extras}
 
     def followed_by(self, later: Record, iteration: int) -> Record:
         """`later`, with what differs from this one noted as a change from that iteration on."""
@@ -76,16 +89,19 @@ _EXTRAS = {
     "python_objects": list,
     "workdir": str,
     "engine_used": str,
+    "precision_used": str,
     "versions": dict,
     "changes": list,
 }
 
 
-def record_of(plan: Plan, workdir: str, engine: str) -> Record:
+def record_of(plan: Plan, workdir: str, engine: Choice) -> Record:
     values = plan.values()
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects)
-    return Record(values, sorted(plan.given), objects, workdir, engine, dict(installed_versions()))
+    return Record(
+        values, sorted(plan.given), objects, workdir, engine.name, dict(installed_versions()), [], engine.precision
+    )
 
 
 def read_record(path: str | os.PathLike[str], algo: str | None = None) -> Record:
@@ -104,6 +120,9 @@ def read_record(path: str | os.PathLike[str], algo: str | None = None) -> Record
             names = value if name in ("given", "python_objects") else ()
             if not isinstance(value, _EXTRAS[name]) or not all(isinstance(item, str) for item in names):
                 raise InputError(f"in {path}: {name} is damaged. Delete that entry.")
+        if extras.get("precision_used", "") not in ("", "single", "double"):
+            raise InputError(f"in {path}: precision_used is damaged. Delete that entry.")
+        extras["format_version"] = version
     named = {"algo": algo or table.get("algo", Settings.algo)}
     algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]
     return Record(checked_values(table, str(algo), str(path)), **extras)

@@ -9,7 +9,7 @@ from typing import Any
 from ars.algorithms import ALGORITHMS
 from ars.envs.shaping import SHAPINGS
 from ars.errors import InputError
-from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_WORKERS
+from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_STARTS, MAX_WORKERS
 from ars.options import Options, option, read_text
 from ars.policy.actions import MAPPINGS
 from ars.policy.core import Policy
@@ -18,6 +18,7 @@ from ars.policy.network import ACTIVATIONS
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
 BUDGETS = ("iterations", "timesteps", "minutes", "target")
+ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
 LEARNING, EVALUATION, WORKERS = "learning", "evaluation", "workers"
@@ -96,9 +97,13 @@ class Settings(Options):
     )
     engine: str = option(
         "auto",
-        "The fastest verified engine, always the environment's own step, or a fast one or an error.",
+        "What plays the episodes: the fastest engine that passes its check, any but gym, the compiled twin, "
+        "PyBullet in batched calls, or the environment's own step.",
         group=TASK,
-        choices=("auto", "gym", "fast"),
+        choices=ENGINE_CHOICES,
+    )
+    precision: str | None = option(
+        None, "The twin's arithmetic (default: single for a robot).", group=TASK, choices=("single", "double")
     )
     log_info: tuple[str, ...] = option(
         (), "Log the mean of this value from `info`. May be repeated.", group=TASK, metavar="KEY"
@@ -133,6 +138,16 @@ class Settings(Options):
     )
     obs_clip: float | None = option(None, "Clip normalized observations to this size.", group=POLICY, above=0)
 
+    starts: int = option(
+        1,
+        "Begin this many searches, and drop the worse half after each round.",
+        group=LEARNING,
+        least=1,
+        most=MAX_STARTS,
+        fixed=True,
+        curriculum=True,
+    )
+    round_timesteps: int = option(1_000_000, "The training steps of each search in a round.", group=LEARNING, least=1)
     episodes_per_direction: int = option(1, "Average this many episodes for each sign.", group=LEARNING, least=1)
     reset_seed: str = option(
         "pair",
@@ -180,6 +195,9 @@ class Settings(Options):
     )
     eval_episodes: int = option(
         10, "Episodes in an evaluation.", group=EVALUATION, least=1, most=MAX_EPISODES_PER_BATCH
+    )
+    eval_engine: str | None = option(
+        None, "The engine for evaluations (default: the one that trains).", group=EVALUATION, choices=ENGINE_CHOICES
     )
     eval_env_kwargs: dict[str, Any] = option({}, "Overrides --env-kwargs in evaluation.", group=EVALUATION)
 

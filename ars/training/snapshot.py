@@ -5,25 +5,36 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
 from ars.algorithms.base import Clock, State
+from ars.arrays import Array
 from ars.files import to_json
 from ars.policy.core import Policy
 from ars.policy.file import NewerFormat, from_record, to_record
 from ars.policy.npy import Unreadable, parse_npy
 
-RUN_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Search:
+    """One of a run's starts. Its schedules read its own clock."""
+
+    number: int
+    state: State
+    clock: Clock = field(default_factory=Clock)
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    state: State
-    clock: Clock = field(default_factory=Clock)
+    state: State  # The leader's.
+    clock: Clock = field(default_factory=Clock)  # Of all the searches together.
     seconds: float = 0.0
     set_aside: int = 0  # Training episodes so far that were non-finite or failed.
     eval_return: float | None = None  # Only if this very iteration was evaluated.
@@ -31,20 +42,44 @@ class Snapshot:
     best_return: float | None = None
     eval_average: float | None = None  # Under --target-smoothing, the moving average of the evaluations...
     averaged: int = 0  # ...and how many have gone into it.
+    target_unconfirmed: bool = False  # The twin and the stock simulator did not both meet --target when last asked.
+    leader: int = 0  # The leading search's number...
+    leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
+    rivals: tuple[Search, ...] = ()  # The other live searches.
+    rounds: int = 0  # Those that have ended.
+
+    @property
+    def searches(self) -> list[Search]:
+        """The live ones, the leader first."""
+        return [Search(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
+
+    def with_searches(self, searches: Sequence[Search]) -> Snapshot:
+        first, *rivals = searches
+        own_clock = None if first.clock == self.clock else first.clock
+        return replace(self, state=first.state, leader=first.number, leader_clock=own_clock, rivals=tuple(rivals))
 
 
-_SCALARS = ("seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged")
+_SCALARS = (
+    "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "target_unconfirmed", "rounds",
+)  # fmt: skip
+
+
+def _prefix(place: int) -> str:
+    return f"rival{place}." if place else ""
 
 
 def write_snapshot(snapshot: Snapshot, file: BinaryIO) -> None:
-    arrays = {f"algorithm.{name}": array for name, array in snapshot.state.arrays.items()}
-    arrays["policy"] = to_record(snapshot.state.policy)
+    arrays: dict[str, Array] = {}
+    for place, search in enumerate(snapshot.searches):
+        arrays |= {f"{_prefix(place)}algorithm.{name}": array for name, array in search.state.arrays.items()}
+        arrays[f"{_prefix(place)}policy"] = to_record(search.state.policy)
     if snapshot.best is not None:
         arrays["best"] = to_record(snapshot.best)
     meta = {
         "format_version": RUN_FORMAT_VERSION,
         "arrays": sorted(arrays),  # A zip file checks each member, but would not miss a lost one.
         "clock": asdict(snapshot.clock),
+        "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in snapshot.searches],
         **{name: getattr(snapshot, name) for name in _SCALARS},
     }
     with zipfile.ZipFile(file, "w") as archive:
@@ -63,11 +98,16 @@ def read_snapshot(path: Path) -> Snapshot:
             if meta["format_version"] > RUN_FORMAT_VERSION:
                 raise NewerFormat(path, meta["format_version"], RUN_FORMAT_VERSION)
             arrays = {name: parse_npy(archive.read(f"{name}.npy")).copy() for name in meta["arrays"]}
-        policy = from_record(arrays.pop("policy"), path)
         best = from_record(arrays.pop("best"), path) if "best" in arrays else None
-        state = State(policy, {name.removeprefix("algorithm."): array for name, array in arrays.items()})
+        searches = []
+        # Format 1 has one search, on the run's clock.
+        for place, entry in enumerate(meta.get("searches", [{"number": 0, "clock": meta["clock"]}])):
+            prefix = f"{_prefix(place)}algorithm."
+            own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+            state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
+            searches.append(Search(entry["number"], state, Clock(**entry["clock"])))
         scalars = {name: meta[name] for name in _SCALARS if name in meta}
-        return Snapshot(state, Clock(**meta["clock"]), best=best, **scalars)
+        return Snapshot(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):
         raise
     except FileNotFoundError:

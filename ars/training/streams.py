@@ -13,11 +13,14 @@ class Purpose(enum.IntEnum):
     EPISODES = 2
     EVALUATION = 3
     STATISTICS = 4
+    TRIAL = 5
 
 
-def stream(seed: int | None, purpose: Purpose, iteration: int = 0) -> np.random.Generator:
+def stream(seed: int | None, purpose: Purpose, iteration: int = 0, start: int = 0) -> np.random.Generator:
+    """`start` numbers the searches under `--starts`. The first has the streams of a run with no others."""
     assert seed is not None, "a plan always has a seed"
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, iteration)))
+    key = (purpose, iteration, start) if start else (purpose, iteration)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def reset_seeds(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Ints:

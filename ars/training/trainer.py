@@ -19,13 +19,12 @@ from ars.policy.core import Policy
 from ars.pool.scheduler import JobFailed
 from ars.training import monitor
 from ars.training.advice import Advice
-from ars.training.budget import describe_budget, spent_budgets, with_average
-from ars.training.iteration import Iteration
+from ars.training.budget import describe_budget, spent_budgets
 from ars.training.metrics import Row, strict
 from ars.training.progress import Progress, in_notebook
+from ars.training.race import Race
 from ars.training.run import Run, standalone
 from ars.training.signals import first_report_of, sigterm_as_exception, uninterrupted
-from ars.training.snapshot import Snapshot
 from ars.training.workspace import Workspace
 
 
@@ -53,7 +52,7 @@ class Trainer:
     def _adopt(self, workspace: Workspace) -> None:
         self._space = workspace
         self._release = weakref.finalize(self, _save_and_close, workspace)
-        self._ahead: Iteration | None = None
+        self._ahead: Race | None = None
         self._advice = Advice()
 
     def __enter__(self) -> Trainer:
@@ -116,7 +115,8 @@ class Trainer:
             return
         if not space.plan.settings.quiet:
             note(f"until        {describe_budget(space.plan.settings)}")
-        progress = None if space.plan.settings.quiet else Progress(space.snapshot, space.journal.rows)
+        quiet = space.plan.settings.quiet
+        progress = None if quiet else Progress(space.snapshot, space.journal.rows, space.crew.horizon())
         origin = time.perf_counter() - space.snapshot.seconds
         started_at = space.snapshot.clock.iteration
         error: BaseException | None = None
@@ -149,39 +149,28 @@ class Trainer:
     def _iterate(self, origin: float) -> Row:
         space = self._space
         settings, crew, before = space.plan.settings, space.crew, space.snapshot
-        iteration, self._ahead = self._ahead or Iteration(space.plan, crew, before), None
-        update = iteration.finish()
-        clock = iteration.clock
-        set_aside = before.set_aside + iteration.nonfinite + iteration.failed
-        seconds = time.perf_counter() - origin
-        after = replace(before, state=update.state, clock=clock, seconds=seconds, set_aside=set_aside, eval_return=None)
+        race, self._ahead = self._ahead or Race(space.plan, crew, before.searches), None
+        after, metrics, warning = race.finish(before)
+        after, clock = replace(after, seconds=time.perf_counter() - origin), after.clock
 
-        is_last = bool(spent_budgets(settings, after))
-        evaluation = None
-        if is_last or monitor.is_due(settings, before.clock, clock):
-            evaluation = monitor.start_evaluation(crew, settings, update.state.policy, clock.iteration)
+        is_last, is_due = bool(spent_budgets(settings, after)), monitor.is_due(settings, before.clock, clock)
+        checkup = monitor.Checkup(crew, settings, after, is_due) if is_due or is_last else None
         if not is_last:
             # The workers go straight on while we evaluate, write and yield. If the run stops, this is dropped.
-            self._ahead = Iteration(space.plan, crew, after)
-        scores = {}
-        if evaluation is not None:
-            scores = strict(monitor.evaluation_metrics(crew, settings, evaluation))
-            after = _scored(after, scores["eval_return"], time.perf_counter() - origin)
-            # A closing evaluation stays out of the average, or a pause would move the run's end.
-            if monitor.is_due(settings, before.clock, clock):
-                after = with_average(settings, after)
-            if settings.target_smoothing:
-                scores["eval_average"] = after.eval_average
+            self._ahead = Race(space.plan, crew, after.searches)
+        scores: Row = {}
+        if checkup is not None:
+            after, scores = checkup.finish(lambda: time.perf_counter() - origin)
 
         counts = {"iteration": clock.iteration, "timesteps": clock.timesteps, "episodes": clock.episodes}
-        row = strict(counts | {"seconds": after.seconds} | iteration.metrics() | update.metrics) | scores
+        row = strict(counts | {"seconds": after.seconds} | metrics) | scores
         with uninterrupted():
             if settings.snapshot_every and clock.iteration % settings.snapshot_every == 0:
                 space.journal.keep_policy(after)
             space.journal.append(row)
             space.snapshot = after
             space.journal.save_if_due(after)
-        self._advice.consider(row, update.warning, crew.horizon(evaluation=True))
+        self._advice.consider(row, warning, crew.horizon(evaluation=True))
         return row
 
     def _pause(self, error: BaseException | None) -> None:
@@ -229,10 +218,3 @@ def _save_and_close(workspace: Workspace) -> None:
         warn(str(failure))
     finally:
         workspace.close()
-
-
-def _scored(snapshot: Snapshot, eval_return: float | None, seconds: float) -> Snapshot:
-    snapshot = replace(snapshot, eval_return=eval_return, seconds=seconds)
-    if eval_return is not None and (snapshot.best_return is None or eval_return > snapshot.best_return):
-        return replace(snapshot, best=snapshot.state.policy, best_return=eval_return)
-    return snapshot

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ars.engines.selection import GENERIC
+from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
 from ars.files import user_path
@@ -23,18 +23,19 @@ from ars.training.loading import open_policy
 from ars.training.metrics import lines_up_to
 from ars.training.monitor import evaluates_alike
 from ars.training.observers import OBSERVER_SETTINGS, Observers
-from ars.training.opening import new_request, saved_request
+from ars.training.opening import Request, new_request, saved_request
 from ars.training.plan import Plan, changed_plan, checked_values, fitted_to_width
 from ars.training.record import Record, record_of
 from ars.training.settings import Settings
 from ars.training.signals import uninterrupted
 from ars.training.snapshot import Snapshot
 from ars.workers.crew import Crew
+from ars.workers.task import Task
 
 # Settings that the workers are built from.
 _CREW_SETTINGS = (
     "env", "env_kwargs", "eval_env_kwargs", "episode_length", "engine", "log_info", "reward_weights", "shaping",
-    "workers", "ray_address",
+    "workers", "ray_address", "precision", "eval_engine",
 )  # fmt: skip
 
 
@@ -59,9 +60,14 @@ class Workspace:
         if wanted is not None and logdir is not None:
             refuse_if_taken(wanted)
         with (space := Workspace())._closing_on_error():
-            space._hire(plan, request.source, plan.settings.engine, request.preset_name)
-            space.plan = plan = fitted_to_width(plan, flat_size(space.crew.report.observations))
-            space.snapshot = Snapshot(preparing.first_state(plan, space.crew, request.start))
+            space._hire(plan, _first_task(request))
+            if request.has_twin_preset and space.crew.report.engine.name != TWIN:
+                request = request.without_twin()  # The twin's budget would take hours on any other engine.
+                plan = request.plan
+                space._fit_crew(request)
+            space._introduce(plan, request.preset_name)
+            space.plan = plan = fitted_to_width(plan, flat_size(space.crew.report.observations), request.on_twin)
+            space.snapshot = preparing.first_snapshot(plan, space.crew, request.start)
             space._observe(has_folder=wanted is not None)
             folder = None if wanted is None else space._create_folder(wanted, inside=logdir is None)
             space._begin(folder, None, (), state_is_whole=False)
@@ -88,11 +94,12 @@ class Workspace:
             preparing.refuse_oversized(plan)
             assert request.record is not None
             # The run keeps its own engine where it can, and otherwise goes on with what there is.
-            own_engine = GENERIC if request.record.engine_used == GENERIC else "auto"
-            space._hire(plan, request.source, request.changes.get("engine", own_engine), request.preset_name)
+            engine = request.changes.get("engine", "auto")
+            space._hire(plan, _continued_task(plan, request.source, engine, request.record, request.changes))
+            space._introduce(plan, request.preset_name)
             if snapshot is None:  # It was killed before its first checkpoint.
                 start = None if plan.settings.policy is None else open_policy(plan.settings.policy)
-                snapshot = Snapshot(preparing.first_state(plan, space.crew, start))
+                snapshot = preparing.first_snapshot(plan, space.crew, start)
             # A class or a function is given again on every resume, which is no change.
             changed = request.changes.keys() - request.record.python_objects
             space.snapshot = _carried_over(snapshot, request.plan.settings, changed, plan, space.crew)
@@ -115,7 +122,10 @@ class Workspace:
         with contextlib.ExitStack() as discarded:
             if changes.keys() & _CREW_SETTINGS:
                 source = find_env(changes["env"]) if "env" in changes else crew.task.source
-                crew = discarded.enter_context(_crew(plan, source, changes.get("engine", crew.task.engine)))
+                task = preparing.task_of(plan.settings, source, changes.get("engine", crew.task.engine))
+                if crew.task.recorded_engine:
+                    task = _continued_task(plan, source, task.engine, self.record, changes)
+                crew = discarded.enter_context(_crew(plan, task))
                 briefing.probe(crew, plan.settings)
             observers = self.observers
             if crew is not self.crew or changes.keys() & OBSERVER_SETTINGS:
@@ -145,9 +155,21 @@ class Workspace:
             self.close()
             raise
 
-    def _hire(self, plan: Plan, source: EnvSource, engine: str, preset_name: str) -> None:
-        self.crew = _crew(plan, source, engine)
+    def _hire(self, plan: Plan, task: Task) -> None:
+        briefing.note_start(task.source)
+        self.crew = _crew(plan, task)
         self._resources.callback(lambda: self.crew.close())  # Whichever crew there is by then.
+
+    def _fit_crew(self, request: Request) -> None:
+        """Suit the workers to a plan that was made after they started."""
+        preparing.refuse_oversized(request.plan)
+        task = _first_task(request)
+        if task != self.crew.task:
+            self.crew.close()
+            self.crew = _crew(request.plan, task)
+        self.crew.pool.limits = preparing.limits_of(request.plan.settings)
+
+    def _introduce(self, plan: Plan, preset_name: str) -> None:
         briefing.announce(plan.settings, preset_name, self.crew)
         briefing.probe(self.crew, plan.settings)
 
@@ -173,21 +195,30 @@ class Workspace:
             note(f"run folder   {folder.path}" + f", from iteration {iteration:,}" * (earlier is not None))
 
     def _followed(self, earlier: Record | None, plan: Plan, crew: Crew) -> Record:
-        record = record_of(plan, crew.task.source.workdir, crew.report.engine.name)
+        record = record_of(plan, crew.task.source.workdir, crew.report.engine)
         if earlier is None:
             return record
         briefing.warn_of_drift(earlier, record)
         return earlier.followed_by(record, self.snapshot.clock.iteration + 1)
 
 
-def _crew(plan: Plan, source: EnvSource, engine: str) -> Crew:
-    settings = plan.settings
-    return Crew(
-        preparing.task_of(settings, source, engine),
-        settings.workers,
-        preparing.limits_of(settings),
-        settings.ray_address,
-    )
+def _crew(plan: Plan, task: Task) -> Crew:
+    return Crew(task, plan.settings.workers, preparing.limits_of(plan.settings), plan.settings.ray_address)
+
+
+def _first_task(request: Request) -> Task:
+    plan = request.plan
+    if request.repeats is None:
+        return preparing.task_of(plan.settings, request.source, plan.settings.engine)
+    return _continued_task(plan, request.source, plan.settings.engine, request.repeats, {})
+
+
+def _continued_task(plan: Plan, source: EnvSource, engine: str, record: Record, changes: dict[str, Any]) -> Task:
+    """The task on the engine and in the precision that a run has used so far, unless `changes` ask for others."""
+    chooses_again = changes.get("engine") == "auto" or (engine == "fast" and record.engine_used == GENERIC)
+    precision = record.precision_used if record.engine_used == TWIN and "precision" not in changes else None
+    recorded = None if chooses_again else record.engine_used
+    return preparing.task_of(plan.settings, source, engine, recorded or None, precision or None)
 
 
 def _carried_over(snapshot: Snapshot, old: Settings, changed: Collection[str], plan: Plan, crew: Crew) -> Snapshot:
@@ -195,10 +226,17 @@ def _carried_over(snapshot: Snapshot, old: Settings, changed: Collection[str], p
     policy = preparing.dressed(snapshot.state.policy, plan.settings, crew)
     if changed:
         preparing.refuse_misfit(plan, policy)
-    briefing.warn_of_past_schedules(plan.settings, changed, snapshot.clock.timesteps)
+    briefing.warn_of_past_schedules(plan.settings, changed, snapshot.searches[0].clock.timesteps)
     if not evaluates_alike(old, plan.settings, changed):
         # A score on the old task must neither meet the target nor stay the best.
         snapshot = replace(snapshot, eval_return=None, best_return=None, eval_average=None, averaged=0)
     if not preparing.acts_alike(policy, snapshot.state.policy):
         snapshot = replace(snapshot, eval_return=None)
-    return replace(snapshot, state=replace(snapshot.state, policy=policy))
+    rivals = tuple(
+        replace(
+            rival,
+            state=replace(rival.state, policy=preparing.dressed(rival.state.policy, plan.settings, crew, quiet=True)),
+        )
+        for rival in snapshot.rivals
+    )
+    return replace(snapshot, state=replace(snapshot.state, policy=policy), rivals=rivals)

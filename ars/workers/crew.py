@@ -7,16 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from ars.engines.selection import GENERIC
+from ars.engines.selection import TWIN
 from ars.engines.verify import zero_policy
 from ars.errors import RunError
 from ars.pool.batch import Ticket
+from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import Limits
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, LearningReward, Rollout
-from ars.workers.runner import EpisodeRunner
+from ars.workers.runner import EpisodeRunner, other_engine
 from ars.workers.task import DEFAULT_EPISODE_LENGTH, Task, TaskReport
 
 
@@ -28,12 +29,14 @@ class Crew:
         self.pool = open_pool(partial(EpisodeRunner, task), workers, limits, ray_address)
         self.workers = 0 if workers == 0 else len(self.pool.reports)
         self.report: TaskReport = self.pool.reports[0]
-        engines = sorted({report.engine.name for report in self.pool.reports})
+        engines = sorted({_engines(report) for report in self.pool.reports})
         if len(engines) > 1:
             self.close()
             raise RunError(f"the workers chose different engines ({', '.join(engines)}). Pass --engine gym.")
         # A replacement that chose another engine would change the bytes.
-        same_engine = replace(task, engine=GENERIC) if engines == [GENERIC] else task
+        same_engine = task if task.scoring else replace(task, recorded_engine=self.report.engine.name)
+        if self.report.engine.name == TWIN:
+            same_engine = replace(same_engine, precision=self.report.engine.precision)
         self.pool.builder = partial(_replacement, same_engine, engines[0])
 
     def __enter__(self) -> Crew:
@@ -49,14 +52,25 @@ class Crew:
         limit = self.report.eval_step_limit if evaluation else self.report.step_limit
         return self.task.episode_length or limit or DEFAULT_EPISODE_LENGTH
 
+    def submit(self, rollout: Rollout, jobs: Jobs, tolerant: bool = False, unattended: bool = False) -> Ticket:
+        """Queue a batch, as `Pool.submit` does."""
+        engine = self.report.eval_engine if rollout.evaluation else self.report.engine
+        workload = Workload()
+        if other := other_engine(rollout, self.report):
+            workload = Workload(other, warms_up=True)
+        elif engine.name == TWIN:  # Each kind of episode may need its own compiled code.
+            kind = rollout.evaluation, rollout.record, rollout.exploration is None, rollout.policy.network
+            workload = Workload(kind, engine.width, warms_up=True)
+        return self.pool.submit(rollout, jobs, tolerant, unattended, workload)
+
     def episodes(self, ticket: Ticket) -> Episodes:
-        """Wait for a batch that was submitted to `pool`."""
+        """Wait for a batch."""
         shape = ticket.context.policy.network.inputs, len(self.task.info_keys)
         parts = self.pool.wait(ticket)
         return Episodes.joined([Episodes.blank(1, *shape, FAILED) if isinstance(p, Fault) else p for p in parts])
 
     def play(self, rollout: Rollout, jobs: Jobs, tolerant: bool = False) -> Episodes:
-        return self.episodes(self.pool.submit(rollout, jobs, tolerant))
+        return self.episodes(self.submit(rollout, jobs, tolerant))
 
     def play_at_random(self, seeds: list[int], steps: int, reward: LearningReward | None = None) -> Episodes:
         """Recorded episodes whose actions, like their resets, depend on the seed alone."""
@@ -78,8 +92,12 @@ def same_episode(episodes: Episodes, first: int, second: int) -> bool:
     )
 
 
-def _replacement(task: Task, engine: str) -> EpisodeRunner:
+def _engines(report: TaskReport) -> str:
+    return " with ".join(dict.fromkeys([report.engine.name, report.eval_engine.name]))
+
+
+def _replacement(task: Task, engines: str) -> EpisodeRunner:
     runner = EpisodeRunner(task)
-    if runner.report.engine.name != engine:
-        raise RunError(f"the {engine} engine is no longer available: {runner.report.engine.reason}")
+    if _engines(runner.report) != engines:
+        raise RunError(f"the {engines} engine is no longer available: {runner.report.engine.reason}")
     return runner

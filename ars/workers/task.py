@@ -19,10 +19,14 @@ class Task:
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
     episode_length: int | None = None
-    engine: str = "auto"  # auto, gym or fast.
+    engine: str = "auto"  # As the flag.
     info_keys: tuple[str, ...] = ()  # Logged.
     term_keys: tuple[str, ...] = ()  # Weighted in the learning reward.
     shaping: Shaping | None = None
+    precision: str | None = None
+    eval_engine: str | None = None  # None is the one that trains.
+    recorded_engine: str | None = None  # A run keeps to the engine that it has used so far.
+    scoring: bool = False  # Nothing is trained, so `engine` means what it does in `ars eval`.
 
 
 @dataclass(frozen=True)
@@ -32,3 +36,4 @@ class TaskReport:
     step_limit: int | None
     eval_step_limit: int | None
     engine: Choice
+    eval_engine: Choice

@@ -35,7 +35,7 @@ def plain_loop(env_id: str, ours: Training, steps: int) -> Callable[[], float]:
         assert jobs.deltas is not None and jobs.directions is not None
         network, moments = rollout.policy.network, rollout.policy.normalizer.moments
         theta = rollout.policy.params.reshape(network.outputs, network.inputs)
-        deltas = expand_deltas(jobs.deltas, theta.size).reshape(-1, *theta.shape)
+        deltas = expand_deltas(jobs.deltas, theta.size)[jobs.groups].reshape(-1, *theta.shape)
         count, mean, m2 = moments.count, moments.mean.copy(), moments.m2.copy()
         started = time.perf_counter()
         for seed, sign, delta in zip(jobs.seeds.tolist(), jobs.directions.tolist(), deltas, strict=True):
