@@ -1,7 +1,6 @@
 """One BLAS thread everywhere: more would fight the workers for cores and change the last bits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -11,21 +10,12 @@ SINGLE_THREAD_ENVIRONMENT = {
 
 
 @cache
-def _libraries() -> list[Any]:
+def _controller() -> Any:
     import numpy  # noqa: F401  The controller sees only the libraries that are already loaded.
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def single_threaded() -> Iterator[None]:
-    # Not threadpoolctl's `limit`, which describes every library anew on each call.
-    threaded = [(library, count) for library in _libraries() if (count := library.num_threads) != 1]
-    try:
-        for library, _ in threaded:
-            library.set_num_threads(1)
-        yield
-    finally:
-        for library, count in threaded:
-            library.set_num_threads(count)
+def single_threaded() -> AbstractContextManager[Any]:
+    return _controller().limit(limits=1)

@@ -1,6 +1,8 @@
 """One seed and one set of settings give one policy file."""
 
 import json
+import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -96,3 +98,45 @@ def test_an_environment_defined_in_an_unguarded_program(source):
     result = subprocess.run(command, input=SCRIPT, capture_output=True, text=True, timeout=100)
     assert result.stdout == "started\n1 True\n", result.stderr
     assert [path.name for path in Path().iterdir()] == ["script.py"]
+
+
+UPDATES = """
+import hashlib, numpy as np, ars
+from ars.algorithms.base import Clock, Outcome
+from ars.engines.verify import zero_policy
+from ars.policy.normalizer import Moments
+from ars.policy.spaces import unbounded_box
+from ars.rollout.episodes import Episodes
+from dataclasses import replace
+rng, digest = np.random.default_rng(0), hashlib.sha256()
+for algo in ars.ARS(64, orthogonal=True), ars.ARS(200, orthogonal=True), ars.ES(), ars.ES(optimizer="sgd"):
+    policy = zero_policy(unbounded_box(27), unbounded_box(6))
+    state = algo.start(replace(policy, params=algo.initial_params(policy, rng)), rng)
+    for iteration in range(3):
+        step = algo.step(state, Clock(iteration), rng)
+        count = len(next(step).groups)
+        moments = Moments.pooled(rng.integers(1, 99, count), *rng.random((2, count, 27)))
+        try:
+            step.send(Outcome(rng.normal(size=count), moments, Episodes.blank(count, 27)))
+        except StopIteration as done:
+            state = done.value.state
+            digest.update(state.policy.params.tobytes() + state.policy.obs_std.tobytes())
+            digest.update(repr(done.value.metrics).encode())
+print(digest.hexdigest())
+"""
+
+
+def other_cpus():
+    """Environments in which NumPy and its BLAS pick the routines of older x86-64 CPUs."""
+    dispatched = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    avx512 = [name for name in dispatched if name.startswith(("AVX512", "X86_V4"))]
+    return [
+        os.environ | {"OPENBLAS_CORETYPE": core, "NPY_DISABLE_CPU_FEATURES": " ".join(features)}
+        for core, features in (("Haswell", avx512), ("Nehalem", dispatched))
+    ]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the promise is for x86-64")
+def test_the_updates_of_ars_and_es_do_not_depend_on_the_cpus_routines():
+    command = [sys.executable, "-c", UPDATES]
+    assert len({subprocess.check_output(command, env=env) for env in [os.environ, *other_cpus()]}) == 1

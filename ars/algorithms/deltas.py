@@ -23,12 +23,14 @@ def draw_deltas(rng: np.random.Generator, count: int, size: int) -> Array:
 
 def orthogonalized(deltas: Floats) -> Floats:
     """Gram-Schmidt in blocks as large as the dimension. Lengths are kept, so each row is still standard normal."""
-    size = deltas.shape[1]
-    rows, duals = deltas.copy(), np.empty_like(deltas)  # A dual is its row over that row's squared length.
-    for index, row in enumerate(rows):
-        earlier = slice(index - index % size, index)
-        row -= np.einsum("i,ij->j", np.einsum("ij,j->i", duals[earlier], row), rows[earlier])
-        np.divide(row, np.einsum("j,j", row, row), out=duals[index])
+    rows, size = deltas.copy(), deltas.shape[1]
+    for start in range(0, len(rows), size):
+        block = rows[start : start + size]
+        shares = np.empty((len(block), len(block)))  # Of each finished row, in each later one.
+        for index, row in enumerate(block):
+            row -= np.einsum("i,ij->j", shares[:index, index], block[:index])
+            products = np.einsum("ij,j->i", block[index:], row)
+            np.divide(products, products[0], out=shares[index, index:])
     return rows * np.sqrt(np.square(deltas).sum(axis=1) / np.square(rows).sum(axis=1))[:, None]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import traceback
 from collections.abc import Callable
@@ -12,11 +13,15 @@ import psutil
 from ars.errors import InputError, Terminated
 from ars.pool.protocol import Builder, Fault, Handler, Reply
 
+# Reading the memory takes as long as a short episode.
+_SECONDS_BETWEEN_READINGS = 0.02
+
 
 class Session:
     def __init__(self) -> None:
         self._handler: Handler | None = None
         self._process = psutil.Process()
+        self._resident_bytes, self._read_at = 0, -math.inf
 
     def build(self, builder: Builder) -> Reply:
         def build_and_report() -> Any:
@@ -43,7 +48,10 @@ class Session:
             raise
         except (Exception, SystemExit) as error:
             value = fault_of(error)
-        return Reply(value, time.perf_counter() - started, self._process.memory_info().rss)
+        now = time.perf_counter()
+        if now - self._read_at >= _SECONDS_BETWEEN_READINGS:
+            self._resident_bytes, self._read_at = self._process.memory_info().rss, now
+        return Reply(value, now - started, self._resident_bytes)
 
 
 def fault_of(error: BaseException) -> Fault:

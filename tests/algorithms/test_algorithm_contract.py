@@ -121,3 +121,15 @@ def test_every_hyperparameter_that_is_not_fixed_may_change_within_a_run(algo):
             rows += trainer.run(iterations=len(rows) + 1)
             assert trainer.result().config[name] == changed
         assert len(rows) > 3 and rows[-1]["eval_return"] is not None
+
+
+@each_algorithm
+def test_several_starts_resume_exactly_in_mid_race(algo):
+    one_iteration = ars.train(ECHO, algo, **keywords(algo, iterations=1, starts=3)).history[0]["timesteps"] // 3
+    race = {"starts": 3, "round_timesteps": one_iteration + 1}
+    whole = ars.train(ECHO, algo, logdir="whole", **keywords(algo, **race)).history
+    assert (whole[0]["live_starts"], whole[-1]["live_starts"]) == (3, 1)
+    ars.train(ECHO, algo, logdir="parts", **keywords(algo, iterations=1, **race))
+    for iterations in (2, SHORT):
+        ars.resume("parts", iterations=iterations)
+    assert policy_bytes("parts") == policy_bytes("whole")

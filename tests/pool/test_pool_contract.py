@@ -21,7 +21,7 @@ from pool_toys import await_death, run
 from support import wait_until
 
 from ars.errors import InputError, RunError
-from ars.pool import scheduler
+from ars.pool import chunking
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import JobFailed, Limits
@@ -181,8 +181,8 @@ def test_a_timeout_ends_a_hang_in_c_but_not_a_reply_that_waited(pools, said):
 def test_an_overdue_job_is_warned_of_once_and_a_long_chunk_never(pools, said, monkeypatch):
     pool = pools()
     run(pool, (time.sleep, 0.05))
-    monkeypatch.setattr(scheduler, "_OVERDUE_FLOOR_SECONDS", 0.5)
-    monkeypatch.setattr(scheduler, "_OVERDUE_FACTOR", 1)
+    monkeypatch.setattr(chunking, "_OVERDUE_FLOOR_SECONDS", 0.5)
+    monkeypatch.setattr(chunking, "_OVERDUE_FACTOR", 1)
     pool.wait(pool.submit(None, [(time.sleep, 0.05)] * 16, unattended=True))
     assert said == []
     assert run(pool, (time.sleep, 1.0), (time.sleep, 1.3)) == [None, None]
