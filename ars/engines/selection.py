@@ -11,7 +11,7 @@ from types import ModuleType
 from ars.engines.base import Engine, LaneEngine, Unsupported
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
-from ars.errors import install_hint
+from ars.errors import broken_import, install_hint
 from ars.rollout.jobs import STOCK_TERMS
 
 TWIN, GENERIC = "twin", "gym"
@@ -120,8 +120,9 @@ def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
     if extra := _NUMBA_EXTRAS.get(name):
         try:
             importlib.import_module("numba")
-        except ImportError:
-            raise Unsupported(f"it needs numba: {install_hint(extra)}") from None
+        except ImportError as error:
+            problem = broken_import(error)
+            raise Unsupported(f"numba {problem}" if problem else f"it needs numba: {install_hint(extra)}") from None
     engine: Engine = _package(name).build(built.env)
     verify(engine, built.env)
     return engine, Choice(name, "checked against the environment's own step")

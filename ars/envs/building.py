@@ -13,7 +13,7 @@ from typing import Any
 from ars.chatter import silenced
 from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
 from ars.envs.naming import EnvSource
-from ars.errors import InputError, did_you_mean, import_extra
+from ars.errors import InputError, broken_import, causes_of, did_you_mean, import_extra
 from ars.messages import logger
 
 
@@ -42,6 +42,8 @@ def build_env(source: EnvSource, kwargs: dict[str, Any], episode_length: int | N
             warnings.filterwarnings("ignore", ".*Overriding environment")  # Its id came ahead of its package.
             env = _make_registered(maker, kwargs) if registered else maker(**kwargs)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+        if any(isinstance(cause, ImportError) for cause in causes_of(error)) and (problem := broken_import(error)):
+            raise InputError(f"{source} needs a package that {problem}.") from None
         raise InputError(f"{source} needs a package that is not installed: {error}") from None
     except TypeError as error:
         _refuse_arguments(source, error, kwargs, _creator(maker) if registered else maker)

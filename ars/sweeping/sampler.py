@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,7 +10,9 @@ from ars.errors import InputError, import_extra
 from ars.sweeping.ledger import FINISHED, UNFINISHED, Entry
 from ars.sweeping.space import Point, Range, Space
 
-_RANDOM_TRIALS = 8
+# Optuna's defaults differ between releases. Settings are drawn jointly, since step size and noise act together,
+# and the "constant liar" steers away from the trials that are still running.
+_TPE = {"n_startup_trials": 8, "n_ei_candidates": 24, "multivariate": True, "group": False, "constant_liar": True}
 _DRAWS = 1000
 
 
@@ -24,8 +27,9 @@ class Sampler:
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         try:
-            # The "constant liar" steers away from the trials that are still running.
-            sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed, constant_liar=True)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+                sampler = optuna.samplers.TPESampler(seed=seed, **_TPE)
             study = optuna.create_study(direction="maximize", sampler=sampler)
             study.add_trials(map(self._trial, earlier))
             for _ in range(_DRAWS):

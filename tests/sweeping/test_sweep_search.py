@@ -127,3 +127,19 @@ def test_only_a_search_needs_optuna(monkeypatch):
     with pytest.raises(ars.InputError, match="the `tune` extra"):
         sweep(Aim, trials=2, logdir="s")
     assert sweep(Aim, seeds=[0], iterations=1, **QUICK).scores and os.listdir() == []
+
+
+def test_the_trials_do_not_depend_on_optunas_defaults(monkeypatch):
+    import optuna
+
+    from ars.sweeping.ledger import FINISHED, Entry
+    from ars.sweeping.sampler import Sampler
+    from ars.sweeping.space import Range
+
+    sampler = Sampler({name: Range(0.0, 1.0) for name in "ab"})
+    points = [{"a": n / 12, "b": n * 5 % 12 / 12} for n in range(12)]
+    earlier = [Entry(point=point, status=FINISHED, score=point["a"] * point["b"]) for point in points]
+    proposed = sampler.propose(earlier, 0, print)
+    original, others = optuna.samplers.TPESampler, {"multivariate": False, "n_ei_candidates": 2}
+    monkeypatch.setattr(optuna.samplers, "TPESampler", lambda **given: original(**others | given))
+    assert sampler.propose(earlier, 0, print) == proposed
