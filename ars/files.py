@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import errno
-import fcntl
 import json
 import numbers
 import os
@@ -37,13 +35,13 @@ class WriteError(RunError):
 
 def try_lock(file: BinaryIO, folder: Path) -> bool:
     """False if another process holds the folder's lock. The kernel drops a dead holder's, so none is ever stale."""
+    from filelock import lock_descriptor  # Slow to import, and no worker needs it.
+
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
+        return lock_descriptor(file.fileno(), blocking=False)
     except OSError as error:
-        warn(f"{folder} cannot be locked ({error.strerror}), so take care not to use it twice at once.")
-    return True
+        warn(f"{folder} cannot be locked ({error.strerror or error}), so take care not to use it twice at once.")
+        return True
 
 
 def folder_stem(env_name: str) -> str:
@@ -111,11 +109,12 @@ def _bounded_reads(file: BinaryIO, most: int) -> Iterator[bytes]:
 
 
 def decode_text(content: bytes) -> str:
-    """Text with plain newlines from UTF-8, UTF-16 or UTF-32, with or without a BOM, or Windows-1252."""
+    """Text with plain newlines from UTF-8, UTF-16 or UTF-32. The ValueError for anything else is a clause."""
     try:
         text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8 or UTF-16 text, so the file must be saved as UTF-8") from None
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -1,19 +1,24 @@
+import base64
 import io
+import json
 import os
 import pickle
+import runpy
+import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import run_ars
+from support import ROOT, run_ars
 from toy_envs import Point
 
 import ars
 from ars.training.loading import own_env
 
 MATRIX = np.array([[-1.0, 0.25], [0.0, -2.0]])
+SHORT = {"iterations": 1, "episode_length": 5, "workers": 0, "engine": "gym"}
 
 
 def paper_file(matrix, mean, std, protocol=2):
@@ -49,9 +54,21 @@ def test_training_on_keeps_the_papers_statistics():
     assert policy.obs_std == pytest.approx([4, 2], rel=0.01)
 
 
-def test_a_misfit_names_both_shapes():
-    with pytest.raises(ars.InputError, match=r"111 inputs.*105 inputs"):
-        ars.evaluate(paper_file(np.zeros((8, 111)), np.zeros(111), np.ones(111)), "Ant-v5", workers=0)
+def test_an_input_that_was_constant_in_the_paper_is_switched_off():
+    path = paper_file(np.ones((1, 4)), np.zeros(4), np.array([0, 1e-8, 1.05e-7, 2e-7]))
+    assert ars.load(path).act([1, 1, 1, 4e-7]) == pytest.approx([2])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "inputs", "kwargs"),
+    [("Ant", (8, 111), 105, {"use_contact_forces": True}), ("Humanoid", (17, 376), 348, {})],
+)
+def test_a_misfit_names_both_shapes_and_the_task_that_fits(name, shape, inputs, kwargs):
+    path = paper_file(np.zeros(shape), 0, 1)
+    with pytest.raises(ars.InputError, match=rf"{shape[1]} inputs.*{inputs} inputs.*{name}-v4.*{''.join(kwargs)}"):
+        ars.evaluate(path, f"{name}-v5", workers=0, engine="gym")
+    score = ars.evaluate(path, f"{name}-v4", 1, env_kwargs=kwargs, episode_length=2, workers=0, engine="gym")
+    assert score.lengths == [2]
 
 
 class Calls:
@@ -85,7 +102,7 @@ def test_a_bare_matrix_gets_estimated_statistics_before_any_score_or_update(caps
     np.save("bullet3.npy", -np.eye(2))
     # On raw observations it would push at full force in one direction, and score about -33.
     assert ars.evaluate("bullet3.npy", Shifted, workers=0).mean > -15
-    assert "estimated" in capsys.readouterr().err
+    assert "warning: the policy file has no observation statistics" in capsys.readouterr().err
     run = ars.train(Shifted, policy="bullet3.npy", iterations=1, workers=0, seed=0)
     assert run.history[0]["train_return"] > -15
     assert (run.config["action_mapping"], run.config["variance_floor"]) == ("clip", 0.01)
@@ -140,3 +157,117 @@ def test_a_policy_loaded_onto_an_environment_remembers_it():
     assert (moved.env, moved.env_kwargs) == ("toy_envs:Endless", {})
     with pytest.raises(ars.InputError, match="Pass env="):
         ars.load(path, env_kwargs={"steps": 3})
+
+
+@pytest.mark.parametrize("weights", ["m.npy", "m.txt"])
+@pytest.mark.parametrize("spread", [{"obs_std": "std.npy"}, {"obs_var": "var.csv"}, {"obs_std": np.array([4, 0.5])}])
+def test_bare_weights_take_their_statistics(weights, spread):
+    np.save("m.npy", MATRIX)
+    np.savetxt("m.txt", MATRIX)
+    np.savetxt("mean.txt", [1, 5])
+    np.save("std.npy", [4, 0.5])
+    Path("var.csv").write_bytes("16,0.25\r\n".encode("utf-16"))
+    given = {"obs_mean": "mean.txt"} | spread
+    ars.export(weights, "exported.py", env=Point, **given)
+    assert runpy.run_path("exported.py")["act"]([3, 5.125]).tolist() == [-0.4375, -0.5]
+    ars.train(Point, policy=weights, step_size=0, iterations=1, workers=0, logdir="run", **given)
+    assert ars.resume("run", Point, iterations=2).policy.obs_std == pytest.approx([4, 0.5], rel=0.2)
+
+
+def test_the_statistics_flags_give_the_score_of_the_policy_that_was_taken_apart():
+    whole = ars.train("toy_envs:Point", bias=False, iterations=3, seed=0, workers=0).policy
+    np.save("m.npy", whole.params.reshape(2, 2))
+    np.savetxt("mean.txt", whole.obs_mean)
+    np.savetxt("var.txt", whole.obs_std**2)
+    flags = ["--env", "toy_envs:Point", "--obs-mean", "mean.txt", "--obs-var", "var.txt", "--workers", "0", "--json"]
+    result = run_ars("eval", "m.npy", *flags)
+    assert json.loads(result.stdout)["returns"] == pytest.approx(ars.evaluate(whole, workers=0).returns)
+    assert "warning" not in result.stderr
+
+
+def test_a_bare_matrix_on_raw_observations_is_clipped_as_in_bullet3s_script(capsys):
+    np.save("m.npy", [[1.0, 0, 0]])
+    ars.load("m.npy", "Pendulum-v1", normalize=False).save("whole.npy")
+    assert "estimated" not in capsys.readouterr().err
+    trained = ars.train(policy="whole.npy", step_size=0, iterations=1, workers=0, engine="gym").policy
+    for policy in (ars.load("m.npy", normalize=False), ars.load("whole.npy"), trained):
+        assert [policy.act([x, 0, 0])[0] for x in (0.5, 1.5, -7)] == [0.5, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"obs_mean": [0, 0]}, "together with"),
+        ({"obs_var": [1, 1]}, "together with"),
+        ({"obs_mean": [0, 0], "obs_std": [1, 1], "obs_var": [1, 1]}, "either"),
+        ({"obs_mean": [0, 0], "obs_std": [1]}, "2 numbers and --obs-std has 1"),
+        ({"obs_mean": [0], "obs_std": [1]}, "has 2 inputs"),
+        ({"obs_mean": [0, 0], "obs_var": [1, -1]}, "negative"),
+        ({"obs_mean": "m.npy", "obs_var": [1, 1]}, "table of shape"),
+        ({"obs_mean": "commas.txt", "obs_var": [1, 1]}, "decimal commas"),
+        ({"obs_mean": [0, 0], "obs_var": [1, 1], "normalize": False}, "have statistics"),
+        ({"path": "paper.npz", "obs_mean": [0, 0], "obs_var": [1, 1]}, "statistics of its own"),
+        ({"path": "paper.npz", "normalize": False}, "have statistics"),
+        ({"vecnormalize": "m.npy"}, "VecNormalize.save"),
+    ],
+)
+def test_statistics_that_cannot_be_meant_are_refused(given, message):
+    np.save("m.npy", MATRIX)
+    Path("commas.txt").write_text("0,5;1,5")
+    paper_file(MATRIX, np.zeros(2), np.ones(2))
+    with pytest.raises(ars.InputError, match=message):
+        ars.load(**{"path": "m.npy"} | given)
+
+
+SB3 = ROOT / "tests" / "fixtures" / "sb3"
+
+
+def acts_as_in_sb3(policy, name):
+    expected = json.loads((SB3 / name / "expected.json").read_text())
+    return np.allclose(policy.predict(np.array(expected["observations"]))[0], expected["actions"], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["linear", "mlp", "unsquashed", "discrete"])
+def test_an_sb3_model_acts_as_it_did_in_sb3(name):
+    path, env = SB3 / name / "model.zip", json.loads((SB3 / name / "expected.json").read_text())["env"]
+    assert acts_as_in_sb3(ars.load(path), name)
+    run = ars.train(env, policy=path, step_size=0, **SHORT)
+    assert np.array_equal(run.policy.params, ars.load(path).params)
+    assert acts_as_in_sb3(replace(run.policy, normalizer=ars.load(path).normalizer), name)
+    assert run.policy.normalizer.clip == {"linear": 1.5, "mlp": 10}.get(name)
+
+
+@pytest.mark.parametrize("place", ["m_8_steps/vecnormalize.pkl", "vec_normalize.pkl", "m_vecnormalize_8_steps.pkl"])
+def test_an_sb3_model_is_not_played_without_its_statistics(place):
+    shutil.copy(SB3 / "mlp" / "model.zip", "m_8_steps.zip")
+    with pytest.raises(ars.InputError, match="--vecnormalize"):
+        ars.load("m_8_steps.zip")
+    assert acts_as_in_sb3(ars.load("m_8_steps.zip", vecnormalize=SB3 / "mlp" / "vecnormalize.pkl"), "mlp")
+    Path(place).parent.mkdir(exist_ok=True)
+    shutil.copy(SB3 / "mlp" / "vecnormalize.pkl", place)
+    assert acts_as_in_sb3(ars.load("m_8_steps.zip"), "mlp")
+
+
+def test_an_sb3_model_on_raw_observations_ignores_a_neighbours_statistics():
+    shutil.copy(SB3 / "unsquashed" / "model.zip", ".")
+    shutil.copy(SB3 / "mlp" / "vecnormalize.pkl", ".")
+    assert acts_as_in_sb3(ars.load("model.zip"), "unsquashed")
+
+
+@pytest.mark.parametrize("part", ["policy_class", "action_space", "policy.pth", "vecnormalize.pkl"])
+def test_no_part_of_an_sb3_model_runs_code(part):
+    payload = pickle.dumps(Calls(os.mkdir, ("ran",)))
+    with zipfile.ZipFile(SB3 / "mlp" / "model.zip") as archive:
+        data, weights = json.loads(archive.read("data")), io.BytesIO(archive.read("policy.pth"))
+    if part in data:
+        data[part][":serialized:"] = base64.b64encode(payload).decode()
+    elif part == "policy.pth":
+        with zipfile.ZipFile(weights := io.BytesIO(), "w") as archive:
+            archive.writestr("archive/data.pkl", payload)
+    Path("vecnormalize.pkl").write_bytes(payload)
+    with zipfile.ZipFile("model.zip", "w") as archive:
+        archive.writestr("data", json.dumps(data))
+        archive.writestr("policy.pth", weights.getvalue())
+    with pytest.raises(ars.InputError, match="vecnormalize.pkl" if part.endswith("pkl") else "stable-baselines3 model"):
+        ars.load("model.zip")
+    assert not Path("ran").exists()

@@ -43,6 +43,13 @@ class EnvSource:
             return f"{Path(path).name}:{attribute}"
         return self.name
 
+    def is_named(self, name: str) -> bool:
+        """Whether a name is a way to spell this environment, as `go1:Go1` and the class are for `go1.py:Go1`."""
+        own = self.name or f"{getattr(self.maker, '__module__', '')}:{getattr(self.maker, '__qualname__', '')}"
+        (own_module, own_attribute), (module, attribute) = _parts(own), _parts(name)
+        # An id has no module, and a file's name has only the last part of one.
+        return own_attribute == attribute and all(map(str.__eq__, own_module[::-1], module[::-1]))
+
     def load(self) -> Any:
         """The spec or callable. This runs the user's module, so it belongs in a worker."""
         if self.maker is not None:
@@ -90,6 +97,11 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
 
 def names_file(name: str) -> bool:
     return name.rpartition(":")[0].endswith(".py")
+
+
+def _parts(name: str) -> tuple[list[str], str]:
+    origin, _, attribute = name.removeprefix(MAIN_PREFIX).rpartition(":")
+    return [Path(origin).stem] if names_file(name) else origin.split(".") if origin else [], attribute
 
 
 def names_code(name: str) -> bool:

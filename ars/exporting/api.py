@@ -16,10 +16,10 @@ from ars.files import atomic_write
 from ars.options import Option, Setting
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics
+from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.training.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
-from ars.training.loading import PolicyLike, open_policy, ready, task_for
+from ars.training.loading import PolicyLike, lone_crew, open_to_play, ready, task_for
 from ars.training.settings import Settings
-from ars.workers.crew import Crew
 
 _FORMATS = {".onnx": "onnx", ".py": "python", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
 _DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "matrix": "matrix.npy"}
@@ -32,7 +32,7 @@ FORMAT = Setting(
     True,
     Option("The format (default: by the ending of --out, else onnx).", choices=tuple(_DEFAULT_NAMES)),
 )
-EXPORT_SETTINGS = ("env_kwargs", "hidden", "activation", "bias")
+EXPORT_SETTINGS = ("env_kwargs", "hidden", "activation", "bias", *STATISTICS_SETTINGS)
 
 
 def export(
@@ -46,7 +46,7 @@ def export(
 ) -> Path:
     """Write a policy as `onnx`, `python` or `matrix`, and return the path. By default, `out`'s ending tells which.
 
-    Another tool's file needs `env`, and perhaps env_kwargs, hidden, activation and bias, as in `load`.
+    Another tool's file may need `env` and the other keywords of `load`.
     """
     if unknown := settings.keys() - set(EXPORT_SETTINGS):
         raise InputError(f"export has no setting {unknown.pop()!r}. It takes {', '.join(EXPORT_SETTINGS)}.")
@@ -81,7 +81,7 @@ def _target(out: Any, format: str | None) -> tuple[Path, str]:
 
 
 def _whole_policy(policy: PolicyLike, env: EnvLike | None, best: bool, settings: Settings) -> Policy:
-    opened = open_policy(policy, best)
+    opened = open_to_play(policy, best, settings)
     if env is None and (not isinstance(opened, Policy) or needs_statistics(opened)):
         raise InputError(
             "this file holds only weights. Give its environment with --env (env= in Python), "
@@ -90,5 +90,5 @@ def _whole_policy(policy: PolicyLike, env: EnvLike | None, best: bool, settings:
     overrides = settings.env_kwargs or settings.hidden or settings.bias is not None
     if env is None and isinstance(opened, Policy) and not overrides:
         return opened
-    with Crew(task_for(opened, env, settings), workers=1) as crew:
+    with lone_crew(task_for(opened, env, settings)) as crew:
         return ready(opened, crew, settings)

@@ -59,4 +59,6 @@ def _last_step(actions: ActionMap) -> str:
     if actions.kind == "MultiBinary":
         return f"{_PRODUCT} > 0"
     rounded = _PRODUCT if np.dtype(actions.space["dtype"]).kind == "f" else f"round({_PRODUCT})"
+    if actions.limit is not None and actions.mapping == "clip":
+        rounded = f"clip({rounded}, {-actions.limit:g}, {actions.limit:g})"
     return f"clip({rounded}, low, high)"

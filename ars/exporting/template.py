@@ -27,7 +27,7 @@ def act(observation: Any) -> Any:
         values = weights @ values + bias
     action = _choose(values)
     if _ACTIONS["type"] == "Discrete":
-        return int(action[0])
+        return int(action[0]) if _ACTIONS["dtype"] == "int64" else action.astype(_ACTIONS["dtype"])[0]
     return action.astype(_ACTIONS["dtype"]).reshape(_ACTIONS["shape"])
 
 

@@ -36,11 +36,13 @@ class ActionMap:
     On a Box, `scale` maps -1..1 onto finite bounds, `tanh` squashes first, and `clip` takes the outputs as
     they are. With `bins`, each dimension has that many outputs instead, and the largest picks one of as many
     evenly spaced values. Each discrete choice is its largest output, and each bit is `output > 0`.
+    With `limit`, `clip` first clips the outputs to plus or minus that.
     """
 
     space: Space
     mapping: str = "scale"
     bins: int | None = None
+    limit: float | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in ("Box", "Discrete", "MultiDiscrete", "MultiBinary") or not flat_size(self.space):
@@ -48,7 +50,7 @@ class ActionMap:
                 f"the action space {label(self.space)} is not supported. Wrap the environment so that it "
                 "takes a non-empty Box, Discrete, MultiDiscrete or MultiBinary."
             )
-        if self.bins and (self.kind != "Box" or np.abs(box_bounds(self.space)).max() >= _UNBOUNDED):
+        if self.bins and (self.kind != "Box" or not self.bounded().all()):
             raise InputError(
                 f"binned actions need a Box with finite bounds, not {label(self.space)}. Leave --action-bins out."
             )
@@ -61,14 +63,23 @@ class ActionMap:
     def outputs(self) -> int:
         return flat_size(self.space) * (self.bins or 1)
 
+    def bounded(self) -> Array:
+        """For each dimension of a Box, whether it has a range to scale to."""
+        low, high = (bound.ravel() for bound in box_bounds(self.space))
+        dtype = np.dtype(self.space["dtype"])
+        # The whole of a narrow integer type, such as 0 to 255, is a range like any other.
+        far = _UNBOUNDED if dtype.kind != "f" and dtype.itemsize < 4 else min(_UNBOUNDED, _extremes(dtype)[1])
+        return (np.abs(low) < far) & (np.abs(high) < far)
+
     def box_range(self) -> BoxRange:
         low, high = (bound.ravel() for bound in box_bounds(self.space))
-        scaled = (np.abs(low) < _UNBOUNDED) & (np.abs(high) < _UNBOUNDED) & (self.mapping != "clip")
+        scaled = self.bounded() & (self.mapping != "clip")
         start, end = np.where(scaled, low, -1.0), np.where(scaled, high, 1.0)
-        dtype = np.dtype(self.space["dtype"])
+        if self.limit is not None and self.mapping == "clip":
+            low, high = np.clip(-self.limit, low, high), np.clip(self.limit, low, high)
         # Even an unbounded action must survive the cast to its dtype.
-        largest = float(np.finfo(dtype).max) if dtype.kind == "f" else 2.0**53
-        return BoxRange((end - start) / 2, (end + start) / 2, low.clip(-largest), high.clip(None, largest))
+        least, most = _extremes(np.dtype(self.space["dtype"]))
+        return BoxRange((end - start) / 2, (end + start) / 2, low.clip(least), high.clip(None, most))
 
     def bin_values(self) -> Floats:
         """The (dimensions, bins) values that a binned head picks from."""
@@ -80,6 +91,8 @@ class ActionMap:
         shape, dtype = tuple(self.space["shape"]), np.dtype(self.space["dtype"])
         if self.kind == "Discrete":
             start = self.space["start"]
+            if dtype != np.int64:
+                return lambda outputs: dtype.type(int(outputs.argmax()) + start)
             return lambda outputs: int(outputs.argmax()) + start
         if self.kind == "MultiBinary":
             return lambda outputs: (outputs > 0).astype(dtype).reshape(shape)
@@ -113,3 +126,12 @@ class ActionMap:
             return action.reshape(shape) if reshapes else action
 
         return decode
+
+
+def _extremes(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Of the dtype's values, as far as float64 holds them exactly."""
+    if dtype.kind == "f":
+        return -float(np.finfo(dtype).max), float(np.finfo(dtype).max)
+    if dtype.kind == "b":
+        return 0.0, 1.0
+    return max(float(np.iinfo(dtype).min), -(2.0**53)), min(float(np.iinfo(dtype).max), 2.0**53)

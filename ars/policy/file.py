@@ -58,6 +58,8 @@ def to_record(policy: Policy) -> Array:
     }
     if policy.omitted_kwargs:
         meta["omitted_kwargs"] = policy.omitted_kwargs
+    if policy.actions.limit is not None:
+        meta["action_limit"] = policy.actions.limit
     columns = {
         "params": np.asarray(policy.params, "<f8"),
         "obs_mean": np.asarray(normalizer.mean, "<f8"),
@@ -127,7 +129,9 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
     episode_length = _optional(read_int, meta["episode_length"])
     if episode_length is not None and not 1 <= episode_length <= MAX_EPISODE_LENGTH:
         raise ValueError(f"its episode length is {episode_length}")
-    actions = ActionMap(meta["action_space"], meta["action_mapping"], bins)
+    actions = ActionMap(
+        meta["action_space"], meta["action_mapping"], bins, _optional(read_float, meta.get("action_limit"))
+    )
     actions.decoder()  # So that a damaged space fails here, not in the first episode.
     return Policy(
         params,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from ars.errors import InputError
 from ars.messages import note, warn
 from ars.policy import spaces
@@ -12,6 +14,13 @@ from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
 from ars.policy.reading import FlatVector
+from ars.policy.statistics import refuse_other_width
+
+# The tasks that still have the inputs and outputs of the retired ones on which the ARS paper trained.
+_SAME_SHAPE = {
+    (111, 8): """Ant-v4 with --env-kwargs '{"use_contact_forces": true}'""",
+    (376, 17): "Humanoid-v4",
+}
 
 
 def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, env: object) -> Policy:
@@ -27,11 +36,20 @@ def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, en
         raise InputError(
             f"the policy does not fit {env}. The policy has {_shapes(policy.observations, own_actions)}; "
             f"the environment has {_shapes(observations, actions)}. "
-            f"Use the environment and the --env-kwargs that it was trained on{_origin(policy)}."
+            f"{_mend(policy)}"
         )
     if not imported and any(actions.get(key) != own_actions.get(key) for key in ("low", "high")):
         warn(f"{env} has other action bounds than the policy was trained with. The environment's are used.")
-    return replace(policy, observations=observations, actions=replace(policy.actions, space=actions))
+    mapped = replace(policy.actions, space=actions)
+    if mapped.limit is not None:
+        if mapped.kind != "Box" or np.abs(spaces.box_bounds(actions)).max() <= mapped.limit:
+            mapped = replace(mapped, limit=None)
+        elif own_actions != actions:
+            note(
+                f"As in bullet3's script, actions are clipped to +-{mapped.limit:g}, though {env} takes larger ones. "
+                "If the matrix was trained on the whole range, save it as text."
+            )
+    return replace(policy, observations=spaces.numbered_as(observations, policy.observations), actions=mapped)
 
 
 def from_vector(
@@ -42,7 +60,7 @@ def from_vector(
     activation: str,
     bias: bool | None,
 ) -> Policy:
-    """A policy on raw observations. Where `bias` is not given, the vector's length tells."""
+    """Where `bias` is not given, the vector's length tells."""
     values = vector.values
     networks = [
         Network(spaces.flat_size(observations), actions.outputs, hidden, activation, has_bias)
@@ -57,6 +75,10 @@ def from_vector(
             f"the policy file is a table of shape {values.shape}, but the network is {network}. "
             "Save one flat vector, or one row of weights for each action."
         )
+    if vector.normalizer is not None:
+        refuse_other_width(vector.normalizer, network.inputs)
+        note(f"The policy file is a bare vector: it is read as {network}.")
+        return Policy(values.ravel(), network, vector.normalizer, actions, observations)
     note(f"The policy file is a bare vector: it is read as {network}, with no observation statistics.")
     return Policy(values.ravel(), network, Normalizer.identity(network.inputs, False), actions, observations)
 
@@ -68,5 +90,7 @@ def _shapes(observations: spaces.Space, actions: spaces.Space) -> str:
     )
 
 
-def _origin(policy: Policy) -> str:
-    return f" ({policy.env})" if policy.env else ""
+def _mend(policy: Policy) -> str:
+    if not policy.env and (task := _SAME_SHAPE.get((policy.network.inputs, policy.network.outputs))):
+        return f"It has the shape of {task}."
+    return f"Use the environment and the --env-kwargs that it was trained on{f' ({policy.env})' * bool(policy.env)}."

@@ -22,7 +22,10 @@ def describe(space: Any) -> Space:
     kind = next((base.__name__ for base in type(space).__mro__ if base.__name__ in _KINDS), None)
     fields: dict[str, Any]
     if kind == "Box":
-        fields = {"low": _bound_to_json(space.low), "high": _bound_to_json(space.high)}
+        low, high = space.low, space.high
+        if space.dtype.kind == "i" and space.dtype.itemsize < 4:  # Their extremes may be true bounds or infinity.
+            low, high = np.where(space.bounded_below, low, -np.inf), np.where(space.bounded_above, high, np.inf)
+        fields = {"low": bound_to_json(low), "high": bound_to_json(high)}
     elif kind == "Discrete":
         fields = {"n": int(space.n), "start": int(getattr(space, "start", 0))}
     elif kind == "MultiDiscrete":
@@ -39,7 +42,7 @@ def describe(space: Any) -> Space:
         return {"type": kind, "keys": keys, "spaces": [describe(part) for part in space.spaces.values()]}
     elif kind == "Text":
         lengths = {"min_length": space.min_length, "max_length": space.max_length}
-        return {"type": kind, **lengths, "charset": "".join(sorted(space.character_set))}
+        return {"type": kind, **lengths, "charset": "".join(space.character_list)}
     else:
         raise InputError(f"{space!r} is not a Gymnasium space of a fixed size. Use {', '.join(_KINDS[:-1])} or Text.")
     return {"type": kind, "shape": [int(n) for n in space.shape], "dtype": space.dtype.name, **fields}
@@ -51,10 +54,13 @@ def rebuild(space: Space) -> Any:
 
     kind = space["type"]
     if kind == "Box":
-        low, high = (bound.astype(space["dtype"]) for bound in box_bounds(space, exact=True))
+        low, high = box_bounds(space)
+        if np.dtype(space["dtype"]).kind == "f" or np.isfinite([low, high]).all():
+            low, high = box_bounds(space, exact=True)
         return spaces.Box(low, high, dtype=space["dtype"])
     if kind == "Discrete":
-        return spaces.Discrete(space["n"], start=space["start"])
+        dtype = {} if space["dtype"] == "int64" else {"dtype": space["dtype"]}  # Gymnasium 1.0 takes none.
+        return spaces.Discrete(space["n"], start=space["start"], **dtype)
     if kind == "MultiDiscrete":
         return spaces.MultiDiscrete(space["nvec"], dtype=space["dtype"], start=space["start"])
     if kind == "MultiBinary":
@@ -65,6 +71,15 @@ def rebuild(space: Space) -> Any:
     if kind == "Dict":
         return spaces.Dict(list(zip(space["keys"], parts, strict=True)))
     return spaces.Tuple(parts) if kind == "Tuple" else spaces.OneOf(parts)
+
+
+def numbered_as(space: Space, earlier: Space) -> Space:
+    """`space`, with the characters of each Text in the order that a policy learned them in `earlier`."""
+    if space["type"] == earlier["type"] == "Text" and set(space["charset"]) == set(earlier["charset"]):
+        return space | {"charset": earlier["charset"]}
+    if "spaces" in space and len(space["spaces"]) == len(earlier.get("spaces", ())):
+        return space | {"spaces": list(map(numbered_as, space["spaces"], earlier["spaces"]))}
+    return space
 
 
 def unbounded_box(size: int) -> Space:
@@ -174,7 +189,7 @@ def _one_hot(choices: Array, starts: Array) -> Callable[[Any], Floats]:
     return encode
 
 
-def _bound_to_json(bound: Array) -> Any:
+def bound_to_json(bound: Array) -> Any:
     """One number if all are alike. Infinities are strings, since strict JSON has none."""
     flat = bound.ravel()
     uniform = flat.size > 0 and bool((flat == flat[0]).all())

@@ -23,16 +23,23 @@ parse_toml = tomllib.loads
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The file's keys, spelled with underscores, and their unchecked values."""
     file = user_path(path, "--config")
-    text = decode_text(read_bytes(file, "config file", MAX_CONFIG_FILE_BYTES))
+    content = read_bytes(file, "config file", MAX_CONFIG_FILE_BYTES)
+    try:
+        text = decode_text(content)
+    except ValueError as reason:
+        raise InputError(f"cannot read {file}: {reason}.") from None
     language = "JSON" if file.suffix.lower() == ".json" or text.lstrip().startswith("{") else "TOML"
     try:
         table = json.loads(text, object_pairs_hook=_without_repeats) if language == "JSON" else parse_toml(text)
         if not isinstance(table, dict):
             raise ValueError("it must be one object of settings")
-        return _without_repeats([(_spelling(key), value) for key, value in table.items()])
+        settings = _without_repeats([(_spelling(key), value) for key, value in table.items()])
     except (ValueError, RecursionError) as error:
         unseen = " It has no-break spaces, which look like plain ones." * ("\xa0" in text)
         raise InputError(f"cannot read {file} as {language}: {error}.{unseen} Mend that in the file.") from None
+    if not settings:
+        raise InputError(f"{file} is empty: it sets nothing. Check that it was saved, or leave it out.")
+    return settings
 
 
 def _spelling(key: str) -> str:

@@ -15,12 +15,13 @@ from ars.errors import InputError, RunError
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.messages import warn
 from ars.options import Option, Setting
+from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
 from ars.training.briefing import note_step_cap, note_unused_precision
 from ars.training.folder import CONFIG, holds_run
-from ars.training.loading import PolicyLike, open_policy, ready, task_for
+from ars.training.loading import PolicyLike, open_to_play, ready, task_for
 from ars.training.record import read_record
 from ars.training.settings import Settings
 from ars.workers.crew import Crew
@@ -31,6 +32,7 @@ SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i
 # The training settings that also make sense for playing a saved policy.
 SHARED_SETTINGS = (
     "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
+    *STATISTICS_SETTINGS,
 )  # fmt: skip
 
 
@@ -65,14 +67,14 @@ def evaluate(
     """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
 
     `env` defaults to the policy's own. The other keywords are as in `train`: env_kwargs, episode_length,
-    engine, precision, workers, episode_timeout and, for a flat vector, hidden, activation and bias.
+    engine, precision, workers, episode_timeout and, for another tool's file, those of `load`.
     The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
     """
     episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
     if unknown := settings.keys() - set(SHARED_SETTINGS):
         raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
     checked = Settings(**settings)
-    opened = open_policy(policy, best)
+    opened = open_to_play(policy, best, checked)
     precision = checked.precision or (_trained_precision(policy) if checked.engine == TWIN else None)
     task = replace(task_for(opened, env, checked), precision=precision, scoring=True)
     with Crew(task, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as crew:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from shlex import quote
 from typing import Any, Protocol, runtime_checkable
@@ -16,7 +17,8 @@ from ars.messages import note, warn
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy, advanced
 from ars.policy.fitting import fitted, from_vector
-from ars.policy.reading import FlatVector, needs_statistics, read_policy
+from ars.policy.reading import FlatVector, needs_statistics, read_policy, with_statistics
+from ars.policy.statistics import STATISTICS_SETTINGS, Statistics
 from ars.rollout.jobs import Jobs, Rollout
 from ars.training.folder import BEST, CONFIG, POLICY, existing_run
 from ars.training.record import read_record
@@ -51,50 +53,95 @@ def load(
     hidden: Any = (),
     activation: str = "tanh",
     bias: bool | None = None,
+    obs_mean: Any = None,
+    obs_std: Any = None,
+    obs_var: Any = None,
+    vecnormalize: str | os.PathLike[str] | None = None,
+    normalize: bool = True,
 ) -> Policy:
     """Read a policy from a file, or from a run folder (`best` picks its best one).
 
     Another tool's file needs `env`, which gives it its spaces and any missing statistics.
-    A flat vector also needs its network: `hidden`, `activation` and `bias`.
+    A flat vector also needs its network: `hidden`, `activation` and `bias`. Weights that were saved apart from
+    their statistics take `obs_mean` with `obs_std` or `obs_var` (files or arrays), or sb3's `vecnormalize` file,
+    or `normalize=False` if they act on raw observations.
     """
-    settings = Settings(env_kwargs=env_kwargs or {}, hidden=hidden, activation=activation, bias=bias)
-    opened = open_policy(path, best)
+    settings = Settings(
+        env_kwargs=env_kwargs or {},
+        hidden=hidden,
+        activation=activation,
+        bias=bias,
+        obs_mean=obs_mean,
+        obs_std=obs_std,
+        obs_var=obs_var,
+        vecnormalize=vecnormalize,
+        normalize=normalize,
+    )
+    opened = open_to_play(path, best, settings)
     if env is not None:
         task = _own_task(opened, env, settings)
-        with Crew(task, workers=1) as crew:
+        with lone_crew(task) as crew:
             return trusting(named_after(ready(opened, crew, settings), task), task)
     if settings.env_kwargs:
         raise InputError("env_kwargs belongs to an environment. Pass env= as well.")
     if isinstance(opened, FlatVector):
         raise InputError(f"{path} is a bare vector, whose shape depends on the environment. Pass env= as well.")
     if needs_statistics(opened):
-        note(
-            f"{path} is a bare matrix with no observation statistics or action bounds. Pass env= to have "
-            "them estimated before you call act(); evaluating and training do that themselves."
+        warn(
+            f"{path} is a bare matrix with no observation statistics, so act() would use raw observations. Pass "
+            "obs_mean= with obs_std= or obs_var=, or normalize=False if it had none, or env= to have them estimated."
         )
     return opened
 
 
-def open_policy(policy: PolicyLike, best: bool = False) -> Opened:
+def lone_crew(task: Task) -> Crew:
+    """One worker, which keeps the environment out of the caller's process where the system can start one."""
+    return Crew(task, workers=1 if importlib.util.find_spec("fcntl") else 0)
+
+
+def open_to_play(policy: PolicyLike, best: bool, settings: Settings) -> Opened:
+    """Outside training, --normalize 0 cannot mean that the statistics are frozen. It means that there are none."""
+    opened = open_policy(policy, best, settings.values())
+    if not settings.normalize and opened.normalizer is not None and opened.normalizer.moments.count:
+        raise InputError("--normalize 0 is for weights on raw observations, and these have statistics. Leave it out.")
+    return opened
+
+
+def open_start(values: Mapping[str, Any]) -> Opened | None:
+    """The policy that a run with these settings starts from."""
+    if values.get("policy") is not None:
+        return open_policy(values["policy"], False, values)
+    if _statistics(values).given:
+        raise InputError("--obs-mean and --vecnormalize belong to another tool's weights. Give those with --policy.")
+    return None
+
+
+def _statistics(values: Mapping[str, Any]) -> Statistics:
+    return Statistics(**{name: values[name] for name in STATISTICS_SETTINGS if name in values})
+
+
+def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any] | None = None) -> Opened:
+    """`values` are checked settings, among which may be the statistics for another tool's weights."""
+    statistics = _statistics(values or {})
     if isinstance(policy, Policy):
         if best:
             warn("best=True picks from a run, and this is a single policy, which is used. Give the run, or run.best.")
-        return policy
+        return with_statistics(policy, statistics)
     if isinstance(policy, _Run):
         if (chosen := policy.best if best else policy.policy) is None:
             raise InputError("the run has not been evaluated yet, so it has no best. Leave best=True out.")
-        return open_policy(chosen)
+        return open_policy(chosen, False, values)
     if not isinstance(policy, str | os.PathLike):
         raise InputError(f"a policy is a file, a run folder, an ars.Run or an ars.Policy, not {policy!r:.80}.")
     path = user_path(policy, "a policy")
     if not os.path.isdir(path):
         if best:
             raise InputError(f"--best picks from a run folder, and {path} is not one. Leave it out.")
-        return read_policy(path)
+        return read_policy(path, statistics)
     folder = existing_run(path)
     if best and not (folder / BEST).exists():
         raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
-    opened = read_policy(folder / (BEST if best else POLICY))
+    opened = read_policy(folder / (BEST if best else POLICY), statistics)
     if isinstance(opened, Policy) and _may_run_code(opened):
         # A run folder is trusted as a script is, so its own environment may be imported.
         record = read_record(folder / CONFIG)
@@ -151,8 +198,12 @@ def inherited_settings(opened: Opened, source: EnvSource, given_kwargs: Collecti
         return {}
     trusted = opened.trusted_env
     if opened.env is not None:
-        is_own = opened.env == source.portable_name or (trusted is not None and source is trusted.source)
-        return {name: getattr(opened, name) for name in _REMEMBERED} if is_own else {}
+        remembered = {name: getattr(opened, name) for name in _REMEMBERED}
+        if source.is_named(opened.env) or (trusted is not None and source is trusted.source):
+            return remembered
+        if dropped := " and ".join(f"{name} = {value}" for name, value in remembered.items() if value):
+            note(f"The policy was trained on {opened.env} with {dropped}, which {source} does not inherit.")
+        return {}
     if opened.omitted_kwargs and trusted is not None and _same_maker(source, trusted.source):
         return {name: getattr(trusted, name) for name in _REMEMBERED}
     if missing := [name for name in opened.omitted_kwargs if name not in given_kwargs]:
@@ -202,8 +253,10 @@ def _with_estimated_statistics(policy: Policy, crew: Crew) -> Policy:
         seeds = reset_seeds(stream(0, Purpose.STATISTICS, number), _EPISODES_PER_ROUND)
         episodes = crew.play(Rollout(policy, crew.horizon()), Jobs(seeds))
         policy = advanced(policy, policy.params, episodes.moments())
-    note(
-        "The policy file has no observation statistics, so they were estimated from "
-        f"{_ESTIMATION_ROUNDS * _EPISODES_PER_ROUND} episodes ({policy.obs_count:,} steps)."
+    warn(
+        "the policy file has no observation statistics, so they were estimated from "
+        f"{_ESTIMATION_ROUNDS * _EPISODES_PER_ROUND} episodes ({policy.obs_count:,} steps). It may score far below "
+        "what it did in training. Give the true ones with --obs-mean and --obs-std or --obs-var, "
+        "or --normalize 0 if it was trained on raw observations."
     )
     return policy

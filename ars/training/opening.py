@@ -18,7 +18,7 @@ from ars.messages import note, warn
 from ars.options import flag, settings_of
 from ars.policy.core import Policy
 from ars.training.folder import CONFIG
-from ars.training.loading import Opened, inherited_settings, open_policy, own_env
+from ars.training.loading import Opened, inherited_settings, open_start, own_env
 from ars.training.plan import Plan, checked_values, known_settings, new_plan, overlaid, plan_of
 from ars.training.presets import preset_values
 from ars.training.record import Record, read_record
@@ -54,7 +54,7 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     chosen, record = _chosen(keywords)
     if record is not None:
         record.require_objects(keywords, keywords["config"])
-    start = None if chosen.get("policy") is None else open_policy(chosen["policy"])
+    start = open_start(chosen)
     if start is not None and not isinstance(chosen["policy"], Policy):
         chosen["policy"] = os.path.abspath(os.path.expanduser(chosen["policy"]))
 

@@ -147,7 +147,7 @@ def overlaid(
 
 def _policy_values(start: Policy | FlatVector) -> dict[str, Any]:
     if isinstance(start, FlatVector):
-        return {"normalize": False, "action_mapping": "clip"}
+        return {"normalize": False, "action_mapping": "clip", "obs_clip": start.normalizer and start.normalizer.clip}
     return {
         "hidden": start.network.hidden,
         "activation": start.network.activation,

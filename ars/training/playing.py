@@ -15,9 +15,10 @@ from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvLike
 from ars.errors import InputError
 from ars.options import Option, Setting
+from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.jobs import Rollout
 from ars.training.evaluation import EPISODES, SEED, Evaluation
-from ars.training.loading import PolicyLike, open_policy, ready, task_for
+from ars.training.loading import PolicyLike, open_to_play, ready, task_for
 from ars.training.progress import in_notebook
 from ars.training.settings import Settings
 from ars.viewing.projector import Projector
@@ -37,7 +38,7 @@ WIDTH = Setting(
 FPS = Setting(
     "fps", None, "float", True, Option("Drop frames to stay within this rate. The speed stays true.", least=0.01)
 )
-PLAY_SETTINGS = ("env_kwargs", "episode_length", "hidden", "activation", "bias")
+PLAY_SETTINGS = ("env_kwargs", "episode_length", "hidden", "activation", "bias", *STATISTICS_SETTINGS)
 
 _MOST_INLINE_BYTES = 20 * 2**20
 
@@ -78,7 +79,7 @@ def play(
     """Show episodes in a window, or record them to `video`, an .mp4 or .gif. A notebook gets an inline video.
 
     Episode i is reset with `seed + i`. The other keywords are as in `train`: env_kwargs, episode_length
-    and, for a flat vector, hidden, activation and bias.
+    and, for another tool's file, those of `load`.
     """
     episodes, seed = PLAY_EPISODES.checked(episodes), SEED.checked(seed)
     width, fps = WIDTH.checked(width), FPS.checked(fps)
@@ -87,7 +88,7 @@ def play(
     checked = Settings(engine=GENERIC, **settings)
     path = None if video is None else destination(video, "--video", MOST_FPS)
     suffix = path.suffix.lower() if path else ".mp4" if in_notebook() else None
-    opened = open_policy(policy, best)
+    opened = open_to_play(policy, best, checked)
     task = task_for(opened, env, checked)
     with Crew(task, workers=1) as crew:
         rollout = Rollout(ready(opened, crew, checked), crew.horizon(), evaluation=True)

@@ -14,6 +14,7 @@ from ars.options import Options, option, read_text
 from ars.policy.actions import MAPPINGS
 from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS
+from ars.policy.statistics import read_path, read_path_or_numbers
 
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
@@ -22,6 +23,7 @@ ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
 LEARNING, EVALUATION, WORKERS = "learning", "evaluation", "workers"
+_STATISTIC: dict[str, Any] = {"group": POLICY, "metavar": "FILE", "read": read_path_or_numbers, "fixed": True}
 
 
 def _read_env(value: Any) -> Any:
@@ -128,7 +130,9 @@ class Settings(Options):
         None, "Pick each Box action from this many evenly spaced values.", group=POLICY, least=2, fixed=True
     )
     normalize: bool = option(
-        True, "Learn the observations' mean and standard deviation (0 gives ARS V1).", group=POLICY
+        True,
+        "Learn the observations' mean and standard deviation (0 gives ARS V1, and says that a bare matrix had none).",
+        group=POLICY,
     )
     variance_floor: float = option(
         0.0,
@@ -137,6 +141,12 @@ class Settings(Options):
         least=0,
     )
     obs_clip: float | None = option(None, "Clip normalized observations to this size.", group=POLICY, above=0)
+    obs_mean: Any | None = option(None, "The observations' mean, as text or .npy, for bare weights.", **_STATISTIC)
+    obs_std: Any | None = option(None, "Their standard deviation, with --obs-mean.", **_STATISTIC)
+    obs_var: Any | None = option(None, "Their variance, in place of --obs-std.", **_STATISTIC)
+    vecnormalize: Any | None = option(
+        None, "An sb3 model's statistics (default: the file beside it).", **_STATISTIC | {"read": read_path}
+    )
 
     starts: int = option(
         1,

@@ -19,7 +19,7 @@ from ars.training import briefing, preparing
 from ars.training.budget import spent_budgets
 from ars.training.folder import CONFIG, METRICS, RunFolder, existing_run, last_snapshot, refuse_if_taken
 from ars.training.journal import Journal
-from ars.training.loading import open_policy
+from ars.training.loading import open_start
 from ars.training.metrics import lines_up_to
 from ars.training.monitor import evaluates_alike
 from ars.training.observers import OBSERVER_SETTINGS, Observers
@@ -98,7 +98,7 @@ class Workspace:
             space._hire(plan, _continued_task(plan, request.source, engine, request.record, request.changes))
             space._introduce(plan, request.preset_name)
             if snapshot is None:  # It was killed before its first checkpoint.
-                start = None if plan.settings.policy is None else open_policy(plan.settings.policy)
+                start = open_start(plan.settings.values())
                 snapshot = preparing.first_snapshot(plan, space.crew, start)
             # A class or a function is given again on every resume, which is no change.
             changed = request.changes.keys() - request.record.python_objects

@@ -54,7 +54,7 @@ class EpisodeRunner:
 
     def __call__(self, rollout: Rollout, jobs: Jobs) -> Episodes:
         stage = self._stage(rollout)
-        engine, width = stage.engine, stage.choice.width
+        engine, width = stage.engine_for(rollout), stage.choice.width
         numbers_per_job = rollout.policy.params.size
         if rollout.exploration is not None:
             numbers_per_job += rollout.horizon * rollout.policy.network.outputs
@@ -97,6 +97,7 @@ class _Stage:
         kwargs = task.env_kwargs | task.eval_env_kwargs if evaluation else task.env_kwargs
         self.built = build_env(task.source, kwargs, task.episode_length)
         self.spaces = read_spaces(self.built.env)
+        self._task, self._observations = task, self.spaces[0]
         needs = Needs(task.info_keys, task.term_keys, task.shaping is not None)
         try:
             self.engine, self.choice = fast_engine(self.built, candidates, needs)
@@ -105,6 +106,12 @@ class _Stage:
                 raise InputError(f"{asked} is not possible: {reason}. Use {asked.split()[0]} auto.") from None
             self.engine = _generic_engine(task, self.built, self.spaces[0])
             self.choice = Choice(GENERIC, str(reason))
+
+    def engine_for(self, rollout: Rollout) -> Engine:
+        """A saved policy may number the characters of a Text observation in another order."""
+        if (observations := spaces.numbered_as(self.spaces[0], rollout.policy.observations)) != self._observations:
+            self.engine, self._observations = _generic_engine(self._task, self.built, observations), observations
+        return self.engine
 
 
 def _generic_engine(task: Task, built: BuiltEnv, observations: spaces.Space) -> Engine:
