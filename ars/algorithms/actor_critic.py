@@ -18,6 +18,7 @@ from ars.policy.network import Network
 
 _NEGLIGIBLE = 1e-30
 _CRITICS = ("critic", "critic_twin")
+ANCHOR = "actor_anchor"  # The saved policy that a run began from, if any.
 
 
 class Squash:
@@ -83,13 +84,17 @@ class ActorCritic:
             arrays |= {f"{name}_target": params} | Adam(0.0, prefix=name).start(params.size)
         return _single(arrays)
 
-    def update(self, batch: Transitions) -> tuple[float, float]:
-        """One step for each network on normalized observations. Returns the critic's squared error and mean value."""
+    def update(self, batch: Transitions, trust: float = 1.0) -> tuple[float, float]:
+        """One step for each network on normalized observations. Returns the critic's squared error and mean value.
+
+        With less than full `trust` in the critic, the actor takes that share of its step, and is held to its anchor.
+        """
         targets = self.targets(batch)
         for name in reversed(self._critics):  # The first is the one that is reported.
             gradient, error, value = self.critic_gradient(batch, targets, name)
             self._descend(name, gradient)
-        self._descend("actor", self.actor_gradient(batch.observations))
+        if trust:
+            self._descend("actor", self.actor_gradient(batch.observations, (1 - trust) ** 4), trust)
         return error, value
 
     def targets(self, batch: Transitions) -> Array:
@@ -107,12 +112,19 @@ class ActorCritic:
             gradient += self._critic_decay * self.arrays[name]
         return gradient, float(np.vdot(errors, errors)) / len(errors), float(critic.outputs.sum()) / len(errors)
 
-    def actor_gradient(self, observations: Array) -> Array:
-        """Of the mean of -Q(s, mu(s)) plus half of `output_penalty` times the squared outputs."""
+    def actor_gradient(self, observations: Array, pull: float = 0.0) -> Array:
+        """Of the mean of -Q(s, mu(s)) plus half of `output_penalty` times the squared outputs.
+
+        `pull` adds half of that times the mean |Q| times the mean squared distance from the anchor's actions,
+        as in TD3+BC (Fujimoto and Gu 2021).
+        """
         actor = self._pass("actor", observations)
         actions = self.squash(actor.outputs)
         critic = self._pass("critic", observations, actions)
         by_actions = critic.input_gradient(np.full_like(critic.outputs, -1.0))[:, observations.shape[1] :]
+        if pull:
+            anchor = self.squash(self._pass(ANCHOR, observations).outputs)
+            by_actions += pull * abs(critic.outputs).mean() * (actions - anchor) / actions.shape[1]
         by_outputs = self.squash.backward(actions, by_actions) + self._rules.output_penalty * actor.outputs
         return actor.param_gradient(by_outputs / len(observations))
 
@@ -123,15 +135,19 @@ class ActorCritic:
                 array *= abs(array) > _NEGLIGIBLE
 
     def _pass(self, name: str, *inputs: Array) -> Pass:
-        return Pass(self._networks[name.removesuffix("_target")], self.arrays[name], np.concatenate(inputs, axis=1))
+        return Pass(
+            self._networks[name.removesuffix("_target").removesuffix("_anchor")],
+            self.arrays[name],
+            np.concatenate(inputs, axis=1),
+        )
 
-    def _descend(self, name: str, gradient: Array) -> None:
+    def _descend(self, name: str, gradient: Array, share: float = 1.0) -> None:
         limit = self._rules.clip_gradient
         if limit is not None and (norm := float(np.sqrt(gradient @ gradient))) > limit:
             gradient *= limit / norm
         step, memory = self._adams[name].step(gradient, self.arrays)
         self.arrays |= memory
-        self.arrays[name] -= step
+        self.arrays[name] -= step if share == 1 else share * step
         target = self.arrays[f"{name}_target"]
         target += self._rules.tau * (self.arrays[name] - target)
 

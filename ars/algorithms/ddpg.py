@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ars.algorithms.actor_critic import ActorCritic, Rules, Squash
+from ars.algorithms.actor_critic import ANCHOR, ActorCritic, Rules, Squash
 from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
 from ars.algorithms.replay import Replay, Transitions, episode_rows
 from ars.arrays import Array, Floats
@@ -24,8 +24,8 @@ from ars.rollout.jobs import Exploration, GaussianNoise, Opening
 # Minibatches are drawn many at a time, since reading the buffer has a fixed cost for each of its blocks.
 _UPDATES_PER_DRAW = 128
 _NUMBERS_PER_DRAW = 2**22
-_LARGEST_BOUND = 1e18
 _LARGEST_MINIBATCH = 100_000
+_WARMUPS_TO_FULL_TRUST = 20
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,9 @@ class DDPG(Algorithm):
     warmup_noise: float | None = option(
         None, "The standard deviation of white noise that explores in the warm-up (default: the usual noise).", least=0
     )
+    critic_warmup: int = option(
+        5000, "From a saved --policy: updates that fit only the critic. The actor is then freed slowly.", least=0
+    )
     updates_per_step: float = option(1.0, "Updates for each step collected after the warm-up.", least=0)
     noise: float = option(0.2, "The sigma of the Ornstein-Uhlenbeck noise on the actor's outputs.", least=0)
     noise_theta: float = option(0.1, "The share of that noise that fades at each step.", least=0, most=1)
@@ -93,6 +96,9 @@ class DDPG(Algorithm):
         self._exploration(policy, 1.0, warming_up=True)  # Refuses an opening action that does not fit.
         critics = (self._critic(policy).initial_params(rng) for _ in range(1 + self.twin_critic))
         networks = ActorCritic.first_arrays(policy.params, *critics)
+        # A new actor's last layer is zero. Any other has something to lose by climbing an untrained critic.
+        if policy.network.layers(policy.params)[-1][0].any():
+            networks[ANCHOR] = policy.params.astype(np.float32)
         return State(policy, networks | {"updates_owed": np.array(0.0)})
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
@@ -122,8 +128,9 @@ class DDPG(Algorithm):
         owed += self.updates_per_step * min(steps, max(0, clock.timesteps + steps - self.warmup)) - updates
         arrays = learner.arrays | replay.arrays() | {"updates_owed": np.array(owed)}
         actor = arrays.pop("actor").astype(np.float64)
-        metrics |= {"updates": int(arrays["actor_count"]), "replay_size": len(replay)}
-        return Update(State(advanced(policy, actor if updates else policy.params, outcome.moments), arrays), metrics)
+        metrics |= {"updates": int(arrays["critic_count"]), "replay_size": len(replay)}
+        moved = arrays["actor_count"] != state.arrays["actor_count"]
+        return Update(State(advanced(policy, actor if moved else policy.params, outcome.moments), arrays), metrics)
 
     def learner(self, state: State) -> ActorCritic:
         rules = Rules(
@@ -146,7 +153,7 @@ class DDPG(Algorithm):
                 observations=normalized(drawn.observations), later_observations=normalized(drawn.later_observations)
             )
             for columns in zip(*(column.reshape(count, self.minibatch, -1) for column in drawn), strict=True):
-                totals += learner.update(Transitions(*columns))
+                totals += learner.update(Transitions(*columns), self._trust(learner))
             if not np.isfinite(totals).all():
                 raise RunError(
                     "the critic overflowed, and the update was not applied. Lower --critic-step-size, or scale "
@@ -154,6 +161,12 @@ class DDPG(Algorithm):
                 )
             learner.flush()
         return {"critic_loss": totals[0] / updates, "critic_value": totals[1] / updates} if updates else {}
+
+    def _trust(self, learner: ActorCritic) -> float:
+        if ANCHOR not in learner.arrays or not self.critic_warmup:
+            return 1.0
+        warmups = int(learner.arrays["critic_count"]) / self.critic_warmup
+        return min(max((warmups - 1) / _WARMUPS_TO_FULL_TRUST, 0.0), 1.0)
 
     def _critic(self, policy: Policy) -> Network:
         return Network(policy.network.inputs + policy.network.outputs, 1, self.critic_hidden, "relu", bias=True)
@@ -185,8 +198,7 @@ def _require_bounded_box(policy: Policy) -> None:
         )
     if actions.bins:
         raise InputError("DDPG needs continuous actions. Leave --action-bins out.")
-    _, _, low, high = actions.box_range()
-    if max(abs(low).max(), abs(high).max()) >= _LARGEST_BOUND:
+    if not actions.bounded().all():
         raise InputError(
             "DDPG needs finite bounds on every action, or its actor would climb the critic without end. "
             "Bound the action space, or use --algo svrpg, gpomdp or ars."

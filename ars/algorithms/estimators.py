@@ -18,6 +18,9 @@ from ars.rollout.episodes import Trajectory
 
 _BASELINE_CLIP = 10.0
 _BASELINE_STEPS = 100.0  # The unit of time in its features.
+# An exact fit takes the cube of the number of features in time, and its square in memory.
+_MOST_EXACT_FEATURES = 1024
+_FIT_ITERATIONS = 30
 
 
 def sampling(policy: Policy, theta: Floats, count: int) -> Batch:
@@ -49,6 +52,10 @@ class Paths:
         self._times = np.concatenate([np.arange(length) for length in lengths])
         self._discount = discount
 
+    @property
+    def largest_reward(self) -> float:
+        return float(np.abs(self._rewards).max())
+
     def gradients(self, theta: Floats, baseline: Floats | float = 0.0, weights: Floats | float = 1.0) -> Floats:
         """For each trajectory, sum_k psi_k(theta) sum_{t >= k} weight_t gamma^t r_t: GPOMDP, if the weights are 1.
 
@@ -77,6 +84,8 @@ class Paths:
     def fitted_baseline(self, steps: slice = slice(None)) -> Floats:
         """Least squares from the state and the time to the discounted return from there (Duan et al. 2016)."""
         features = self._features[steps]
+        if features.shape[1] > _MOST_EXACT_FEATURES:
+            return _iterative_fit(features, self._returns_to_come[steps])
         fit = np.linalg.lstsq(features.T @ features, features.T @ self._returns_to_come[steps], rcond=1e-12)
         return np.asarray(fit[0], np.float64)
 
@@ -103,6 +112,24 @@ class Paths:
     def _log_densities(self, theta: Floats) -> Floats:
         params, distribution = _split(self._policy, theta)
         return distribution.log_density(Pass(self._policy.network, params, self._inputs).outputs, self._samples)
+
+
+def _iterative_fit(features: Floats, targets: Floats) -> Floats:
+    """Least squares by conjugate gradients (Hestenes and Stiefel 1952), on columns scaled to unit length."""
+    lengths = np.sqrt(np.einsum("ij,ij->j", features, features))
+    scale = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    fit, residual = np.zeros(len(scale)), targets
+    direction = slope = scale * (residual @ features)
+    settled = 1e-20 * (slope @ slope)
+    for _ in range(_FIT_ITERATIONS):
+        if not (steepness := slope @ slope) > settled:
+            break
+        change = features @ (scale * direction)
+        distance = steepness / (change @ change)
+        fit, residual = fit + distance * direction, residual - distance * change
+        slope = scale * (residual @ features)
+        direction = slope + (slope @ slope) / steepness * direction
+    return scale * fit
 
 
 def _split(policy: Policy, theta: Floats) -> tuple[Floats, Distribution]:

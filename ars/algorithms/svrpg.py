@@ -9,7 +9,7 @@ import numpy as np
 
 from ars.algorithms.base import Clock, State, Step, Update
 from ars.algorithms.estimators import Paths, sampling, variance_of_mean
-from ars.algorithms.gpomdp import GPOMDP, NO_TRAJECTORIES, moved_to, theta_of
+from ars.algorithms.gpomdp import GPOMDP, NO_TRAJECTORIES, checked_step, moved_to, scale_warning, theta_of
 from ars.algorithms.optimizers import Adam, Memory
 from ars.arrays import Floats
 from ars.options import option
@@ -84,13 +84,13 @@ class SVRPG(GPOMDP):
         gradients = paths.gradients(snapshot, paths.cross_fitted_baseline() if self.baseline else 0.0)
         fit = paths.fitted_baseline() if self.baseline else None
         mu, snapshot_variance = gradients.mean(axis=0), variance_of_mean(gradients)
-        step, memory = outer.step(mu, state.arrays)
+        step, memory = checked_step(outer, mu, state.arrays)
         theta, arrays, seen = snapshot + step, state.arrays | memory, outcome.moments
         snapshot_pace = _effective_rate(outer, step, arrays) / self.trajectories
         snapshot_return = float(outcome.episodes.returns[outcome.episodes.sound].mean())
 
         logs: list[dict[str, float]] = []
-        warning = None
+        warning = scale_warning(paths)
         while len(logs) < self.inner_steps:
             outcome = yield sampling(policy, theta, self.minibatch)
             if (paths := self._paths(policy, outcome)) is None:

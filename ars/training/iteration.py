@@ -98,6 +98,13 @@ class Iteration:
                 f"an episode's exploration noise is drawn ahead, and for {self._horizon:,} steps it would take "
                 f"over {MAX_BATCH_BYTES // 2**30} GiB. Lower --episode-length."
             )
+        if batch.record:
+            network, episodes = batch.policy.network, len(batch.groups) * self._settings.episodes_per_direction
+            if (size := 8 * episodes * self._horizon * (network.inputs + network.outputs + 1)) > MAX_BATCH_BYTES:
+                raise InputError(
+                    f"a batch's recorded episodes could take {size / 2**30:,.1f} GiB, and the limit is "
+                    f"{MAX_BATCH_BYTES // 2**30}. Lower --trajectories or --episode-length."
+                )
         reward = replace(self._reward, sign=True) if batch.sign_rewards else self._reward
         rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
         tolerant = self._settings.on_failure == "worst"
