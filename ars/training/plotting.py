@@ -28,7 +28,11 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 X = Setting("x", "steps", "str", False, Option("The horizontal axis.", choices=tuple(_COLUMNS)))
 METRIC = Setting(
-    "metric", None, "str", True, Option("Any column of metrics.jsonl (default: eval_return).", metavar="NAME")
+    "metric",
+    None,
+    "tuple[str, ...]",
+    True,
+    Option("Any column of metrics.jsonl (default: eval_return). Repeat it for a panel of each.", metavar="NAME"),
 )
 
 
@@ -43,33 +47,34 @@ def plot(
     out: str | os.PathLike[str] | None = None,
     *,
     x: str = X.default,
-    metric: str | None = None,
+    metric: str | Iterable[str] | None = None,
     csv: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Draw learning curves, and return the matplotlib figure, or None if only `csv` is asked for.
 
     `runs` is a run, a run folder, a folder of run folders, or a list of these. Runs that differ only in seed
-    become a median with a band between the quartiles. `x` is steps, episodes, time or iterations.
+    become a median with a band between the quartiles. `x` is steps, episodes, time or iterations. Each of several
+    metrics gets a panel.
     """
-    x, metric = X.checked(x), METRIC.checked(metric)
+    x, asked = X.checked(x), METRIC.checked(metric)
     picture = None if out is None else destination(out, "--out", _PICTURES)
     table = None if csv is None else destination(csv, "--csv", (".csv", ".txt"))
     logged = _gathered(runs)
-    metric = _chosen_metric(logged, metric)
-    curves = _curves(logged, _COLUMNS[x], metric)
+    metrics = [_chosen_metric(logged, name) for name in asked or [None]]
+    curves = {name: _curves(logged, _COLUMNS[x], name) for name in metrics}
     figure = None
     if picture is not None or table is None:
         import_extra("matplotlib", "viz", "drawing a plot")
         from ars.viewing.figure import draw
 
         envs = {run.config.get("env") or "" for run in logged}
-        figure = draw(curves, envs.pop() if len(envs) == 1 else "", "seconds" if x == "time" else x, metric)
+        figure = draw(curves, envs.pop() if len(envs) == 1 else "", "seconds" if x == "time" else x)
         if picture is not None:
             with atomic_write(picture) as file:
                 file.write(figure.encoded(picture.suffix[1:].lower()))
     if table is not None:
         with atomic_write(table) as file:
-            file.write(as_csv(curves, _COLUMNS[x], metric))
+            file.write(as_csv(curves, _COLUMNS[x]))
     return figure
 
 

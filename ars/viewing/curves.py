@@ -41,11 +41,17 @@ def summarized(label: str, runs: list[Floats]) -> Curve:
     return Curve(label, runs, x, low, median, high)
 
 
-def as_csv(curves: list[Curve], x_name: str, metric: str) -> bytes:
+def as_csv(curves: dict[str, list[Curve]], x_name: str) -> bytes:
+    """`curves` are by metric. Each metric has its own columns, which are empty in the others' rows."""
     text = io.StringIO()
+    quartiles = {name: [f"{name}_" * (len(curves) > 1) + end for end in ("q25", "q75")] for name in curves}
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["label", "runs", x_name, metric, "q25", "q75"])
-    for curve in curves:
-        for x, *values in np.column_stack([curve.x, curve.median, curve.low, curve.high]).tolist():
-            writer.writerow([curve.label, len(curve.runs), int(x) if x.is_integer() else x, *values])
+    writer.writerow(["label", "runs", x_name, *(title for name in curves for title in (name, *quartiles[name]))])
+    for index, panel in enumerate(curves.values()):
+        before, after = [""] * 3 * index, [""] * 3 * (len(curves) - index - 1)
+        for curve in panel:
+            for x, *values in np.column_stack([curve.x, curve.median, curve.low, curve.high]).tolist():
+                writer.writerow(
+                    [curve.label, len(curve.runs), int(x) if x.is_integer() else x, *before, *values, *after]
+                )
     return text.getvalue().encode()

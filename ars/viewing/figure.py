@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import textwrap
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -26,28 +27,40 @@ class CurveFigure(Figure):
         return self.encoded("png", dpi=100)
 
 
-def draw(curves: list[Curve], title: str, x_label: str, y_label: str) -> CurveFigure:
-    figure = CurveFigure(figsize=(7, 4.2), layout="constrained")
-    axes = figure.add_subplot()
-    lines, labels = [], []
-    for index, curve in enumerate(curves):
-        colour, style, count = f"C{index % 10}", _STYLES[index // 10 % len(_STYLES)], len(curve.runs)
-        if count > 1:
-            axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0)
-            for run in curve.runs:
-                axes.plot(run[:, 0], run[:, 1], color=colour, alpha=0.25, linewidth=0.6)
-        lines += axes.plot(curve.x, curve.median, style, color=colour, marker="o" if len(curve.x) < 3 else "")
-        labels.append(_plain(curve.label + f" (median and quartiles of {count} runs)" * (count > 1)))
-    axes.set(title=_plain(title), xlabel=x_label, ylabel=_plain(y_label))
+def draw(curves: dict[str, list[Curve]], title: str, x_label: str) -> CurveFigure:
+    """A panel for each metric. A label has the same colour in all of them."""
+    figure = CurveFigure(figsize=(7, 1.7 + 2.5 * len(curves)), layout="constrained")
+    panels = figure.subplots(len(curves), sharex=True, squeeze=False)[:, 0]
+    legend: dict[tuple[str, int], tuple[int, Any]] = {}
+    for axes, (metric, panel) in zip(panels, curves.items(), strict=True):
+        for position, curve in enumerate(panel):
+            count = len(curve.runs)
+            label = _plain(curve.label + f" (median and quartiles of {count} runs)" * (count > 1))
+            key = label, sum(other.label == curve.label for other in panel[:position])
+            index = legend[key][0] if key in legend else len(legend)
+            legend[key] = index, _draw_curve(axes, curve, index)
+        axes.set(ylabel=_plain(metric))
+        axes.grid(alpha=0.3)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].set(title=_plain(title))
+    panels[-1].set(xlabel=x_label)
     if x_label != "seconds":
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.set_xlim(left=0)
-    axes.grid(alpha=0.3)
-    axes.spines[["top", "right"]].set_visible(False)
+        panels[-1].xaxis.set_major_formatter(EngFormatter(sep=""))
+    panels[-1].set_xlim(left=0)
+    lines, labels = [line for _, line in legend.values()], [label for label, _ in legend]
     # Below the axes, in room of its own: a search's dozens of labels would hide the curves.
     figure.legend(lines, labels, frameon=False, fontsize="small", loc="outside lower left")
     figure.set_figheight(figure.get_figheight() + _INCHES_PER_LEGEND_LINE * len("\n".join(labels).splitlines()))
     return figure
+
+
+def _draw_curve(axes: Any, curve: Curve, index: int) -> Any:
+    colour, style = f"C{index % 10}", _STYLES[index // 10 % len(_STYLES)]
+    if len(curve.runs) > 1:
+        axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0)
+        for run in curve.runs:
+            axes.plot(run[:, 0], run[:, 1], color=colour, alpha=0.25, linewidth=0.6)
+    return axes.plot(curve.x, curve.median, style, color=colour, marker="o" if len(curve.x) < 3 else "")[0]
 
 
 def _plain(text: str) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
+import os
 import shutil
 import tempfile
 from functools import partial
@@ -11,11 +13,11 @@ from typing import Any
 
 from ars.errors import InputError, RunError
 from ars.files import atomic_write
-from ars.pool.pipes import PipeBackend
-from ars.pool.protocol import Fault
+from ars.pool.protocol import Builder, Fault
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 from ars.viewing.filming import Filming, Screen
+from ars.viewing.mujoco_camera import working_opengl
 from ars.viewing.video import ffmpeg_program
 from ars.viewing.window import NO_WINDOW_MEND, has_display
 from ars.workers.task import Task
@@ -27,6 +29,8 @@ class Projector:
     def __init__(
         self, task: Task, suffix: str | None, width: int | None = None, fps: float | None = None, niceness: int = 0
     ) -> None:
+        from ars.pool.pipes import PipeBackend  # It needs POSIX, which training without a picture does not.
+
         if suffix is not None:
             ffmpeg_program()
         elif not has_display():
@@ -38,9 +42,8 @@ class Projector:
                 scratch = tempfile.TemporaryDirectory(prefix="ars-video-", ignore_cleanup_errors=True)
                 self.video = Path(resources.enter_context(scratch)) / f"video{suffix}"
             self._backend = resources.enter_context(contextlib.closing(PipeBackend(1)))
-            self._backend.start(0, partial(Filming, task, Screen(self.video, width, fps, niceness)))
             try:
-                self._reply(wait=True)
+                self._open(partial(Filming, task, Screen(self.video, width, fps, niceness)))
             except RunError as error:
                 if suffix is not None:
                     raise
@@ -64,6 +67,25 @@ class Projector:
     def close(self) -> None:
         with self._resources:
             self._backend.stop([0], gently=not self.busy)
+
+    def _open(self, builder: Builder) -> None:
+        self._backend.start(0, builder)
+        try:
+            self._reply(wait=True)
+        except (InputError, RunError) as error:
+            # Users' code may draw with MuJoCo anywhere inside, and MuJoCo picks its OpenGL when it is imported.
+            if "mujoco" not in str(error).lower() or not importlib.util.find_spec("mujoco"):
+                raise
+            chosen, opengl = os.environ.get("MUJOCO_GL"), working_opengl()
+            if chosen:
+                raise
+            self._backend.stop([0], gently=False)
+            os.environ["MUJOCO_GL"] = opengl
+            try:
+                self._backend.start(0, builder)
+            finally:
+                del os.environ["MUJOCO_GL"]
+            self._reply(wait=True)
 
     def _reply(self, wait: bool) -> Any:
         replies = self._backend.receive(None if wait else 0)

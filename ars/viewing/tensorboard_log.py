@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ars.errors import import_extra
 
@@ -27,16 +29,34 @@ class TensorBoardLog:
         return self._writer is not None
 
     def open(self, folder: Path, history: Sequence[Mapping[str, Any]]) -> None:
-        """Start afresh from the history, so that no resume, fork or kill leaves a gap or a doubled point."""
+        """Log what the folder lacks of the history, so that no resume, fork or kill leaves a gap or a doubled point.
+
+        Earlier files stay, since a running TensorBoard stalls on one that vanishes. It reads them in name order.
+        """
         folder.mkdir(exist_ok=True)
-        for stale in folder.glob("events.out.tfevents.*"):
-            stale.unlink()
-        self._writer = self._files.EventsWriter(str(folder / "events"), f".{os.getpid()}")
-        now = time.time()
-        restart = self._events.SessionLog(status=self._events.SessionLog.START)  # A running TensorBoard starts over.
-        self._writer.write_event(self._events.Event(wall_time=now, step=0, session_log=restart))
-        for row in history:
+        logged = self._logged(folder)
+        kept = 0
+        while kept < len(history) and logged.get(history[kept]["timesteps"]) == np.float32(history[kept]["seconds"]):
+            kept += 1
+        self._writer = self._files.EventsWriter(str(folder / "events"), f".{time.time_ns()}")
+        now, step = time.time(), history[kept - 1]["timesteps"] + 1 if kept else 0
+        restart = self._events.SessionLog(status=self._events.SessionLog.START)  # It voids the points from `step` on.
+        self._writer.write_event(self._events.Event(wall_time=now, step=step, session_log=restart))
+        for row in history[kept:]:
             self.add(row, now - history[-1]["seconds"] + row["seconds"])
+
+    def _logged(self, folder: Path) -> dict[int, float]:
+        """The `seconds` of each step in the folder's files, which tell a row from one that was redone."""
+        from google.protobuf.message import DecodeError
+
+        logged: dict[int, float] = {}
+        for path in sorted(folder.glob("events.out.tfevents.*")):
+            with contextlib.suppress(DecodeError):
+                for event in map(self._events.Event.FromString, _records(path.read_bytes())):
+                    if event.HasField("session_log"):
+                        logged = {step: seconds for step, seconds in logged.items() if step < event.step}
+                    logged.update((event.step, one.simple_value) for one in event.summary.value if one.tag == "seconds")
+        return logged
 
     def add(self, row: Mapping[str, Any], moment: float) -> None:
         event = self._events.Event(wall_time=moment, step=row["timesteps"])
@@ -56,3 +76,11 @@ class TensorBoardLog:
         writer, self._writer = self._writer, None
         if writer is not None:
             writer.close()
+
+
+def _records(content: bytes) -> Iterator[bytes]:
+    """The whole ones. Each is a length of 8 bytes, a checksum of 4, the data and another checksum."""
+    start = 0
+    while (end := start + 16 + int.from_bytes(content[start : start + 8], "little")) <= len(content):
+        yield content[start + 12 : end - 4]
+        start = end

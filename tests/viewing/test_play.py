@@ -13,6 +13,7 @@ from visible_envs import Fader
 import ars
 from ars.training.playing import play
 from ars.viewing.mujoco_camera import working_opengl
+from ars.viewing.tensorboard_log import _records
 
 ffmpeg = pytest.importorskip("imageio_ffmpeg")
 Image = pytest.importorskip("PIL.Image")
@@ -223,3 +224,28 @@ def test_what_cannot_be_watched_is_refused_before_training(settings, missing, me
     with pytest.raises(ars.InputError, match=message):
         ars.train(Fader, **SMALL | {"logdir": "run"} | settings)
     assert not os.listdir()
+
+
+def test_a_resume_leaves_tensorboards_files_and_voids_only_the_rows_that_it_redoes():
+    events = pytest.importorskip("tensorboardX.proto.event_pb2")
+    ars.train(Fader, iterations=2, tensorboard=True, logdir="run", **SMALL)
+    checkpoint = Path("run/state.npz").read_bytes()
+    ars.resume("run", Fader, iterations=4)
+    Path("run/state.npz").write_bytes(checkpoint)  # As after a kill.
+    before = {path: path.read_bytes() for path in Path("run/tensorboard").iterdir()}
+    steps = [row["timesteps"] for row in ars.resume("run", Fader, iterations=5).history]
+    *earlier, newest = sorted(Path("run/tensorboard").iterdir())
+    assert {path: path.read_bytes() for path in earlier} == before
+    _, restart, *rows = map(events.Event.FromString, _records(newest.read_bytes()))
+    assert (restart.session_log.status, restart.step) == (events.SessionLog.START, steps[1] + 1)
+    assert [row.step for row in rows] == steps[2:]
+
+
+@pytest.mark.parametrize("name", ["Nested", "OwnRenderer"])
+def test_mujoco_inside_a_users_environment_is_filmed_with_no_display(name, monkeypatch):
+    require_opengl()
+    monkeypatch.delenv("MUJOCO_GL", raising=False)
+    np.savetxt("weights.txt", np.zeros(4))
+    play("weights.txt", f"mujoco_envs:{name}", video="out.gif", episode_length=2)
+    assert np.ptp(np.array(Image.open("out.gif").convert("RGB"))) > 50
+    assert "MUJOCO_GL" not in os.environ

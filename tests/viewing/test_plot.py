@@ -116,3 +116,13 @@ def test_only_the_figure_needs_matplotlib(run, monkeypatch):
     assert len(table(run)) == 2
     assert run._repr_html_().count("<polyline") == 2
     assert f"input 1, output 0: {run.policy.params[1]:.3g}<" in run.policy._repr_html_()
+
+
+def test_each_of_several_metrics_is_drawn_and_tabled(write_run):
+    write_run("a", [(10, 5)])
+    run_ars("plot", "a", "--metric", "eval_return", "--metric", "train_return", "--csv", "t.csv")
+    first, second = csv.DictReader(Path("t.csv").read_text().splitlines())
+    assert (first["eval_return"], first["train_return"], second["train_return_q75"]) == ("5.0", "", "-1.0")
+    figure = plot("a", metric=["eval_return", "train_return"])
+    drawn = {axes.get_ylabel(): axes.lines[0].get_ydata().tolist() for axes in figure.axes}
+    assert drawn == {"eval_return": [5], "train_return": [-1]}
