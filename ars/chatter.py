@@ -36,4 +36,6 @@ def _diverted(descriptors: tuple[int, ...], target: int) -> Iterator[None]:
 def _flush() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
-    ctypes.CDLL(None).fflush(None)  # C buffers its own output, and would print it at exit.
+    # C buffers its own output, and would print it at exit.
+    with contextlib.suppress(OSError, TypeError):  # Only POSIX gives the C library for None.
+        ctypes.CDLL(None).fflush(None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from dataclasses import replace
@@ -172,7 +173,6 @@ def test_config_files_as_people_save_them_give_the_same_run():
         "clean.toml": TOML.encode(),
         "bom.toml": TOML.replace("\n", "\r\n").encode("utf-8-sig"),
         "utf16.toml": TOML.encode("utf-16"),
-        "windows.toml": TOML.encode("cp1252"),
         "spelling.toml": TOML.replace("step_size", "step-size").replace("1000", "1e3").encode(),
         "utf16be.json": JSON.encode("utf-16-be"),
         "réglages du jour.txt": JSON.encode("utf-8-sig"),
@@ -181,6 +181,21 @@ def test_config_files_as_people_save_them_give_the_same_run():
         Path(name).write_bytes(content)
         assert ars.train(config=name, logdir=f"run {name}").config["step_size"] == 0.1
         assert policy_bytes(f"run {name}") == policy_bytes("run clean.toml")
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("опыт", "cp1251"), ("café", "cp1252"), ("実験", "shift-jis")])
+def test_a_config_file_in_a_legacy_encoding_is_refused(word, encoding, capsys):
+    Path("c.toml").write_bytes(f'seed = 1\nlogdir = "{word}"\n'.encode(encoding))
+    assert re.search("line 2 is not UTF-8.*saved as UTF-8", refusal("train --config c.toml", capsys))
+
+
+def test_a_repeated_flag_says_which_value_counts(capsys):
+    assert (
+        main(["train", "toy_envs:Point", "--workers", "0", "--iterations", "3", "--iterations", "1", "--logdir", "run"])
+        == 0
+    )
+    assert "--iterations is given more than once: 1 is used, and 3 is not" in capsys.readouterr().err
+    assert len(ars.load_run("run").history) == 1
 
 
 def test_flags_beat_the_config_which_beats_the_preset():
@@ -200,6 +215,9 @@ def test_flags_beat_the_config_which_beats_the_preset():
         ('{"noise": NaN}', "finite"),
         ("seed = 1\nnoise = 0,5", "line 2"),
         ("seed =\xa01", "no-break spaces"),
+        ("", "is empty"),
+        ("# seed = 1\n", "is empty"),
+        ("{}", "is empty"),
     ],
 )
 def test_a_mistake_in_a_config_file(content, message, capsys):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import argparse
+import contextlib
 import importlib
-import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+# Only small modules here: until `main` runs, Ctrl-C gives a traceback.
 from ars import __version__
-from ars.cli.parser import Parser
-from ars.errors import ArsError, InputError, Terminated, did_you_mean
-from ars.training.signals import first_report_of, sigterm_as_exception
+from ars.cli.console import guarded_streams
+from ars.errors import ArsError, InputError, RunError, Terminated, causes_of, did_you_mean
+from ars.training.signals import first_report_of, sigterm_as_exception, uninterrupted
+
+if TYPE_CHECKING:
+    from ars.cli.parser import Parser
 
 # Each is a module beside this one, with `configure(parser)` and `execute(arguments)`.
 COMMANDS = {
@@ -29,31 +33,50 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     try:
-        with sigterm_as_exception():
-            code = _dispatch(list(sys.argv[1:] if argv is None else argv))
-            sys.stdout.flush()
-            return code
-    except ArsError as error:
-        print(f"error: {error}", file=sys.stderr)
+        with sigterm_as_exception(), guarded_streams():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except BaseException as error:
+        # A library that is interrupted while it loads may raise an error of its own in the signal's place.
+        stop = next((cause for cause in causes_of(error) if isinstance(cause, KeyboardInterrupt | Terminated)), None)
+        if stop is not None and not isinstance(error, RunError):
+            if first_report_of(stop):
+                _report("Terminated." if isinstance(stop, Terminated) else "Interrupted.")
+            return 143 if isinstance(stop, Terminated) else 130
+        if not isinstance(error, ArsError):
+            raise
+        _report(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
-    except (KeyboardInterrupt, Terminated) as interruption:
-        terminated = isinstance(interruption, Terminated)
-        if first_report_of(interruption):
-            print("Terminated." if terminated else "Interrupted.", file=sys.stderr)
-        return 143 if terminated else 130
-    except BrokenPipeError:
-        # The reader has what it wanted. Python's own flush at exit must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
 
 
 def command_parser(name: str) -> Parser:
+    with uninterrupted():  # NumPy loses a signal that arrives while it loads, or reports a broken installation.
+        from ars.cli.parser import Parser
+
+        command = importlib.import_module(f"ars.cli.{name}")
     parser = Parser(prog=f"ars {name}", description=COMMANDS[name])
-    importlib.import_module(f"ars.cli.{name}").configure(parser)
+    command.configure(parser)
     return parser
 
 
+def _report(line: str) -> None:
+    with contextlib.suppress(RunError), guarded_streams():
+        print(line, file=sys.stderr)
+
+
 def _dispatch(words: list[str]) -> int:
+    try:
+        return _run(words)
+    except SystemExit as ending:
+        if ending.code != 0:
+            raise
+        return 0  # After --help or --version, whose output is checked like any other.
+
+
+def _run(words: list[str]) -> int:
+    import argparse
+
+    from ars.cli.parser import Parser
+
     if words and words[0] in COMMANDS:
         arguments = vars(command_parser(words[0]).parse_args(words[1:]))
         return importlib.import_module(f"ars.cli.{words[0]}").execute(arguments) or 0

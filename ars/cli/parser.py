@@ -8,9 +8,19 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from ars.errors import InputError, did_you_mean
+from ars.messages import warn
 from ars.options import Setting, read_bool
 
 _METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
+
+
+class _Last(argparse.Action):
+    """The last of a repeated flag counts, so that a script can override its own defaults."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if option_string and (earlier := getattr(namespace, self.dest, values)) != values:
+            warn(f"{option_string} is given more than once: {values} is used, and {earlier} is not.")
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,6 +29,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **details: Any) -> None:
         # With abbreviations, each new flag could break someone's script.
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **details)
+        self.register("action", None, _Last)
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)")  # argparse takes -1e3 for a flag.
 
     def error(self, message: str) -> NoReturn:

@@ -4,7 +4,6 @@ import traceback
 
 from ars.errors import InputError
 from ars.pool.machine import usable_cores, usable_memory
-from ars.pool.pipes import PipeBackend
 from ars.pool.protocol import Builder
 from ars.pool.scheduler import Limits, Pool
 from ars.pool.serial import SerialBackend
@@ -27,8 +26,13 @@ def open_pool(
         cluster = RayBackend(ray_address, workers)
         return Pool(cluster, cluster.size, builder, limits, cluster.memory)
     count = worker_count(workers)
-    backend = PipeBackend(count) if count else SerialBackend()
-    return Pool(backend, max(count, 1), builder, limits, usable_memory())
+    if not count:
+        return Pool(SerialBackend(), 1, builder, limits, usable_memory())
+    try:
+        from ars.pool.pipes import PipeBackend
+    except ModuleNotFoundError as error:
+        raise InputError(f"worker processes need a POSIX system ({error}). Use --workers 0.") from None
+    return Pool(PipeBackend(count), count, builder, limits, usable_memory())
 
 
 def _refuse_if_imported_by_a_worker() -> None:

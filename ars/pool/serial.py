@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,6 +22,7 @@ class SerialBackend:
     def __init__(self) -> None:
         self._session = Session()
         self._pending: Callable[[], Reply] | None = None
+        self._workdir: str | None = None  # Once the handler has changed it.
 
     def start(self, slot: int, builder: Builder) -> None:
         self._pending = partial(self._session.build, builder)
@@ -33,7 +36,7 @@ class SerialBackend:
         # Handlers seed the global generators, which here are the caller's.
         python_state, numpy_state = random.getstate(), np.random.get_state()
         try:
-            with single_threaded():
+            with single_threaded(), self._own_workdir():
                 # This process's memory is not the worker's, and no replacement would free it.
                 return [(0, pending()._replace(resident_bytes=0))]
         finally:
@@ -46,4 +49,28 @@ class SerialBackend:
 
     def close(self) -> None:
         self._pending = None
-        self._session.close()
+        with self._own_workdir():
+            self._session.close()
+        self._workdir = None
+
+    @contextlib.contextmanager
+    def _own_workdir(self) -> Iterator[None]:
+        """As in a process of its own, the handler's `chdir` holds for the handler and moves none of our paths."""
+        callers = _workdir()
+        if callers and self._workdir:
+            with contextlib.suppress(FileNotFoundError):
+                os.chdir(self._workdir)
+        try:
+            yield
+        finally:
+            if callers and (now := _workdir()) != callers:
+                self._workdir = now
+                with contextlib.suppress(FileNotFoundError):
+                    os.chdir(callers)
+
+
+def _workdir() -> str | None:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # It was deleted.
+        return None

@@ -5,15 +5,18 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from shlex import quote
+from typing import BinaryIO
 
-from ars.errors import InputError
+import numpy as np
+
+from ars.errors import InputError, RunError
 from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
 from ars.messages import note, warn
 from ars.policy.core import Policy
-from ars.policy.file import write_policy
+from ars.policy.file import to_record
 from ars.policy.npy import Unreadable
 from ars.training.metrics import MetricsFile, Row
 from ars.training.record import Record
@@ -74,18 +77,28 @@ def last_snapshot(path: Path) -> tuple[Snapshot | None, bool]:
     )
 
 
+class FolderGone(WriteError):
+    def __init__(self, path: Path) -> None:
+        RunError.__init__(
+            self, f"{path} was deleted or moved while the run was using it. The run has stopped, and left it alone."
+        )
+
+
 class RunFolder:
     """A folder that this process alone may write to."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.saved: Snapshot | None = None
-        self._absolute = path.absolute()  # The user's code may change the working folder.
+        self._hold(path, path.absolute())  # The user's code may change the working folder.
+
+    def _hold(self, path: Path, absolute: Path) -> None:
+        self.path, self._absolute = path, absolute
         self._metrics: MetricsFile | None = None
+        self._rows: BinaryIO | None = None  # Open for reading, so that the rows outlive their folder.
         self._saved_best: Policy | None = None
         self._state_is_whole = False
         try:
-            self._lock = open(path / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
+            self._lock = open(absolute / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
         except OSError as error:
             raise InputError(f"{WriteError(path, error)} --logdir NEW writes elsewhere.") from None
         if not try_lock(self._lock, path):
@@ -100,7 +113,13 @@ class RunFolder:
         """`wanted`, or a numbered folder in it if `inside` is set or it has other files."""
         try:
             wanted.mkdir(parents=True, exist_ok=True)
-            path = _numbered_folder(wanted, name) if inside or any(map(_is_content, wanted.iterdir())) else wanted
+            has_content = any(map(_is_content, wanted.iterdir()))
+            if has_content and not inside:
+                # The files may be those of a trainer that started with us, and it locks before it writes.
+                if (wanted / _LOCK).exists():
+                    RunFolder(wanted).close()
+                refuse_if_taken(wanted)
+            path = _numbered_folder(wanted, name) if inside or has_content else wanted
         except OSError as error:
             raise InputError(str(WriteError(wanted, error))) from None
         folder = RunFolder(path)
@@ -113,17 +132,20 @@ class RunFolder:
 
     def begin(self, record: Record, snapshot: Snapshot, lines: Iterable[bytes], state_is_whole: bool) -> None:
         """Make every file agree with the snapshot. `lines` are the metrics up to it."""
+        self._record = record
         for leftover in self._absolute.rglob(f".*{PARTIAL_SUFFIX}"):
             with contextlib.suppress(OSError):
                 leftover.unlink()
-        with atomic_write(self._absolute / METRICS) as file:
+        with self._writing(METRICS) as file:
             file.writelines(lines)
         self._metrics = MetricsFile(self._absolute / METRICS)
+        self._rows = open(self._absolute / METRICS, "rb")  # noqa: SIM115
         self._state_is_whole = state_is_whole
         self.amend(record, snapshot)
 
     def amend(self, record: Record, snapshot: Snapshot) -> None:
         """Write the settings that hold from this snapshot on."""
+        self._require_own()
         if snapshot.best is not None and snapshot.best_return is None:
             self._keep_former_best(snapshot.best, snapshot.clock.iteration)
         if (self._absolute / CONFIG).exists():
@@ -136,26 +158,28 @@ class RunFolder:
 
     def append(self, row: Row) -> None:
         assert self._metrics is not None
+        self._require_own()
         self._metrics.append(row)
 
     def save(self, snapshot: Snapshot) -> None:
         assert self._metrics is not None
+        self._require_own(snapshot)
         self._metrics.sync()  # A checkpoint must never be ahead of the rows on the disk.
         previous = self._absolute / PREVIOUS_STATE if self._state_is_whole else None
-        with atomic_write(self._absolute / STATE, keep_old_as=previous) as file:
+        with self._writing(STATE, keep_old_as=previous) as file:
             write_snapshot(snapshot, file)
         self._state_is_whole = True
-        write_policy(snapshot.state.policy, self._absolute / POLICY)
+        self._write_policy(snapshot.state.policy, POLICY)
         if snapshot.best is not None and snapshot.best is not self._saved_best:
-            write_policy(snapshot.best, self._absolute / BEST)
+            self._write_policy(snapshot.best, BEST)
             self._saved_best = snapshot.best
         self.saved = snapshot
 
     def keep_policy(self, snapshot: Snapshot) -> None:
-        folder = self._absolute / SNAPSHOTS
+        self._require_own()
         with contextlib.suppress(OSError):  # The write reports whatever is wrong.
-            folder.mkdir()
-        write_policy(snapshot.state.policy, folder / f"policy-{snapshot.clock.iteration:06}.npy")
+            (self._absolute / SNAPSHOTS).mkdir()
+        self._write_policy(snapshot.state.policy, f"{SNAPSHOTS}/policy-{snapshot.clock.iteration:06}.npy")
 
     @property
     def metrics_path(self) -> Path:
@@ -164,17 +188,58 @@ class RunFolder:
     def close(self) -> None:
         if self._metrics is not None:
             self._metrics.close()
+        if self._rows is not None:
+            self._rows.close()
         self._lock.close()
+
+    def _require_own(self, latest: Snapshot | None = None) -> None:
+        """Another run may have the name by now. Ours is then saved in a new folder nearby, and stops."""
+        held = {_LOCK: self._lock} | ({} if self._rows is None else {METRICS: self._rows})
+        if all(_is_at(file, self._absolute / name) for name, file in held.items()):
+            return
+        gone = FolderGone(self.path)
+        if self._rows is not None and (snapshot := latest or self.saved):
+            parent = next(filter(Path.is_dir, self._absolute.parents))
+            try:
+                refuge = _numbered_folder(parent, f"{self._absolute.name}-rescued")
+            except OSError as error:
+                raise RunError(f"{gone} It cannot be saved: {WriteError(parent, error)}") from None
+            lines = self._rows.readlines()
+            self.close()
+            self._hold(refuge, refuge)
+            self.begin(self._record, snapshot, lines, state_is_whole=False)
+        raise gone
+
+    @contextlib.contextmanager
+    def _writing(self, name: str, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
+        self._require_own()
+        with atomic_write(self._absolute / name, keep_old_as) as file:
+            yield file
+            self._require_own()  # A large file takes long enough for the folder to change hands.
+
+    def _write_policy(self, policy: Policy, name: str) -> None:
+        with self._writing(name) as file:
+            np.save(file, to_record(policy), allow_pickle=False)
 
     def _keep_former_best(self, best: Policy, iteration: int) -> None:
         name = f"best-until-{iteration:06}.npy"
         if not (self._absolute / name).exists():
-            write_policy(best, self._absolute / name)
+            self._write_policy(best, name)
             note(f"The task has changed, so the next evaluation replaces {BEST}. It is kept as {self.path / name}.")
 
     def _write_record(self, record: Record) -> None:
-        with atomic_write(self._absolute / CONFIG) as file:
+        with self._writing(CONFIG) as file:
             file.write(to_json(record.as_json(), indent=2).encode() + b"\n")
+        self._record = record
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise WriteError(path, error) from None
 
 
 def _is_content(entry: Path) -> bool:
