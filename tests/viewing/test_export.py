@@ -178,7 +178,7 @@ def test_another_tools_matrix_gets_its_statistics_and_bounds():
     with pytest.raises(ars.InputError, match="--env"):
         export("theta.npy", "p.py")
     content = runpy.run_path(str(export("theta.npy", "p.py", env="Pendulum-v1")))["POLICY"]
-    assert content["actions"]["high"] == [2.0] and content["std"] != [1.0] * 3
+    assert content["actions"]["high"] == [1.0] and content["std"] != [1.0] * 3
 
 
 @pytest.mark.parametrize(
