@@ -1,0 +1,44 @@
+"""A program together with its workspace. The interpreter and compiled code are both machines."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from ars.compiler.ir import ALIGNMENT, Procedure, Program, Storage
+from ars.compiler.memory import Slots
+
+
+class Machine(abc.ABC):
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        padded = np.zeros(program.workspace_bytes + ALIGNMENT, np.uint8)
+        self._workspace = padded[-padded.ctypes.data % ALIGNMENT :]
+        self._views: dict[Storage, Any] = {}
+        for member in program.lineage():
+            for array in member.arrays:
+                if array.initial is not None:
+                    self._view(array)[...] = array.initial
+
+    @abc.abstractmethod
+    def run(self, procedure: Procedure) -> None: ...
+
+    def __getitem__(self, slots: Slots) -> Any:
+        """A NumPy view of an array, with a row for each item and, unless it is uniform, a column for each lane."""
+        return self._view(slots.storage)
+
+    def bind(self, slots: Slots, values: Any) -> None:
+        """Let the program read and write `values` as one of its arguments."""
+        array = slots.storage
+        assert array.external and values.dtype == self.program.dtype(array.type) and values.flags.c_contiguous
+        self._views[array] = values.reshape(-1)
+        self._workspace[array.offset : array.offset + 8].view(np.uintp)[0] = values.ctypes.data
+
+    def _view(self, array: Storage) -> Any:
+        if array not in self._views:
+            assert not array.external, "an argument was not bound"
+            shape = (array.size,) if array.uniform else (array.size, self.program.width)
+            self._views[array] = np.ndarray(shape, self.program.dtype(array.type), self._workspace, array.offset)
+        return self._views[array]
