@@ -1,0 +1,96 @@
+"""Vectors, rotations and quaternions, as NumPy arrays of objects: each item is a traced value or a Python float."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ars.compiler.functions import maximum, sincos, sqrt
+from ars.compiler.tracer import Scalar, is_zero, where
+
+Vector = Matrix = Any
+
+_ROUND_OFF = 1e-14
+TINY = 1e-30  # Keeps a length that is divided by away from zero.
+
+
+def vector(*items: Scalar) -> Vector:
+    return np.array(items, object)
+
+
+def constant(values: Any) -> Any:
+    """Numbers from a model. Those within round-off of a whole number become it, so that zeros and ones fold."""
+    numbers = np.asarray(values, float)
+    nearest = np.round(numbers) + 0.0
+    return np.where(np.abs(numbers - nearest) < _ROUND_OFF, nearest, numbers).astype(object)
+
+
+ZERO, IDENTITY = constant(np.zeros(3)), constant(np.eye(3))
+
+
+def zeros(*shape: int) -> Any:
+    return np.full(shape, 0.0, object)
+
+
+def each(function: Callable[[Scalar], Scalar], values: Vector) -> Vector:
+    return vector(*map(function, values))
+
+
+def choose(condition: Scalar, a: Vector, b: Vector) -> Vector:
+    return vector(*(where(condition, x, y) for x, y in zip(a, b, strict=True)))
+
+
+def join(*parts: Vector) -> Vector:
+    return np.concatenate(parts)
+
+
+def cross(a: Vector, b: Vector) -> Vector:
+    return vector(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
+
+
+def norm(v: Vector) -> Scalar:
+    items = [item for item in v if not is_zero(item)]
+    return abs(items[0]) if len(items) == 1 else sqrt(v @ v)
+
+
+def normalized(v: Vector) -> Vector:
+    return v * (1.0 / sqrt(maximum(v @ v, TINY)))
+
+
+def symmetric(entry: Callable[[int, int], Scalar]) -> Matrix:
+    """A 3 x 3 matrix from its lower triangle."""
+    lower = [[entry(i, j) for j in range(i + 1)] for i in range(3)]
+    return np.array([[lower[max(i, j)][min(i, j)] for j in range(3)] for i in range(3)], object)
+
+
+def axis_rotation(axis: Vector, angle: Scalar) -> Matrix:
+    """Rodrigues' formula, for a unit axis."""
+    sine, cosine = sincos(angle)
+    along = np.outer(axis, axis)
+    skew = np.array([cross(unit, axis) for unit in IDENTITY], object)
+    return along + (IDENTITY - along) * cosine + skew * sine
+
+
+def quaternion_rotation(quaternion: Vector) -> Matrix:
+    """A quaternion is (w, x, y, z), and need not have unit length."""
+    w, x, y, z = quaternion
+    x2, y2, z2 = quaternion[1:] * (2.0 / (quaternion @ quaternion))
+    rows = [
+        [1.0 - y * y2 - z * z2, x * y2 - w * z2, x * z2 + w * y2],
+        [x * y2 + w * z2, 1.0 - x * x2 - z * z2, y * z2 - w * x2],
+        [x * z2 - w * y2, y * z2 + w * x2, 1.0 - x * x2 - y * y2],
+    ]
+    return np.array(rows, object)
+
+
+def quaternion_product(a: Vector, b: Vector) -> Vector:
+    return vector(a[0] * b[0] - a[1:] @ b[1:], *(b[1:] * a[0] + a[1:] * b[0] + cross(a[1:], b[1:])))
+
+
+def quaternion_of_turn(turn: Vector) -> Vector:
+    """The exponential map: a rotation about `turn`, by its length."""
+    angle = sqrt(maximum(turn @ turn, TINY))
+    sine, cosine = sincos(0.5 * angle)
+    return vector(cosine, *(turn * (sine / angle)))
