@@ -7,40 +7,38 @@ import numpy as np
 
 from ars.arrays import Array
 from ars.engines.bullet.stages import RestoredStage
-from ars.engines.bullet.world import Step, World, body_of, start_offsets
-
-_START_REACH = 0.1
+from ars.engines.bullet.world import START_REACH, Step, World, body_of, start_offsets
 
 
-class _Cart:
-    """A cart that the action pushes, under hinges that start near `_rest_angle`."""
+class Cart:
+    """A cart that the action pushes, under hinges that start near `rest_angle`."""
 
-    _hinges: tuple[str, ...] = ("hinge",)
-    _rest_angle = 0.0
-    _force = 100.0
+    hinges: tuple[str, ...] = ("hinge",)
+    rest_angle = 0.0
+    force = 100.0
 
     def __init__(self, env: Any) -> None:
         self._world = world = World(RestoredStage(env))
-        slider, *hinges = joints = [env.robot.jdict[name] for name in ("slider", *self._hinges)]
+        slider, *hinges = joints = [env.robot.jdict[name] for name in ("slider", *self.hinges)]
         self._place = world.joint_placer(hinges)
         self._drive = world.driver([slider])
         self._read_joints = world.joint_reader(joints)
 
     def reset(self, seed: int) -> Array:
         self._world.rewind()
-        offsets = start_offsets(seed, (_START_REACH,) * len(self._hinges))
-        self._place([self._rest_angle + offset for offset in offsets])
+        offsets = start_offsets(seed, (START_REACH,) * len(self.hinges))
+        self._place([self.rest_angle + offset for offset in offsets])
         return self._outcome()[0]
 
     def step(self, action: Array) -> Step:
-        self._drive((self._force * action.item(),))
+        self._drive((self.force * action.item(),))
         return self._outcome()
 
     def _outcome(self) -> Step:
         raise NotImplementedError
 
 
-class Pendulum(_Cart):
+class Pendulum(Cart):
     def _outcome(self) -> Step:
         (x, speed, _, _), (angle, spin, _, _) = self._read_joints()
         observation = np.array((x, speed, cos(angle), sin(angle), spin), np.float32)
@@ -59,15 +57,15 @@ class Pendulum(_Cart):
 
 
 class Swingup(Pendulum):
-    _rest_angle = 3.1415  # The stock value, which is not quite pi.
+    rest_angle = 3.1415  # The stock value, which is not quite pi.
 
     def _judge(self, angle: float) -> tuple[float, float, bool]:
         return 0.0, cos(angle), False
 
 
-class DoublePendulum(_Cart):
-    _hinges = ("hinge", "hinge2")
-    _force = 200.0
+class DoublePendulum(Cart):
+    hinges = ("hinge", "hinge2")
+    force = 200.0
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)

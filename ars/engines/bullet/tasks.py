@@ -9,7 +9,7 @@ from ars.engines.bullet.reacher import Reacher
 from ars.engines.bullet.walker import Walker, WalkerRules
 from ars.engines.loop import Simulator
 
-_WALKERS = {
+WALKERS = {
     "Hopper": WalkerRules(min_height=0.8, max_pitch=1.0),
     "Walker2D": WalkerRules(min_height=0.8, max_pitch=1.0),
     "HalfCheetah": WalkerRules(max_pitch=1.0, off_floor=("fshin", "fthigh", "bshin", "bthigh"), ends_on_fall=False),
@@ -24,7 +24,7 @@ def _entry_point(family: str, name: str) -> str:
 
 # Each makes a simulator from an environment that has been reset once.
 TASKS: dict[str, Callable[[Any], Simulator]] = {
-    **{_entry_point("locomotion", name): partial(Walker, rules) for name, rules in _WALKERS.items()},
+    **{_entry_point("locomotion", name): partial(Walker, rules) for name, rules in WALKERS.items()},
     _entry_point("pendulum", "InvertedPendulum"): Pendulum,
     _entry_point("pendulum", "InvertedPendulumSwingup"): Swingup,
     _entry_point("pendulum", "InvertedDoublePendulum"): DoublePendulum,

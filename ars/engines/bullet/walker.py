@@ -16,12 +16,11 @@ import numpy as np
 
 from ars.arrays import Array
 from ars.engines.bullet.stages import RebuiltStage, RestoredStage
-from ars.engines.bullet.world import Step, World, body_of, start_offsets
+from ars.engines.bullet.world import START_REACH, Step, World, body_of, start_offsets
 from ars.envs.bullet_contacts import clear_contacts_on_reset
 
 OBSERVATION_BOUND = 5.0
 _LOWEST, _HIGHEST = np.array(-OBSERVATION_BOUND, np.float32), np.array(OBSERVATION_BOUND, np.float32)
-_START_REACH = 0.1
 FALL_PENALTY = -1.0
 
 # The stock test is `float32(position) > float32(0.99)`, which starts to hold halfway to the next float32.
@@ -87,7 +86,7 @@ class Walker:
         # A table's gains meet the action as a NumPy scalar, and NumPy 2 rounds that product to float32.
         self.table_gains = np.array(self.gains, type(1.0 * np.float32(1))) if rules.motor_table else None
         self.ranges = [(joint.lowerLimit, (joint.upperLimit - joint.lowerLimit) / 2) for joint in joints]
-        self._start_reaches = (_START_REACH,) * len(joints)
+        self._start_reaches = (START_REACH,) * len(joints)
 
         self.foot_slots = {foot.bodyPartIndex: slot for slot, foot in enumerate(robot.feet)}
         self.off_floor = {robot.parts[name].bodyPartIndex for name in rules.off_floor}

@@ -13,6 +13,7 @@ from ars.engines.bullet.stages import Stage
 Step = tuple[Array, float, bool, bool, dict[str, float]]
 
 _BASE = -1  # The link index of a body's root.
+START_REACH = 0.1  # A reset moves each joint by up to this much.
 
 
 def body_of(item: Any) -> int:

@@ -1,0 +1,68 @@
+"""What the twins of PyBullet's stock tasks share: a robot that is read from the environment, and its motors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ars.arrays import Floats, Ints
+from ars.compiler.memory import Slots
+from ars.compiler.tracer import Scalar
+from ars.engines.bullet.world import START_REACH, body_of
+from ars.engines.twin.starts import drawn_starts
+from ars.physics.bullet.model import body_of_link
+from ars.physics.bullet.reading import read_model
+from ars.physics.bullet.simulation import Simulation
+from ars.physics.model import Joint, JointKind
+from ars.physics.vectors import Vector, zeros
+
+
+def loaded_robot(env: Any) -> Any:
+    env.reset(seed=0)  # The first reset loads the scene, and differs from all later ones.
+    return env.robot
+
+
+class BulletRobot:
+    def __init__(self, env: Any, placed: Sequence[Any], motors: Sequence[Any], floor: int | None) -> None:
+        """`placed` are the stock joints that a reset moves at random, and `motors` those that an action drives."""
+        import pybullet_data
+
+        self._robot = body_of(motors[0])
+        file = Path(pybullet_data.getDataPath(), "mjcf", env.robot.model_xml)
+        self.simulation = Simulation(read_model(env._p, self._robot, floor, file))
+        self.tree = self.simulation.model.tree
+        self._placed, self._motors = list(map(self.joint, placed)), list(map(self.joint, motors))
+        self.start_size, self.action_size = len(placed), len(motors)
+
+    def joint(self, stock: Any) -> Joint:
+        return self.tree.bodies[body_of_link(stock.jointIndex)].joints[0]
+
+    def starts(self, seeds: Ints) -> Floats:
+        return drawn_starts(seeds, lambda rng: rng.uniform(-START_REACH, START_REACH, self.start_size))
+
+    def place(self, angles: Vector, lanes: Scalar) -> None:
+        qpos = self.simulation.model.rest_qpos.copy()
+        qpos[[joint.qpos for joint in self._placed]] = angles
+        self.simulation.reset(qpos, lanes)
+
+    def drive(self, efforts: Sequence[Scalar]) -> None:
+        torques = zeros(self.tree.nv)
+        torques[[joint.dof for joint in self._motors]] = efforts
+        self.simulation.step(torques)
+
+    def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
+        """PyBullet does not give its contact manifolds away whole, so the twin keeps its own."""
+        qpos, qvel = [], []
+        for link, body in enumerate(self.tree.bodies[1:], start=-1):
+            if body.joints and body.joints[0].kind is JointKind.FREE:
+                position, (x, y, z, w) = env._p.getBasePositionAndOrientation(self._robot)
+                qpos += [*position, w, x, y, z]
+                qvel += [speed for part in env._p.getBaseVelocity(self._robot) for speed in part]
+            elif body.joints:
+                angle, speed, _, _ = env._p.getJointState(self._robot, link)
+                qpos.append(angle)
+                qvel.append(speed)
+        return [(self.simulation.qpos, np.array(qpos)), (self.simulation.qvel, np.array(qvel))]
