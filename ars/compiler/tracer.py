@@ -11,13 +11,13 @@ import contextvars
 import math
 import operator
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ars.compiler.ir import REALS, Block, Node, Program, Storage, Type, remove_dead_code
 
-Scalar = Any  # A `Value`, or a Python number or bool.
+Scalar: TypeAlias = Any  # A `Value`, or a Python number or bool.
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 

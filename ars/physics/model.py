@@ -80,4 +80,5 @@ class Model:
 
     def ancestors(self, body: int) -> list[int]:
         """From its parent to the world."""
-        return [parent := self.bodies[body].parent, *self.ancestors(parent)] if body else []
+        parent = self.bodies[body].parent
+        return [parent, *self.ancestors(parent)] if body else []

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ars.compiler.functions import maximum, sincos, sqrt
 from ars.compiler.tracer import Scalar, is_zero, where
 
-Vector = Matrix = Any
+Vector: TypeAlias = Any
+Matrix: TypeAlias = Any
 
 _ROUND_OFF = 1e-14
 TINY = 1e-30  # Keeps a length that is divided by away from zero.

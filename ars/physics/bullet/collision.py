@@ -48,7 +48,8 @@ class Collisions:
         def kept(value: Scalar) -> Scalar:  # An unused point may hold anything, even NaN.
             return where(lanes, value, 0.0) if is_traced(value) else value
 
-        self._contacts.push(Contact(lanes, *(each(kept, v) for v in (on_first, on_second, normal)), kept(distance)))
+        on_first, on_second, normal = (each(kept, part) for part in (on_first, on_second, normal))
+        self._contacts.push(Contact(lanes, on_first, on_second, normal, kept(distance)))
 
     def _with_floor(self) -> None:
         pose, origin, height = self._pose, self._pose.origin[:2], real(self._pose.origin[2])

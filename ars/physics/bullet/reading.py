@@ -20,7 +20,8 @@ _BREAKING_THRESHOLD = 0.02  # Of a link's size.
 def read_model(api: Any, robot: int, floor: int | None, mjcf: Path) -> BulletModel:
     """`api` is a client in which `robot` was loaded from the file `mjcf`. Its joints are put to zero."""
     links = range(_BASE, api.getNumJoints(robot))
-    bodies, limits, rest_qpos = [Body("world", 0)], [], []
+    bodies, limits = [Body("world", 0)], []
+    rest_qpos: list[float] = []
     for link in links:
         body = _body(api, robot, link, len(rest_qpos), Model(tuple(bodies), ZERO).nv)
         bodies.append(body)
