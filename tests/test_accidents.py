@@ -89,6 +89,12 @@ def test_a_full_or_closed_stream_costs_no_run(redirection, code):
     assert len(metrics("run")) == 1
 
 
+def test_a_result_that_stdout_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    result = shell("", "export", ROOT / "policies" / "CartPole-v1.npy", "--out", "é.py")
+    assert (result.returncode, result.stdout) == (0, "Wrote \\xe9.py\n")
+
+
 def test_help_on_a_full_disk_is_an_error():
     result = shell(">/dev/full", "--help")
     assert result.returncode == 1 and result.stderr.startswith("error: ") and result.stderr.count("\n") == 1

@@ -23,7 +23,10 @@ class _Stream:
 
     def write(self, text: str) -> int:
         with self._noting_failure():
-            self._stream.write(text)
+            try:
+                self._stream.write(text)
+            except UnicodeEncodeError:  # Such as a path with an accent, in an ASCII locale.
+                self._stream.write(text.encode("ascii", "backslashreplace").decode())
         return len(text)
 
     def flush(self) -> None:

@@ -66,7 +66,9 @@ class Statistics:
         flag = "--obs-var" if self.obs_std is None else "--obs-std"
         mean, spread = _vector(self.obs_mean, "--obs-mean"), _vector(self.obs_std or self.obs_var, flag)
         if mean.size != spread.size:
-            raise InputError(f"--obs-mean has {mean.size} numbers and {flag} has {spread.size}. Give one an input.")
+            raise InputError(
+                f"--obs-mean has {mean.size} numbers and {flag} has {spread.size}. Each needs one per input."
+            )
         if not (spread >= 0).all():
             raise InputError(f"{flag} holds NaN or a negative number. Check that it is not the mean's file.")
         if not np.isfinite(mean).all():
