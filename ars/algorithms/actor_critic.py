@@ -17,6 +17,7 @@ from ars.policy.core import Policy
 from ars.policy.network import Network
 
 _NEGLIGIBLE = 1e-30
+_WARMUPS_TO_FULL_TRUST = 20
 _CRITICS = ("critic", "critic_twin")
 ANCHOR = "actor_anchor"  # The saved policy that a run began from, if any.
 
@@ -56,6 +57,7 @@ class Rules:
     critic_l2: float
     output_penalty: float
     clip_gradient: float | None
+    critic_warmup: int
 
 
 class ActorCritic:
@@ -84,12 +86,9 @@ class ActorCritic:
             arrays |= {f"{name}_target": params} | Adam(0.0, prefix=name).start(params.size)
         return _single(arrays)
 
-    def update(self, batch: Transitions, trust: float = 1.0) -> tuple[float, float]:
-        """One step for each network on normalized observations. Returns the critic's squared error and mean value.
-
-        With less than full `trust` in the critic, the actor takes that share of its step, and is held to its anchor.
-        """
-        targets = self.targets(batch)
+    def update(self, batch: Transitions) -> tuple[float, float]:
+        """One step for each network on normalized observations. Returns the critic's squared error and mean value."""
+        targets, trust = self.targets(batch), self._trust()
         for name in reversed(self._critics):  # The first is the one that is reported.
             gradient, error, value = self.critic_gradient(batch, targets, name)
             self._descend(name, gradient)
@@ -133,6 +132,13 @@ class ActorCritic:
         for array in self.arrays.values():
             if array.ndim:
                 array *= abs(array) > _NEGLIGIBLE
+
+    def _trust(self) -> float:
+        """In the critic, from 0 to 1. A saved actor takes that share of its step, and is held to its anchor till 1."""
+        if ANCHOR not in self.arrays or not self._rules.critic_warmup:
+            return 1.0
+        warmups = int(self.arrays["critic_count"]) / self._rules.critic_warmup
+        return min(max((warmups - 1) / _WARMUPS_TO_FULL_TRUST, 0.0), 1.0)
 
     def _pass(self, name: str, *inputs: Array) -> Pass:
         return Pass(

@@ -25,7 +25,6 @@ from ars.rollout.jobs import Exploration, GaussianNoise, Opening
 _UPDATES_PER_DRAW = 128
 _NUMBERS_PER_DRAW = 2**22
 _LARGEST_MINIBATCH = 100_000
-_WARMUPS_TO_FULL_TRUST = 20
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,13 @@ class DDPG(Algorithm):
 
     def learner(self, state: State) -> ActorCritic:
         rules = Rules(
-            self.step_size, self.critic_step_size, self.tau, self.critic_l2, self.output_penalty, self.clip_gradient
+            self.step_size,
+            self.critic_step_size,
+            self.tau,
+            self.critic_l2,
+            self.output_penalty,
+            self.clip_gradient,
+            self.critic_warmup,
         )
         return ActorCritic(state.policy, self._critic(state.policy), state.arrays, rules)
 
@@ -153,7 +158,7 @@ class DDPG(Algorithm):
                 observations=normalized(drawn.observations), later_observations=normalized(drawn.later_observations)
             )
             for columns in zip(*(column.reshape(count, self.minibatch, -1) for column in drawn), strict=True):
-                totals += learner.update(Transitions(*columns), self._trust(learner))
+                totals += learner.update(Transitions(*columns))
             if not np.isfinite(totals).all():
                 raise RunError(
                     "the critic overflowed, and the update was not applied. Lower --critic-step-size, or scale "
@@ -161,12 +166,6 @@ class DDPG(Algorithm):
                 )
             learner.flush()
         return {"critic_loss": totals[0] / updates, "critic_value": totals[1] / updates} if updates else {}
-
-    def _trust(self, learner: ActorCritic) -> float:
-        if ANCHOR not in learner.arrays or not self.critic_warmup:
-            return 1.0
-        warmups = int(learner.arrays["critic_count"]) / self.critic_warmup
-        return min(max((warmups - 1) / _WARMUPS_TO_FULL_TRUST, 0.0), 1.0)
 
     def _critic(self, policy: Policy) -> Network:
         return Network(policy.network.inputs + policy.network.outputs, 1, self.critic_hidden, "relu", bias=True)

@@ -137,7 +137,7 @@ def test_the_actor_climbs_the_critic():
 
 
 def test_gradients_are_clipped_and_the_targets_follow():
-    learner, _, batch = learner_and_batch(tau=0.25, clip_gradient=1e-3)
+    learner, _, batch = learner_and_batch(tau=0.25, clip_gradient=1e-3, critic_warmup=0)
     before, gradient = copy.deepcopy(learner.arrays), learner.critic_gradient(batch, learner.targets(batch))[0]
     learner.update(batch)
     after = learner.arrays

@@ -58,3 +58,13 @@ def test_a_saved_actor_waits_for_its_critic_even_across_a_resume():
     assert waiting.history[-1]["updates"] == 60
     assert np.array_equal(waiting.policy.params, start.params)
     assert 1e-7 < abs(ars.resume("run", iterations=5).policy.params - start.params).max() < 1e-3
+
+
+def test_the_pull_towards_the_saved_actor_grows_with_the_distance_and_the_value():
+    np.savetxt("start.txt", [0.25, 0, 0, 0.25])
+    algorithm = ars.DDPG(critic_hidden=())
+    learner = algorithm.learner(algorithm.start(ars.load("start.txt", Point), np.random.default_rng(0)))
+    learner.arrays["critic"][-1] = -8  # The bias: Q is -8 everywhere.
+    learner.arrays["actor"][0] = 0.75
+    gradient = learner.actor_gradient(np.array([[1, 0]], np.float32), pull=0.5)
+    assert gradient.tolist() == [0.5 * 8 * (0.75 - 0.25) / 2, 0, 0, 0]
