@@ -21,7 +21,7 @@ def test_with_no_arguments_it_trains_the_bullet_cheetah_on_every_core_without_ch
     header = dict(line.split(maxsplit=1) for line in result.stderr.splitlines())
     assert list(header) == ["environment", "algorithm", "engine", "workers", "run", "until", "iteration"]
     assert header["environment"].startswith("HalfCheetahBulletEnv-v0")
-    assert "preset auto" in header["algorithm"] and header["engine"].startswith("bullet")
+    assert "preset auto" in header["algorithm"] and header["engine"].startswith("twin")
     assert header["workers"] == str(usable_cores())
     assert result.stdout.startswith("Evaluation return")
     assert result.stdout.endswith("ars eval runs/HalfCheetahBulletEnv-v0_1\n")

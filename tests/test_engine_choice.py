@@ -38,7 +38,6 @@ class Overpaying:
 def twin(monkeypatch):
     package, real = SimpleNamespace(models=bullet.models, build=Overpaying), selection._package
     monkeypatch.setattr(selection, "_package", lambda name: package if name == "twin" else real(name))
-    monkeypatch.setattr(selection, "find_spec", bool, raising=False)
     return package
 
 

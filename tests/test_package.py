@@ -65,7 +65,7 @@ def test_a_git_url_installs_and_trains(tmp_path):
 
 def test_the_wheel_solves_the_pendulum_and_names_each_missing_extra(tmp_path):
     ars = install("wheel", tmp_path)
-    assert "engine       bullet" in ars("train", "InvertedPendulumBulletEnv-v0", "--logdir", "run", "--seed", 0).stderr
+    assert "engine       twin" in ars("train", "InvertedPendulumBulletEnv-v0", "--logdir", "run", "--seed", 0).stderr
     assert float(ars("eval", "run").stdout.split()[1].replace(",", "")) >= 950
     for words, extra in [
         ("train Hopper-v5", "mujoco"),

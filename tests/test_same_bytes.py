@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from support import metrics, policy_bytes, run_ars
 from toy_envs import GlobalRandom, Point
@@ -24,7 +25,7 @@ CURRICULA = {
     "decay_timesteps": 900,
 }
 CASES = {
-    "bullet": {"env": "HopperBulletEnv-v0", "episode_length": 60, **CURRICULA},
+    "bullet": {"env": "HopperBulletEnv-v0", "engine": "bullet", "episode_length": 60, **CURRICULA},
     "classic": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
     "mujoco": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
     "gym": {"env": GlobalRandom, "reset_seed": "episode"},
@@ -140,3 +141,33 @@ def other_cpus():
 def test_the_updates_of_ars_and_es_do_not_depend_on_the_cpus_routines():
     command = [sys.executable, "-c", UPDATES]
     assert len({subprocess.check_output(command, env=env) for env in [os.environ, *other_cpus()]}) == 1
+
+
+ON_THE_TWIN = {"env": "HopperBulletEnv-v0", "preset": "none", "directions": 40, "seed": 7, "episode_length": 60}
+ON_THE_TWIN |= {"eval_every": 2, "eval_episodes": 2, "iterations": 5, "quiet": True}
+
+
+def test_the_twin_gives_the_same_bytes_on_any_workers_after_a_resume_and_after_a_kill(capsys):
+    settings = ON_THE_TWIN | CURRICULA | {"starts": 2, "round_timesteps": 3000}
+    whole = ars.train(workers=0, logdir="whole", **settings)
+    assert (whole.config["engine_used"], whole.config["precision_used"]) == ("twin", "single")
+    assert "llvmlite" in whole.config["versions"] and whole.history[-1]["live_starts"] == 1
+    assert whole.history[-1]["twin_return"] == pytest.approx(whole.history[-1]["eval_return"], rel=0.2)
+
+    ars.train(workers=0, logdir="parts", **settings | {"iterations": 2})
+    with ars.Trainer.resume("parts", workers=2, iterations=5, episode_timeout=20) as trainer:
+        for row in trainer.run():
+            if row["iteration"] == 3:
+                psutil.Process().children()[0].kill()
+    assert "was killed by SIGKILL" in capsys.readouterr().err
+    assert policy_bytes("parts") == policy_bytes("whole")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the promise is for x86-64")
+@pytest.mark.parametrize(("algo", "own"), [("ars", {"orthogonal": True}), ("es", {"hidden": "8"})])
+def test_the_twin_gives_the_same_bytes_on_a_cpu_with_only_avx2(algo, own):
+    settings = ON_THE_TWIN | own | {"algo": algo, "workers": 0, "engine": "twin"}
+    ars.train(logdir="here", **settings)
+    Path("settings.json").write_text(json.dumps(settings))
+    run_ars("train", "--config", "settings.json", "--logdir", "there", env=other_cpus()[0] | {"ARS_ISA": "avx2"})
+    assert policy_bytes("here") == policy_bytes("there")

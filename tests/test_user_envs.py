@@ -143,7 +143,7 @@ def test_check_tells_fresh_from_used(env, fresh, used):
 
 def test_check_names_the_fast_engine_and_refuses_what_is_unfit():
     report = run_ars("check", "HopperBulletEnv-v0").stdout
-    assert "engine        bullet" in report and "step limit    1,000" in report
+    assert "engine        twin" in report and "step limit    1,000" in report
     assert "Not fit" in run_ars("check", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', code=1).stdout
     assert "4 values" in run_ars("check", "toy_envs:OldGym", code=2).stderr
 

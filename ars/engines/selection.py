@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from itertools import takewhile
 from types import ModuleType
 
@@ -82,9 +81,7 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
         raise Unsupported("a shaped reward needs the environment's own step")
     if built.entry_point is None:
         raise Unsupported("the environment is built by your own code")
-    modelling = [
-        name for name in names if find_spec(f"ars.engines.{name}") and _package(name).models(built.entry_point)
-    ]
+    modelling = [name for name in names if _package(name).models(built.entry_point)]
     if not modelling:
         subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
         raise Unsupported(f"{subject} this environment")

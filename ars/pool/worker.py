@@ -27,6 +27,9 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from a background process group.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A failed worker is killed, and its last prints matter most.
         sys.stdout.reconfigure(line_buffering=True)
+    # Or a worker that is woken by its chunk takes the trainer's core, before the others have been given theirs.
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     faulthandler.enable(crash_fd, all_threads=False)
     _die_with_parent(lifeline_fd)
 

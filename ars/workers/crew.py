@@ -58,9 +58,8 @@ class Crew:
         workload = Workload()
         if other := other_engine(rollout, self.report):
             workload = Workload(other, warms_up=True)
-        elif engine.name == TWIN:  # Each kind of episode may need its own compiled code.
-            kind = rollout.evaluation, rollout.record, rollout.exploration is None, rollout.policy.network
-            workload = Workload(kind, engine.width, warms_up=True)
+        elif engine.name == TWIN:  # It compiles its loop when it first meets a network.
+            workload = Workload((rollout.evaluation, rollout.policy.network), engine.width, warms_up=True)
         return self.pool.submit(rollout, jobs, tolerant, unattended, workload)
 
     def episodes(self, ticket: Ticket) -> Episodes:
