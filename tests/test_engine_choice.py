@@ -13,6 +13,7 @@ import ars
 from ars.engines import bullet, selection
 from ars.engines.base import Unsupported
 from ars.rollout.jobs import STOCK_TERMS
+from ars.sweeping.baseline import Baseline
 from ars.training import presets
 from ars.training.monitor import out_of_reach
 
@@ -149,3 +150,15 @@ def test_a_run_whose_engine_is_gone_resumes_on_the_nearest_and_says_so(capsys):
     resumed = ars.resume("run", iterations=3).config
     assert (resumed["engine_used"], resumed["precision_used"]) == ("twin", "double")
     assert "retired engine, which this release no longer has, and goes on with twin" in capsys.readouterr().err
+
+
+def test_a_sweep_plans_for_the_engine_that_its_runs_will_have(twin, twin_preset):
+    def planned(**settings):
+        baseline = Baseline(ENV, None, {"workers": 0} | settings)
+        return baseline.keywords().get("engine"), baseline.keywords()["iterations"], baseline.identity()["engine"]
+
+    assert planned() == (None, 2, "auto")
+    shutil.copytree(ROOT / "tests" / "fixtures" / "run-format-1-bullet", "released/seed-0")
+    assert planned(logdir="released") == ("bullet", 1, "auto")
+    twin.build = refuse
+    assert planned() == ("bullet", 1, "auto")

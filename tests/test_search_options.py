@@ -90,7 +90,7 @@ def test_stock_terms_mean_the_same_on_the_generic_engine(env):
     reward = LearningReward({"alive": 0.0, "cost": 5.0, "progress": 2.0}, shift=0.25)
     scores = {}
     for engine in ("gym", "fast"):
-        with Crew(Task(find_env(env), engine=engine, term_keys=STOCK_TERMS), workers=0) as crew:
+        with Crew(Task(find_env(env), engine=engine, term_keys=STOCK_TERMS, precision="double"), workers=0) as crew:
             scores[engine] = crew.play_at_random([1, 2], 30, reward).scores
     assert scores["gym"] == pytest.approx(scores["fast"], abs=1e-4)
 

@@ -36,11 +36,10 @@ def train_to_the_end(workspace: Workspace) -> None:
             pass
     snapshot, folder = workspace.snapshot, quote(str(workspace.journal.path))
     clock = snapshot.clock
+    best = short(snapshot.best_return) + " on the twin" * (workspace.crew.report.eval_engine.name == TWIN)
     print(
-        f"Evaluation return {short(snapshot.eval_return)} (best {short(snapshot.best_return)}) after "
+        f"Evaluation return {short(snapshot.eval_return)} (best {best}) after "
         f"{clock.iteration:,} iterations, {clock.timesteps:,} steps and {snapshot.seconds:,.1f} s."
     )
-    if workspace.crew.report.eval_engine.name == TWIN:
-        print("That return is the stock simulator's, and the best is the twin's.")
     print(f"Train on:  ars resume {folder} --iterations {2 * clock.iteration}")
     print(f"Score it:  ars eval {folder}")

@@ -200,3 +200,12 @@ def test_a_sweep_of_format_version_1_goes_on():
     result = sweep("Pendulum-v1", seeds=[0, 1], final_episodes=2, logdir="sweep", workers=0, **setting)
     assert result.scores.keys() == {0, 1} and result.scores[0] == -973.7502599619788
     assert Path("sweep/seed-0/metrics.jsonl").read_bytes() == before
+
+
+def test_runs_on_the_twin_get_the_score_of_ars_eval():
+    settings = {"preset": "none", "directions": 2, "iterations": 1, "episode_length": 20, "eval_episodes": 1}
+    result = ars.sweep("HopperBulletEnv-v0", seeds=[0], final_episodes=2, workers=1, log_info="progress", **settings)
+    run = result.runs[0]
+    assert run.config["engine_used"] == "twin" and run.history[-1]["info_progress"] is not None
+    assert run.history[-1]["eval_info_progress"] is not None
+    assert result.scores[0] == ars.evaluate(run, episodes=2, engine="gym", workers=0).mean
