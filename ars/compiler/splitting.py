@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ars.compiler.ir import Block, Node, Storage, walk
 
 MOST_NODES = 1200
+_BRANCHING_FACTOR = 3  # A branch or a loop may be this much longer. Only a whole one keeps its variables in registers.
 
 
 @dataclass
@@ -42,7 +43,7 @@ def _assign(block: Block, result: Split) -> None:
         return
     room = 0
     for node, nodes in zip(block, members, strict=True):
-        if len(nodes) > MOST_NODES or node.op == "while":
+        if len(nodes) > _BRANCHING_FACTOR * MOST_NODES or node.op == "while":
             result.homes[node.id], room = 0, 0
             for inner in node.blocks:
                 _assign(inner, result)
