@@ -10,7 +10,7 @@ import numpy as np
 from ars.compiler.control import repeat
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
-from ars.compiler.tracer import Scalar, current_trace, is_traced
+from ars.compiler.tracer import Scalar, any_lane, current_trace, is_traced, where
 
 Record = TypeVar("Record")
 
@@ -36,8 +36,8 @@ class Queue(Generic[Record]):
     def clear(self) -> None:
         self._count[0] = 0
 
-    def push(self, record: Record) -> Scalar:
-        """Append a record, and return its place."""
+    def push(self, record: Record, only: Scalar = True) -> None:
+        """Append a record if `only` holds in some lane. That takes no branch, so it suits a small record."""
         fields, place = _flattened(record), self.count
         if self._shape is None:
             self._shape = record
@@ -47,8 +47,7 @@ class Queue(Generic[Record]):
             column[place] = field
             if is_traced(field) or field != self._constants[number]:
                 self._constants[number] = None
-        self._count[0] = place + 1
-        return place
+        self._count[0] = place + where(any_lane(only), 1, 0)
 
     def __getitem__(self, place: Scalar) -> Record:
         pairs = zip(self._columns, self._constants, strict=True)

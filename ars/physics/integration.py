@@ -15,7 +15,7 @@ def advanced_positions(model: Model, qpos: Vector, qvel: Vector, seconds: Scalar
         for item in range(straight):
             result[joint.qpos + item] = qpos[joint.qpos + item] + double(qvel[joint.dof + item]) * seconds
         if joint.kind in (JointKind.BALL, JointKind.FREE):
-            place = slice(joint.qpos + straight, joint.qpos + straight + 4)
+            place = joint.coordinates[-4:]
             old, turn = each(real, qpos[place]), quaternion_of_turn(qvel[joint.dofs[-3:]] * seconds)
             result[place] = normalized(quaternion_product(*((turn, old) if joint.world_axes else (old, turn))))
     return result

@@ -93,8 +93,7 @@ def _turned(joint: Joint, rotation: Matrix, qpos: Vector) -> tuple[Matrix, list[
     if joint.kind is JointKind.HINGE:
         angle = real(qpos[joint.qpos] - joint.reference)
         return rotation @ axis_rotation(joint.axis, angle), [rotation @ joint.axis * joint.axis_length]
-    start = joint.qpos + 3 * (joint.kind is JointKind.FREE)
-    rotation = rotation @ quaternion_rotation(each(real, qpos[start : start + 4]))
+    rotation = rotation @ quaternion_rotation(each(real, qpos[joint.coordinates[-4:]]))
     return rotation, list(IDENTITY if joint.world_axes else rotation.T)
 
 

@@ -38,6 +38,11 @@ class Joint:
     def dofs(self) -> range:
         return range(self.dof, self.dof + _DOFS[self.kind])
 
+    @property
+    def coordinates(self) -> range:
+        """Its part of the positions."""
+        return range(self.qpos, self.qpos + _DOFS[self.kind] + (self.kind in (JointKind.BALL, JointKind.FREE)))
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -68,7 +73,7 @@ class Model:
 
     @property
     def nq(self) -> int:
-        return self.nv + sum(joint.kind in (JointKind.BALL, JointKind.FREE) for joint in self.joints)
+        return sum(len(joint.coordinates) for joint in self.joints)
 
     @cached_property
     def chains(self) -> list[list[int]]:

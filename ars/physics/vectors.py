@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ars.compiler.functions import maximum, sincos, sqrt
+from ars.compiler.functions import atan2, maximum, sincos, sqrt
 from ars.compiler.tracer import Scalar, is_zero, where
 
 Vector: TypeAlias = Any
@@ -95,3 +95,9 @@ def quaternion_of_turn(turn: Vector) -> Vector:
     angle = sqrt(maximum(turn @ turn, TINY))
     sine, cosine = sincos(0.5 * angle)
     return vector(cosine, *(turn * (sine / angle)))
+
+
+def turn_of_quaternion(quaternion: Vector) -> Vector:
+    """The logarithm: the rotation's axis times its angle, the short way round."""
+    sine = sqrt(maximum(quaternion[1:] @ quaternion[1:], TINY))
+    return quaternion[1:] * (where(quaternion[0] < 0, -2.0, 2.0) * atan2(sine, abs(quaternion[0])) / sine)

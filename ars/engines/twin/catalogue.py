@@ -17,6 +17,18 @@ class Entry(NamedTuple):
 
 
 _BULLET = "pybullet_envs_gymnasium.gym_{}_envs:{}BulletEnv".format
+_MUJOCO = {
+    "swimmer": "Swimmer",
+    "half_cheetah": "HalfCheetah",
+    "hopper": "Hopper",
+    "walker2d": "Walker2d",
+    "ant": "Ant",
+    "humanoid": "Humanoid",
+    "humanoidstandup": "HumanoidStandup",
+    "reacher": "Reacher",
+    "inverted_pendulum": "InvertedPendulum",
+    "inverted_double_pendulum": "InvertedDoublePendulum",
+}
 
 # By Gymnasium's entry point.
 TASKS = {
@@ -27,6 +39,11 @@ TASKS = {
     _BULLET("pendulum", "InvertedPendulum"): Entry("bullet_pendulums:Pendulum"),
     _BULLET("pendulum", "InvertedPendulumSwingup"): Entry("bullet_pendulums:Swingup"),
     _BULLET("pendulum", "InvertedDoublePendulum"): Entry("bullet_pendulums:DoublePendulum"),
+    **{
+        f"gymnasium.envs.mujoco.{module}_v{version}:{name}Env": Entry(f"mujoco_tasks:{name}")
+        for module, name in _MUJOCO.items()
+        for version in (4, 5)
+    },
 }
 
 

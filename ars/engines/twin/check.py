@@ -29,7 +29,7 @@ class Errors(NamedTuple):
 
     first_observation: Floats  # For each episode.
     observation: Floats
-    reward: Floats
+    reward: Floats  # With those of its terms that are in `info`.
     ending: Floats
     state: Floats
 
@@ -62,12 +62,14 @@ def step_errors(task: TracedTask, env: Any, seeds: Iterable[int], steps: int, ac
             action = act(observation)
             machine[task.action][...] = np.ravel(action)[:, None]
             machine.run(task.step)
-            observation, reward, terminated, truncated, _ = env.step(action)
+            observation, reward, terminated, truncated, info = env.step(action)
+            terms = [(reward, machine[task.reward][0, 0])]
+            terms += [(info[n], v) for n, v in zip(task.term_names, machine[task.terms][:, 0], strict=True) if n in info]
             state = task.task.state_of(env)
             rows.append(
                 (
                     _difference(flatten(observation), machine[task.observation][:, 0]),
-                    _difference(reward, machine[task.reward][0, 0]),
+                    _difference(*np.array(terms, float).T),
                     bool(terminated) != bool(machine[task.terminated][0, 0]),
                     max(np.abs(values - machine[slots][:, 0]).max() for slots, values in state),
                 )

@@ -1,0 +1,95 @@
+"""The fields of `MjData` that tasks read, under MuJoCo's names. Only those that are used are computed."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ars.compiler.control import repeat
+from ars.compiler.memory import Slots
+from ars.compiler.tracer import double
+from ars.physics.inertia import SpatialInertia, central_inertias
+from ars.physics.kinematics import kinematics
+from ars.physics.mujoco.dynamics import Dynamics
+from ars.physics.mujoco.forces import actuator_forces
+from ars.physics.mujoco.simulation import Simulation
+from ars.physics.vectors import ZERO, Matrix, Vector, cross, each, join, vector, zeros
+from ars.physics.velocities import velocities
+
+
+class Readings:
+    def __init__(self, simulation: Simulation, controls: Vector | None = None) -> None:
+        """After a step with these controls, or without them, after a reset."""
+        self._model, self._tree, self._simulation = simulation.model, simulation.model.tree, simulation
+        self.qpos, self.qvel = simulation.qpos.read(), simulation.qvel.read()
+        self._stepped = controls is not None
+        self.ctrl = controls if self._stepped else zeros(len(self._model.actuators))
+        evaluated = simulation.evaluated_qpos.read(), simulation.evaluated_qvel.read()
+        self._state = evaluated if self._stepped else (self.qpos, self.qvel)
+        self._pose = kinematics(self._tree, self._state[0])
+
+    def position(self, body: int, local: Vector = ZERO) -> Vector:
+        """Of a point on a body, in the world: `xpos`, or with a site's place, `site_xpos`."""
+        return each(double, self._pose.frames[body].point(local)) + self._pose.origin
+
+    @cached_property
+    def centre_of_mass(self) -> Vector:
+        return each(double, self._centre_of(list(range(len(self._tree.bodies))))) + self._pose.origin
+
+    @cached_property
+    def cinert(self) -> Matrix:
+        rows, inertias = [zeros(10)], central_inertias(self._tree, self._pose)
+        for number, body in enumerate(self._tree.bodies[1:], start=1):
+            own = SpatialInertia.of(body.mass, self._pose.centres[number] - self._tree_centres[number], inertias[number])
+            rows.append(vector(*np.diag(own.rotational), *own.rotational[np.triu_indices(3, 1)], *own.moment, own.mass))
+        return np.array(rows, object)
+
+    @cached_property
+    def cvel(self) -> Matrix:
+        motions = velocities(self._tree, self._pose, self._state[1])
+        return np.array([join(m.spin, m.velocity_at(at)) for m, at in zip(motions, self._tree_centres, strict=True)])
+
+    @cached_property
+    def qfrc_actuator(self) -> Vector:
+        return actuator_forces(self._model, *self._state, self.ctrl)
+
+    @cached_property
+    def qfrc_constraint(self) -> Vector:
+        dynamics = self._simulation.dynamics
+        if not self._stepped:  # With a solver of its own, so that the lanes that go on are not disturbed.
+            dynamics = Dynamics(self._model)
+            dynamics.solver.forget(True)
+            dynamics.forward(*self._state, self.ctrl)
+        return dynamics.solver.joint_forces(self._tree.nv)
+
+    @cached_property
+    def cfrc_ext(self) -> Matrix:
+        result = zeros(len(self._tree.bodies), 6)
+        if not self._stepped:  # Gymnasium has MuJoCo compute them only after a step.
+            return result
+        wrenches = Slots(result.size, temporary=True)
+        for item in repeat(result.size):
+            wrenches[item] = 0.0
+        for (first, second), point, force in self._simulation.dynamics.contact_forces():
+            wrench = join(cross(point, force), force)
+            wrenches.write(wrenches.read(first * 6, 6) - wrench, first * 6)
+            wrenches.write(wrenches.read(second * 6, 6) + wrench, second * 6)
+        for body in sorted({geom.body for pair in self._model.pairs for geom in (pair.first, pair.second)} - {0}):
+            torque, force = np.split(wrenches.read(body * 6, 6), 2)
+            result[body] = join(torque - cross(self._tree_centres[body], force), force)
+        return result
+
+    @cached_property
+    def _tree_centres(self) -> list[Vector]:
+        """For each body, the centre of mass of the world's child that it belongs to, with all its descendants."""
+        roots = [[body, *self._tree.ancestors(body)][-2:][0] for body in range(len(self._tree.bodies))]
+        centres = {root: self._centre_of([b for b, own in enumerate(roots) if own == root]) for root in sorted(set(roots))}
+        return [centres[root] for root in roots]
+
+    def _centre_of(self, bodies: list[int]) -> Vector:
+        masses = [self._tree.bodies[body].mass for body in bodies]
+        if not (total := math.fsum(masses)):
+            return self._pose.centres[bodies[0]]
+        return sum(self._pose.centres[body] * (mass / total) for body, mass in zip(bodies, masses, strict=True))
