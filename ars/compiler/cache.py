@@ -10,36 +10,55 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from ars.files import WriteError, atomic_write
 from ars.messages import warn
 
 _KEEP_SECONDS = 30 * 24 * 3600
+_PATIENCE_SECONDS = 30  # For another process, which may have been suspended.
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    """What `build` gives, which `key` must determine. An entry that is damaged is built again."""
-    name = hashlib.sha256(key.encode()).hexdigest()
-    path = platformdirs.user_cache_path("ars") / "kernels" / name
+def cached(builders: dict[str, Callable[[], bytes]]) -> list[bytes]:
+    """What each builder gives, which its key must determine. Workers that start together share out the building."""
+    folder = platformdirs.user_cache_path("ars") / "kernels"
+    entries = {folder / hashlib.sha256(key.encode()).hexdigest(): build for key, build in builders.items()}
+    found = {path: code for path in entries if (code := _read(path))}
+    try:
+        for patience in (0, _PATIENCE_SECONDS):  # First those that nobody else is building.
+            for path in (path for path in entries if path not in found):
+                folder.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{path}.lock", timeout=patience):
+                    found[path] = _read(path) or b""
+                    if not found[path]:
+                        found[path] = entries[path]()
+                        _write(path, found[path])
+    except (OSError, NotImplementedError, WriteError):
+        _warn_of_no_cache(folder)
+    return [found.get(path) or build() for path, build in entries.items()]
+
+
+def _read(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
         entry = path.read_bytes()
-        if entry[:_DIGEST_BYTES] == _digest(name, code := entry[_DIGEST_BYTES:]):
+        if entry[:_DIGEST_BYTES] == _digest(path.name, code := entry[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
                 os.utime(path)
             return code
         warn(f"the compiled code in {path} was damaged, so it is compiled again.")
-    code = build()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as file:
-            file.write(_digest(name, code) + code)
-    except (OSError, WriteError):
-        _warn_of_no_cache(path.parent)
-    else:
-        _forget_unused(path.parent)
-    return code
+        path.unlink()
+    return None
+
+
+def _write(path: Path, code: bytes) -> None:
+    with atomic_write(path) as file:
+        file.write(_digest(path.name, code) + code)
+    for entry in path.parent.iterdir():
+        with contextlib.suppress(OSError):  # Another process may be doing the same.
+            if time.time() - entry.stat().st_mtime > _KEEP_SECONDS:
+                entry.unlink()
 
 
 def _digest(name: str, code: bytes) -> bytes:
@@ -49,10 +68,3 @@ def _digest(name: str, code: bytes) -> bytes:
 @cache
 def _warn_of_no_cache(folder: Path) -> None:
     warn(f"cannot write to {folder}, so every run compiles again. Set XDG_CACHE_HOME to a folder that can be written.")
-
-
-def _forget_unused(folder: Path) -> None:
-    for entry in folder.iterdir():
-        with contextlib.suppress(OSError):  # Another process may be doing the same.
-            if time.time() - entry.stat().st_mtime > _KEEP_SECONDS:
-                entry.unlink()

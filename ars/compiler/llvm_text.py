@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 
 import numpy as np
@@ -14,23 +15,33 @@ _INTRINSICS = {"fma": "fma", "abs": "fabs", "sqrt": "sqrt", "floor": "floor", "r
 _ON_REALS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _ON_REALS |= {"lt": "fcmp olt", "le": "fcmp ole", "eq": "fcmp oeq"}
 _ON_INTEGERS = {"lt": "icmp slt", "le": "icmp sle", "eq": "icmp eq"}
+_MODULE_CHARACTERS = 200_000
 _WORKSPACE = f"ptr noalias align {ALIGNMENT} %workspace"
 _SCRATCH = f"ptr noalias align {ALIGNMENT} %scratch"
 
 
-def llvm_text(program: Program) -> str:
-    """Each procedure becomes `void name(void *workspace)`."""
-    module = _Module(program)
-    for member in program.lineage()[:-1]:
-        module.declarations += [f"declare void @{procedure.name}(ptr)" for procedure in member.procedures]
-    functions = [text for procedure in program.procedures for text in module.functions(procedure)]
-    return "\n".join([*dict.fromkeys(module.declarations), *functions, ""])
+def llvm_modules(program: Program) -> list[str]:
+    """Texts that can be compiled apart. Each procedure becomes `void name(void *workspace)`."""
+    writer = _Writer(program)
+    groups: list[dict[str, str]] = [{}]
+    for procedure in program.procedures:
+        for name, text in writer.functions(procedure).items():
+            if sum(map(len, groups[-1].values())) > _MODULE_CHARACTERS:
+                groups.append({})
+            groups[-1][name] = text
+    modules = []
+    for group in groups:
+        text = "\n".join(group.values())
+        called = dict.fromkeys(re.findall(r"call .*?(@[\w.]+)", text))
+        modules.append("\n".join([*(writer.declarations[name] for name in called if name not in group), text, ""]))
+    return modules
 
 
-class _Module:
+class _Writer:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.declarations: list[str] = []
+        procedures = [procedure.name for member in program.lineage() for procedure in member.procedures]
+        self.declarations = {f"@{name}": f"declare void @{name}(ptr)" for name in procedures}
         self.types = {kind: self.vector(element) for kind, element in _ELEMENTS.items()}
         self.types |= {Type.INDEX: "i64", Type.FLAG: "i1"}
         self.mask_word = f"i{8 * program.dtype(Type.MASK).itemsize}"
@@ -48,13 +59,13 @@ class _Module:
     def item_bytes(self, kind: Type, uniform: bool) -> int:
         return self.program.dtype(kind).itemsize * (1 if uniform else self.program.width)
 
-    def functions(self, procedure: Procedure) -> list[str]:
+    def functions(self, procedure: Procedure) -> dict[str, str]:
         parts = split(procedure.body)
         places, size = {}, 0
         for number, node in parts.shared.items():
             places[number] = size
             size += -(-self.item_bytes(node.type, node.type in (Type.INDEX, Type.FLAG)) // 32) * 32
-        texts = []
+        texts = {}
         for home, block in enumerate([procedure.body, *parts.runs]):
             function = _Function(self, procedure.name, parts, places, home)
             for array, users in parts.users.items():
@@ -62,19 +73,20 @@ class _Module:
                     function.keep_in_registers(array)
             if home == 0:
                 function.entry.append(f"%scratch = alloca [{size} x i8], align {ALIGNMENT}")
-                head = f"void @{procedure.name}({_WORKSPACE})"
+                name, parameters = f"@{procedure.name}", _WORKSPACE
             else:
-                head = f"internal void @{procedure.name}.{home}({_WORKSPACE}, {_SCRATCH})"
+                name, parameters = f"@{procedure.name}.{home}", f"{_WORKSPACE}, {_SCRATCH}"
+                self.declarations[name] = f"declare void {name}(ptr, ptr)"
             function.block(block)
-            lines = [f"define {head} noinline nounwind {{", *function.entry, *function.lines, "ret void", "}"]
-            texts.append("\n".join(lines))
+            head = f"define void {name}({parameters}) nounwind {{"
+            texts[name] = "\n".join([head, *function.entry, *function.lines, "ret void", "}"])
         return texts
 
 
 class _Function:
-    def __init__(self, module: _Module, name: str, parts: Split, places: dict[int, int], home: int) -> None:
-        self._module, self._name, self._parts, self._places, self._home = module, name, parts, places, home
-        self._types, self._stored = module.types, module.stored_types
+    def __init__(self, writer: _Writer, name: str, parts: Split, places: dict[int, int], home: int) -> None:
+        self._writer, self._name, self._parts, self._places, self._home = writer, name, parts, places, home
+        self._types, self._stored = writer.types, writer.stored_types
         self.entry = ["entry:"]
         self.lines: list[str] = []
         self._count = 0
@@ -154,17 +166,17 @@ class _Function:
         return self._emit(f"icmp slt {self._stored[kind]} {name}, zeroinitializer") if kind is Type.MASK else name
 
     def _splat(self, name: str, element: str) -> str:
-        vector = self._module.vector(element)
+        vector = self._writer.vector(element)
         first = self._emit(f"insertelement {vector} poison, {element} {name}, i32 0")
         return self._emit(
-            f"shufflevector {vector} {first}, {vector} poison, {self._module.vector('i32')} zeroinitializer"
+            f"shufflevector {vector} {first}, {vector} poison, {self._writer.vector('i32')} zeroinitializer"
         )
 
     def _compute(self, node: Node) -> str:
-        op, args, result, width = node.op, node.args, self._types[node.type], self._module.program.width
+        op, args, result, width = node.op, node.args, self._types[node.type], self._writer.program.width
         if op in _INTRINSICS:
             name = f"@llvm.{_INTRINSICS[op]}.v{width}f{32 if node.type is Type.SINGLE else 64}"
-            self._module.declarations.append(f"declare {result} {name}({', '.join([result] * len(args))})")
+            self._writer.declarations[name] = f"declare {result} {name}({', '.join([result] * len(args))})"
             return self._emit(f"call {result} {name}({', '.join(map(self._typed, args))})")
         if op == "select":
             return self._emit(f"select {', '.join(map(self._typed, args))}")
@@ -190,9 +202,9 @@ class _Function:
         return self._emit(f"{instruction} {self._typed(args[0])}, {self._operand(args[1])}")
 
     def _on_exponent_bits(self, node: Node) -> str:
-        info, reals = np.finfo(self._module.program.dtype(node.type)), self._types[node.type]
+        info, reals = np.finfo(self._writer.program.dtype(node.type)), self._types[node.type]
         word, bias = f"i{info.bits}", info.maxexp - 1
-        words, shift = self._module.vector(word), f"splat ({word} {info.nmant})"
+        words, shift = self._writer.vector(word), f"splat ({word} {info.nmant})"
         if node.op == "pow2":
             constant = self._constant(float(2**info.nmant + bias), node.type)
             bits = self._emit(
@@ -213,7 +225,7 @@ class _Function:
         if array in self._registers:
             assert index.op == "const", "variables take constant indices"
             return f"%r{array.offset}.{item}"
-        stride, base, offset = self._module.item_bytes(array.type, array.uniform), "%workspace", array.offset
+        stride, base, offset = self._writer.item_bytes(array.type, array.uniform), "%workspace", array.offset
         if array.external:
             base, offset = self._once(f"load ptr, ptr {self._once(f'getelementptr i8, ptr {base}, i64 {offset}')}"), 0
         if index.op != "const":
@@ -221,7 +233,7 @@ class _Function:
         return self._emit(f"getelementptr i8, ptr {base}, i64 {offset + item * stride}")
 
     def _alignment(self, array: Storage) -> int:
-        size = self._module.item_bytes(array.type, array.uniform)
+        size = self._writer.item_bytes(array.type, array.uniform)
         return min(size & -size, ALIGNMENT)
 
     def _load(self, node: Node) -> str:
@@ -237,7 +249,7 @@ class _Function:
         if len(node.args) == 2:
             self.lines.append(f"store {value}, ptr {pointer}, align {self._alignment(array)}")
             return
-        element, lane = self._module.mask_word if array.type is Type.MASK else _ELEMENTS[array.type], node.args[2]
+        element, lane = self._writer.mask_word if array.type is Type.MASK else _ELEMENTS[array.type], node.args[2]
         if not array.uniform:
             pointer = self._emit(f"getelementptr {element}, ptr {pointer}, {self._typed(lane)}")
         self.lines.append(f"store {element} {self._lane_of(node.args[1], value, element, lane)}, ptr {pointer}")

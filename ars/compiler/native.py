@@ -12,12 +12,12 @@ import llvmlite.binding as llvm
 
 from ars.compiler.cache import cached
 from ars.compiler.ir import Procedure, Program
-from ars.compiler.llvm_text import llvm_text
+from ars.compiler.llvm_text import llvm_modules
 from ars.compiler.machine import Machine
 from ars.compiler.target import Target, chosen_target
 
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_object_code: weakref.WeakKeyDictionary[Program, dict[Target, bytes]] = weakref.WeakKeyDictionary()
+_object_code: weakref.WeakKeyDictionary[Program, dict[Target, list[bytes]]] = weakref.WeakKeyDictionary()
 
 
 class Native(Machine):
@@ -26,7 +26,8 @@ class Native(Machine):
         target = target or chosen_target()
         self._linker = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target.machine())
         for member in program.lineage():
-            self._linker.add_object_file(llvm.ObjectFileRef.from_data(_compiled(member, target)))
+            for code in _compiled(member, target):
+                self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._linker.finalize_object()
         self._address = self._workspace.ctypes.data
         self._entries: dict[Procedure, Any] = {}
@@ -37,13 +38,13 @@ class Native(Machine):
         self._entries[procedure](self._address)
 
 
-def _compiled(program: Program, target: Target) -> bytes:
+def _compiled(program: Program, target: Target) -> list[bytes]:
     known = _object_code.setdefault(program, {})
     if target not in known:
         # The key is the text itself, so no change to traced code or to a constant can meet a stale entry.
-        text = llvm_text(program)
-        key = f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {target}\n{text}"
-        known[target] = cached(key, partial(generate_code, text, target.machine()))
+        tools = f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {target}"
+        machine = target.machine()
+        known[target] = cached({f"{tools}\n{text}": partial(generate_code, text, machine) for text in llvm_modules(program)})
     return known[target]
 
 

@@ -1,6 +1,7 @@
 """The cache of machine code, and the choice of an instruction set."""
 
 import os
+import threading
 import time
 
 import llvmlite.binding as llvm
@@ -9,9 +10,10 @@ import pytest
 from ars import InputError
 from ars.compiler import functions as fn
 from ars.compiler import native
+from ars.compiler.cache import cached
 from ars.compiler.control import procedure
 from ars.compiler.ir import Program, Type
-from ars.compiler.llvm_text import llvm_text
+from ars.compiler.llvm_text import llvm_modules
 from ars.compiler.memory import Slots
 from ars.compiler.target import available_targets, chosen_target
 from ars.compiler.tracer import tracing
@@ -45,7 +47,7 @@ def test_code_is_reused_until_anything_that_shapes_it_changes(builds):
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-9], lambda data: data[:99] + b"?" + data[100:]])
 def test_a_damaged_entry_is_built_again(damage, builds, tmp_path, capsys):
     scaled(2)
-    (entry,) = (tmp_path / "ars" / "kernels").iterdir()
+    (entry,) = (tmp_path / "ars" / "kernels").glob("*[!k]")
     entry.write_bytes(damage(entry.read_bytes()))
     assert (scaled(2), scaled(2), len(builds)) == (6, 6, 2)
     assert "was damaged" in capsys.readouterr().err
@@ -62,7 +64,23 @@ def test_entries_unused_for_a_month_go(builds, tmp_path):
     for entry in (folder := tmp_path / "ars" / "kernels").iterdir():
         os.utime(entry, (time.time() - 40 * 86400,) * 2)
     scaled(2), scaled(4), scaled(2)
-    assert len(builds) == 3 and len(list(folder.iterdir())) == 2
+    assert len(builds) == 3 and len(list(folder.glob("*[!k]"))) == 2
+
+
+def test_what_another_process_is_building_is_left_to_it(builds):
+    order, started, finish = [], threading.Event(), threading.Event()
+
+    def slow():
+        started.set()
+        finish.wait(20)
+        return b"theirs"
+
+    other = threading.Thread(target=cached, args=({"first": slow},))
+    other.start()
+    started.wait(20)
+    ours = {"first": lambda: order.append("first") or b"ours", "second": lambda: finish.set() or b"second"}
+    assert (cached(ours), order) == ([b"theirs", b"second"], [])
+    other.join()
 
 
 def test_ars_isa_picks_a_target_or_lists_them(monkeypatch):
@@ -80,4 +98,4 @@ def test_the_same_text_compiles_for_arm():
         x = Slots(2)
         procedure(lambda: x.write(fn.sincos(fn.tanh(x[0]) + fn.log(x[1]))))
     machine = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine()
-    assert "fmla" in machine.emit_assembly(llvm.parse_assembly(llvm_text(program)))
+    assert "fmla" in machine.emit_assembly(llvm.parse_assembly(*llvm_modules(program)))

@@ -37,13 +37,15 @@ class Group:
 
 
 def collide(model: MujocoModel, pose: Pose) -> list[Group]:
-    """On planes, each chain of joints has a group, whose code knows its zeros. The rest share one, or two."""
+    """On planes, each limb has a group, whose code knows its zeros. The rest share one, or two."""
     on_planes: dict[object, list[Pair]] = {}
     others: dict[bool, list[Pair]] = {}
+    chains = [tuple(chain) for chain in model.tree.chains]
+    limbs = [chain for chain in chains if not any(set(chain) < set(other) for other in chains)]
     for pair in model.pairs:
         if pair.first.is_plane:
-            chain = tuple(model.tree.chains[pair.second.body])
-            on_planes.setdefault((chain, pair.first, bool(pair.friction)), []).append(pair)
+            limb = next(limb for limb in limbs if set(model.tree.chains[pair.second.body]) <= set(limb))
+            on_planes.setdefault((limb, pair.first, bool(pair.friction)), []).append(pair)
         else:
             others.setdefault(bool(pair.friction), []).append(pair)
     return [*(_on_plane(pairs, pose) for pairs in on_planes.values()), *(_between(p, pose) for p in others.values())]
