@@ -44,7 +44,9 @@ def _compiled(program: Program, target: Target) -> list[bytes]:
         # The key is the text itself, so no change to traced code or to a constant can meet a stale entry.
         tools = f"{llvmlite.__version__} {llvm.llvm_version_info} {llvm.get_process_triple()} {target}"
         machine = target.machine()
-        known[target] = cached({f"{tools}\n{text}": partial(generate_code, text, machine) for text in llvm_modules(program)})
+        known[target] = cached(
+            {f"{tools}\n{text}": partial(generate_code, text, machine) for text in llvm_modules(program)}
+        )
     return known[target]
 
 

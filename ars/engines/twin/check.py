@@ -64,7 +64,9 @@ def step_errors(task: TracedTask, env: Any, seeds: Iterable[int], steps: int, ac
             machine.run(task.step)
             observation, reward, terminated, truncated, info = env.step(action)
             terms = [(reward, machine[task.reward][0, 0])]
-            terms += [(info[n], v) for n, v in zip(task.term_names, machine[task.terms][:, 0], strict=True) if n in info]
+            terms += [
+                (info[n], v) for n, v in zip(task.term_names, machine[task.terms][:, 0], strict=True) if n in info
+            ]
             state = task.task.state_of(env)
             rows.append(
                 (

@@ -102,7 +102,9 @@ class _Runner(_Task):
         return data.qpos[: self._hidden]
 
     def _positions(self, data: Readings) -> Vector:
-        return data.qpos[self._hidden if getattr(self._env, "_exclude_current_positions_from_observation", True) else 0 :]
+        return data.qpos[
+            self._hidden if getattr(self._env, "_exclude_current_positions_from_observation", True) else 0 :
+        ]
 
     def _observe(self, data: Readings) -> Vector:
         return join(self._positions(data), data.qvel)
@@ -206,7 +208,12 @@ class Humanoid(_Runner):
     _hidden = 2
 
     def _v4_names(self) -> dict[str, str]:
-        return {"reward_linvel": "reward_forward", "forward_reward": "reward_forward", "reward_quadctrl": "reward_ctrl", "reward_alive": "reward_survive"}
+        return {
+            "reward_linvel": "reward_forward",
+            "forward_reward": "reward_forward",
+            "reward_quadctrl": "reward_ctrl",
+            "reward_alive": "reward_survive",
+        }
 
     def _place(self, data: Readings) -> Vector:
         return data.centre_of_mass[:2]

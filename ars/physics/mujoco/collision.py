@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from ars.compiler.control import when
 from ars.compiler.functions import maximum
 from ars.compiler.ir import Type

@@ -45,7 +45,10 @@ def contact_constraints(
     dofs = np.arange(tree.nv)
     # A joint that carries both geoms moves neither against the other.
     signs = Lookup(
-        [1.0 * np.isin(dofs, tree.chains[p.second.body]) - np.isin(dofs, tree.chains[p.first.body]) for p in group.sites]
+        [
+            1.0 * np.isin(dofs, tree.chains[p.second.body]) - np.isin(dofs, tree.chains[p.first.body])
+            for p in group.sites
+        ]
     )
     traits = Lookup([(pair.friction, *pair.softness) for pair in group.sites])
     for _, contact in group.contacts.items():
@@ -63,7 +66,9 @@ def contact_constraints(
         repeats = [1.0] * len(edges)
         if len(kept) < 3:
             edges, repeats = [*edges, axes[0]], [*repeats, max(1.0, 2.0 * (len(jacobians) - len(kept)))]
-        constraint = _constraint(contact.distance, Softness(*softness), [jacobians[n] for n in kept], qvel, edges, repeats)
+        constraint = _constraint(
+            contact.distance, Softness(*softness), [jacobians[n] for n in kept], qvel, edges, repeats
+        )
         yield contact, constraint, np.array([directions[n] for n in kept], object)
 
 

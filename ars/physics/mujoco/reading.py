@@ -82,7 +82,11 @@ def _body(m: Any, number: int, joints: list[Joint]) -> Body:
 
 
 def _actuator(m: Any, number: int, joints: list[Joint]) -> Actuator:
-    joint, gain_type, bias_type = joints[m.actuator_trnid[number, 0]], m.actuator_gaintype[number], m.actuator_biastype[number]
+    joint, gain_type, bias_type = (
+        joints[m.actuator_trnid[number, 0]],
+        m.actuator_gaintype[number],
+        m.actuator_biastype[number],
+    )
     if len(joint.dofs) > 1:
         raise Unmodelled(f"{name_of(m, 'actuator', number)} drives a {joint.kind.value} joint")
     if max(gain_type, bias_type) > _AFFINE:
@@ -121,7 +125,9 @@ def _softness(m: Any, name: str, solref: Any, solimp: Any, inverse_mass: float) 
         first = last = (first + last) / 2
     if inverse_mass <= mujoco.mjMINVAL:
         raise Unmodelled(f"{name} acts on something that MuJoCo takes as infinitely heavy")
-    return Softness(stiffness, damping, first, last, 1 / max(width, mujoco.mjMINVAL), midpoint, power, float(inverse_mass))
+    return Softness(
+        stiffness, damping, first, last, 1 / max(width, mujoco.mjMINVAL), midpoint, power, float(inverse_mass)
+    )
 
 
 def _pairs(m: Any) -> tuple[Pair, ...]:

@@ -42,7 +42,9 @@ class Readings:
     def cinert(self) -> Matrix:
         rows, inertias = [zeros(10)], central_inertias(self._tree, self._pose)
         for number, body in enumerate(self._tree.bodies[1:], start=1):
-            own = SpatialInertia.of(body.mass, self._pose.centres[number] - self._tree_centres[number], inertias[number])
+            own = SpatialInertia.of(
+                body.mass, self._pose.centres[number] - self._tree_centres[number], inertias[number]
+            )
             rows.append(vector(*np.diag(own.rotational), *own.rotational[np.triu_indices(3, 1)], *own.moment, own.mass))
         return np.array(rows, object)
 
@@ -85,7 +87,9 @@ class Readings:
     def _tree_centres(self) -> list[Vector]:
         """For each body, the centre of mass of the world's child that it belongs to, with all its descendants."""
         roots = [[body, *self._tree.ancestors(body)][-2:][0] for body in range(len(self._tree.bodies))]
-        centres = {root: self._centre_of([b for b, own in enumerate(roots) if own == root]) for root in sorted(set(roots))}
+        centres = {
+            root: self._centre_of([b for b, own in enumerate(roots) if own == root]) for root in sorted(set(roots))
+        }
         return [centres[root] for root in roots]
 
     def _centre_of(self, bodies: list[int]) -> Vector:

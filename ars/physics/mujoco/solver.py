@@ -17,8 +17,8 @@ from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import Queue
 from ars.compiler.tracer import Scalar, current_trace, fma, is_zero, where
 from ars.physics.factor import Factor
-from ars.physics.mujoco.constraints import Constraint
 from ars.physics.model import Model
+from ars.physics.mujoco.constraints import Constraint
 from ars.physics.mujoco.system import System
 from ars.physics.vectors import Matrix, Vector, vector, zeros
 
@@ -61,7 +61,9 @@ class Solver:
 
     def push(self, queue: Queue[Entry], place: Scalar, constraint: Constraint) -> None:
         queue.push(self._entry(place, constraint))
-        self._queues[queue] |= {dof for dof, column in enumerate(constraint.jacobians.T) if not all(map(is_zero, column))}
+        self._queues[queue] |= {
+            dof for dof, column in enumerate(constraint.jacobians.T) if not all(map(is_zero, column))
+        }
 
     def _entry(self, place: Scalar, constraint: Constraint) -> Entry:
         """A constraint that was not there a moment ago starts with all its rows pushing."""
