@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ars.policy.core import Policy
     from ars.sweeping.api import sweep
     from ars.sweeping.result import Sweep
+    from ars.tasks.simulator import Simulator
     from ars.training.api import resume, train
     from ars.training.evaluation import Evaluation, evaluate
     from ars.training.functions import maximize
@@ -46,6 +47,7 @@ _HOMES = {
     "Evaluation": "training.evaluation",
     "Policy": "policy.core",
     "Run": "training.run",
+    "Simulator": "tasks.simulator",
     "Trainer": "training.trainer",
     "evaluate": "training.evaluation",
     "load": "training.loading",
@@ -74,6 +76,7 @@ __all__ = [
     "Policy",
     "Run",
     "RunError",
+    "Simulator",
     "Sweep",
     "Trainer",
     "evaluate",

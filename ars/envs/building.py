@@ -8,13 +8,16 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from ars.chatter import silenced
 from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
 from ars.envs.naming import EnvSource
 from ars.errors import InputError, broken_import, causes_of, did_you_mean, import_extra
 from ars.messages import logger
+
+if TYPE_CHECKING:
+    from ars.tasks.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,19 @@ def build_env(source: EnvSource, kwargs: dict[str, Any], episode_length: int | N
         if isinstance(layer, TimeLimit):
             limits.append(layer._max_episode_steps)
             layer._max_episode_steps = max(layer._max_episode_steps, episode_length or 0)
+    if is_simulator(core := getattr(env, "unwrapped", None)):
+        from ars.tasks.simulator import lifted_step_limit
+
+        limits.append(lifted_step_limit(core, episode_length))
     if "pybullet" in sys.modules and hasattr(getattr(env, "unwrapped", None), "physicsClientId"):
         _tend_first_reset(env.unwrapped)
     return BuiltEnv(env, min(filter(None, limits), default=None), entry_point)
+
+
+def is_simulator(env: Any) -> TypeGuard[Simulator]:
+    """Whether it is an `ars.Simulator`. None can exist before that class is loaded."""
+    module = sys.modules.get("ars.tasks.simulator")
+    return module is not None and isinstance(env, module.Simulator)
 
 
 def _make_registered(spec: Any, kwargs: dict[str, Any]) -> Any:

@@ -10,11 +10,12 @@ import numpy as np
 
 from ars.arrays import Array
 from ars.errors import InputError
+from ars.tasks.simulator import Simulator
 
 _FRAME_HEIGHT, _FRAME_WIDTH, _PIXELS_PER_METRE = 240, 640, 120
 
 
-class ContinuousCartPoleEnv(gymnasium.Env[Array, Array]):
+class ContinuousCartPoleEnv(Simulator):
     """Observations are the cart's position and speed, then the pole's angle from upright and its rate."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012  Gymnasium declares it so.
@@ -39,30 +40,31 @@ class ContinuousCartPoleEnv(gymnasium.Env[Array, Array]):
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,), np.float32)
         self.state = [0.0] * 4
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.state = self.np_random.uniform(np.negative(self.start_range), self.start_range).tolist()
-        return np.array(self.state, np.float32), {}
+    def initial_state(self, rng: np.random.Generator) -> Array:
+        reach = np.array(self.start_range)
+        return 2 * reach * rng.random(4) - reach
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
-        x, speed, angle, spin = self.state
-        force = self.max_force * min(max(float(action[0]), -1.0), 1.0)
+    def dynamics(self, state: Array, action: Array) -> Any:
+        x, speed, angle, spin = state
         mass, arm = self.cart_mass + self.pole_mass, self.pole_length / 2
-        sine, cosine = math.sin(angle), math.cos(angle)
-        push = (force + self.pole_mass * arm * spin**2 * sine) / mass
+        sine, cosine = np.sin(angle), np.cos(angle)
+        push = (self._force(action) + self.pole_mass * arm * spin**2 * sine) / mass
         spin_rate = (self.gravity * sine - cosine * push) / (arm * (4 / 3 - self.pole_mass * cosine**2 / mass))
         # Semi-implicit Euler: the new speeds move the positions.
         speed += self.dt * (push - self.pole_mass * arm * spin_rate * cosine / mass)
         spin += self.dt * spin_rate
-        x += self.dt * speed
-        angle += self.dt * spin
-        self.state = [x, speed, angle, spin]
+        return x + self.dt * speed, speed, angle + self.dt * spin, spin
 
-        fell = abs(x) > self.max_x or abs(angle) > self.max_angle
-        alive = 0.0 if fell else self.alive_bonus
-        cost = 0.0 if fell else math.cos(angle) - 1 - self.force_cost * force**2
-        terms = {"alive": alive, "progress": 0.0, "cost": cost}
-        return np.array(self.state, np.float32), alive + cost, fell, False, terms
+    def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
+        fell = self.terminated(next_state)
+        cost = np.cos(next_state[2]) - 1 - self.force_cost * self._force(action) ** 2
+        return {"alive": np.where(fell, 0.0, self.alive_bonus), "progress": 0.0, "cost": np.where(fell, 0.0, cost)}
+
+    def terminated(self, state: Array) -> Any:
+        return (abs(state[0]) > self.max_x) | (abs(state[2]) > self.max_angle)
+
+    def _force(self, action: Array) -> Any:
+        return self.max_force * np.minimum(np.maximum(action[0], -1.0), 1.0)
 
     def render(self) -> Any:
         if self.render_mode is None:

@@ -1,0 +1,115 @@
+"""What a user's code finds under its names while it is traced.
+
+NumPy hands most calls with a traced array over to it, but not `np.array([x, y])`, and `np.zeros(3)` cannot take a
+traced item. So NumPy's own names stand for versions that make traced arrays, and so do arrays of constants.
+"""
+
+from __future__ import annotations
+
+import copy
+import random
+import time
+from collections import deque
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ars.compiler import routines  # noqa: F401  It fills the table that `apply` reads.
+from ars.compiler.arrays import TracedArray, apply, lift, lifted, varies
+from ars.compiler.tracer import TraceError
+
+DRAWS = "draws from a generator that is not traced. Use self.random.normal or self.random.uniform"
+_READS_CLOCK = "reads the clock. Keep the time in the state"
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_CONTAINERS = (list, tuple, deque, set)
+_DEEPEST = 5
+
+
+class _Numpy:
+    """One of NumPy's modules or functions."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        if isinstance(self._original, np.ufunc) and callable(method := getattr(self._original, name)):
+            return partial(apply, method)
+        return stand_in(getattr(self._original, name))
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return apply(self._original, *args, **options)
+
+
+class _ScalarType:
+    """Such as `np.float32`. NumPy takes anything with a `dtype` for that dtype."""
+
+    def __init__(self, kind: type) -> None:
+        self.dtype = np.dtype(kind)
+
+    def __call__(self, value: Any = 0) -> Any:
+        return lift(value).astype(self.dtype) if varies(value) else lifted(self.dtype.type(value))
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self.dtype.type)
+
+
+class _RowJoiner:
+    """`np.r_`."""
+
+    def __getitem__(self, parts: Any) -> Any:
+        return apply(np.hstack, parts) if varies(parts) else lifted(np.r_[parts])
+
+
+class _Refused:
+    def __init__(self, refusal: str) -> None:
+        self._refusal = refusal
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        raise TraceError(self._refusal)
+
+    __getattr__ = __call__
+
+
+def stand_in(value: Any) -> Any:
+    """What can change is copied, so that a trace leaves nothing behind in the user's objects."""
+    if isinstance(value, ModuleType):
+        home = value.__name__
+    else:
+        home = getattr(value, "__module__", None) or "" if callable(value) else ""
+    if home.startswith("numpy.random") or home == "random" or isinstance(getattr(value, "__self__", value), _GENERATORS):
+        return _Refused(DRAWS)
+    if value is time or home == "time":
+        return _Refused(_READS_CLOCK)
+    if value is np.r_:
+        return _RowJoiner()
+    if isinstance(value, type):
+        is_number = value in np.sctypeDict.values() and np.dtype(value).kind in "biuf"
+        return _ScalarType(value) if is_number else value
+    if isinstance(value, np.ufunc) or home.partition(".")[0] == "numpy":
+        return _Numpy(value)
+    if isinstance(value, np.ndarray) and isinstance(array := lifted(value), TracedArray):
+        array.items.flags.writeable = False
+        return array
+    if isinstance(value, ModuleType) or callable(value):
+        return value
+    try:
+        return copy.deepcopy(value)
+    except Exception:  # Such as an open file.
+        return value
+
+
+def fingerprint(value: Any, depth: int = 0) -> Any:
+    """Something that compares equal for as long as `value` and what it holds stay as they are."""
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, int | float | str | np.generic):
+        return repr(value)
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    if depth < _DEEPEST and not isinstance(value, ModuleType | type | TracedArray | _Refused | _Numpy):
+        parts = value if isinstance(value, (dict, *_CONTAINERS)) else getattr(value, "__dict__", None)
+        if parts is not None:
+            return [fingerprint(part, depth + 1) for part in (parts.items() if isinstance(parts, dict) else parts)]
+    return id(value)

@@ -1,0 +1,146 @@
+"""The twin of an `ars.Simulator`: its own methods, traced."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ars.arrays import Floats, Ints
+from ars.compiler.arrays import KEEPS_STATE, TracedArray, lift, typed
+from ars.compiler.ir import Type
+from ars.compiler.memory import Slots
+from ars.compiler.stand_ins import DRAWS, fingerprint
+from ars.compiler.tracer import Scalar, cast, is_traced
+from ars.compiler.ufuncs import MOST_OPERATIONS, add, check_length
+from ars.compiler.user_code import Untraceable, UserCode
+from ars.engines.base import Unsupported
+from ars.engines.twin.starts import drawn_starts
+from ars.engines.twin.task import Transition
+from ars.envs.contract import GymSimulator
+from ars.physics.vectors import Vector
+from ars.tasks.noise import Noise, drawn_words
+from ars.tasks.simulator import Simulator, action_dtype
+
+_TRIAL_SEEDS = range(8)
+_OWN_ATTRIBUTES = {"state", "random", "_noise", "_steps", "_np_random", "_np_random_seed"}
+_SET_AT_START = "reads what initial_state sets for each episode. Make it a part of the state"
+
+
+class _TracedNoise(Noise):
+    drawn = False
+
+    def _array(self, items: list[Scalar], shape: tuple[int, ...]) -> Any:
+        self.drawn = True
+        return typed(np.array(items, object).reshape(shape), float)
+
+    def _next(self) -> Scalar:
+        check_length()
+        return super()._next()
+
+
+class SimulatorTask:
+    def __init__(self, simulator: Simulator) -> None:
+        for name in ("reset", "step"):
+            if getattr(getattr(simulator, name), "__func__", None) is not getattr(Simulator, name):
+                owner = type(simulator).__name__
+                raise Unsupported(f"{owner} has a {name} of its own. Move that code to initial_state or dynamics")
+        self._simulator, self._plain, self._noise = simulator, GymSimulator(simulator), _TracedNoise([])
+        set_at_start, self._needs_seeding = self._try_starts()
+        self._shape, space = simulator.state.shape, simulator.action_space
+        if (size := simulator.state.size) > MOST_OPERATIONS:
+            raise Unsupported(f"the state has {size:,} numbers, and it compiles at most {MOST_OPERATIONS:,}")
+        self._state, self._words = Slots(size), Slots(2, Type.DOUBLE)
+        self.start_size, self.action_size = size + 2, math.prod(space.shape or ())
+
+        # Whatever the methods make on first use is then made of plain numbers.
+        with np.errstate(all="ignore"):
+            simulator.step(space.sample())
+        refused = dict.fromkeys(set_at_start, _SET_AT_START) | {"state": KEEPS_STATE, "np_random": DRAWS}
+        noise = {"random": self._noise} if simulator.random is simulator._noise else {}
+        self._code = UserCode(simulator, refused, **noise)
+
+    def _try_starts(self) -> tuple[set[str], bool]:
+        """The attributes that `initial_state` changes, and whether it draws from anything but its argument."""
+        simulator, seen, draws_elsewhere = self._simulator, [], False
+        for seed in _TRIAL_SEEDS:
+            self._plain.reset(seed)
+            seen.append({name: fingerprint(value) for name, value in vars(simulator).items()})
+            before = _other_generators(simulator)
+            simulator._begin(np.random.default_rng(seed))
+            draws_elsewhere |= before != _other_generators(simulator)
+        names = {name for prints in seen for name in prints if prints[name] != seen[0].get(name)}
+        return names - _OWN_ATTRIBUTES - {"action_space", "observation_space"}, draws_elsewhere
+
+    def starts(self, seeds: Ints) -> Floats:
+        size = len(self._state)
+        rows = np.ones((len(seeds), self.start_size))
+        if self._needs_seeding:
+            for row, seed in zip(rows, seeds.tolist(), strict=True):
+                self._plain.reset(seed)
+                row[:size], row[size:] = self._sized(self._simulator.state), self._simulator._noise.words
+        elif len(seeds):
+            drawn = drawn_starts(seeds, self._draw)
+            rows[:, : drawn.shape[1]] = drawn
+        return rows
+
+    def _draw(self, rng: np.random.Generator) -> Any:
+        self._simulator._np_random = rng
+        state = self._sized(self._simulator.initial_state(rng))
+        return np.concatenate([state, drawn_words(rng)]) if self._noise.drawn else state
+
+    def _sized(self, state: Any) -> Any:
+        if (flat := np.array(state, float).ravel()).size != len(self._state):
+            raise self._simulator._wrong("initial_state", f"{flat.size} numbers", f"{len(self._state)} every time")
+        return flat
+
+    def reset(self, start: Vector, lanes: Scalar) -> Vector:
+        self._noise.words = list(start[-2:])
+        state = typed(start[:-2].reshape(self._shape), float)
+        observation = self._observe(state)
+        self._state.write(state.items.flat, only=lanes)
+        self._words.write(self._noise.words, only=lanes)
+        return observation
+
+    def step(self, action: Vector) -> Transition:
+        space, self._noise.words = self._simulator.action_space, list(self._words.read())
+        state = TracedArray(self._state.read().reshape(self._shape), float)
+        given = TracedArray(action.reshape(space.shape or ()), action_dtype(space))
+        following = self._numbers(self._call("dynamics", state, given)).reshape(self._shape)
+        reward, terms = self._call("reward", state, given, following), {}
+        if isinstance(reward, Mapping):
+            terms, total = {name: self._numbers(term).items.item() for name, term in reward.items()}, 0.0
+            for term in terms.values():
+                total = add(total, term)
+        else:
+            total = self._numbers(reward).items.item()
+        ended = lift(self._call("terminated", following)).items.item()
+        observation = self._observe(following)
+        self._state.write(following.items.flat)
+        self._words.write(self._noise.words)
+        return Transition(observation, total, terms, cast(ended, Type.MASK) if is_traced(ended) else bool(ended))
+
+    def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
+        return [(self._state, np.array(env.state, float).ravel()), (self._words, np.array(env._noise.words))]
+
+    def _observe(self, state: TracedArray) -> Vector:
+        observation = self._numbers(self._call("observe", state))
+        return self._numbers(observation.astype(self._simulator.observation_space.dtype)).items.ravel()
+
+    def _call(self, method: str, *arrays: TracedArray) -> Any:
+        try:
+            return self._code.call(method, *(TracedArray(array.items.copy(), array.dtype) for array in arrays))
+        except Untraceable as reason:
+            raise Unsupported(str(reason)) from None
+
+    @staticmethod
+    def _numbers(result: Any) -> TracedArray:
+        return lift(lift(result).astype(float))
+
+
+def _other_generators(simulator: Simulator) -> Any:
+    spaces = simulator.action_space, simulator.observation_space
+    return random.getstate(), fingerprint([np.random.get_state(), *(space.np_random for space in spaces)])

@@ -1,0 +1,57 @@
+"""Random numbers for a step, which come out the same in plain and in compiled code.
+
+The generator is L'Ecuyer's combination of two congruential ones (1988, Communications of the ACM 31(6)), with a
+period of 2e18. Its products stay under 2**53, so it needs only the float64 arithmetic that every lane has.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ars.compiler.functions import floor
+from ars.compiler.tracer import Scalar, where
+
+_MULTIPLIERS, _MODULI = (40014.0, 40692.0), (2147483563.0, 2147483399.0)
+
+
+def drawn_words(rng: np.random.Generator) -> list[float]:
+    return [1.0 + math.floor(rng.random() * (modulus - 1)) for modulus in _MODULI]
+
+
+class Noise:
+    """Its methods take the arguments of a NumPy generator's."""
+
+    def __init__(self, words: list[Scalar]) -> None:
+        self.words = words
+
+    def random(self, size: Any = None) -> Any:
+        """Between 0 and 1, and neither of them."""
+        shape = np.broadcast_shapes(() if size is None else size)
+        return self._array([self._next() for _ in range(math.prod(shape))], shape)
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return np.add(low, np.subtract(high, low) * self.random(_size(size, low, high)))
+
+    def standard_normal(self, size: Any = None) -> Any:
+        """By Box and Muller's method."""
+        return np.sqrt(-2 * np.log(self.random(size))) * np.cos(math.tau * self.random(size))
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return np.add(loc, np.multiply(scale, self.standard_normal(_size(size, loc, scale))))
+
+    def _array(self, items: list[Scalar], shape: tuple[int, ...]) -> Any:
+        return np.reshape(items, shape)[()]
+
+    def _next(self) -> Scalar:
+        products = [word * multiplier for word, multiplier in zip(self.words, _MULTIPLIERS, strict=True)]
+        # The half keeps a quotient clear of whole numbers, however it is rounded.
+        self.words = [p - m * floor((p + 0.5) / m) for p, m in zip(products, _MODULI, strict=True)]
+        gap = self.words[0] - self.words[1]
+        return where(gap < 1, gap + (_MODULI[0] - 1), gap) * (1 / _MODULI[0])
+
+
+def _size(size: Any, *parameters: Any) -> Any:
+    return np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size
