@@ -87,7 +87,9 @@ def _added(function: Any, /, *args: Any, **options: Any) -> Any:
 def _reduced(combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     array = lift(array)
     items = lift(array.astype(dtype or float)).items
-    return typed(np.frompyfunc(combine, 2, 1, identity=None).reduce(items, axis, keepdims=keepdims), dtype or array.dtype)
+    return typed(
+        np.frompyfunc(combine, 2, 1, identity=None).reduce(items, axis, keepdims=keepdims), dtype or array.dtype
+    )
 
 
 def _position(better: Any, array: Any, axis: int | None = None) -> Any:

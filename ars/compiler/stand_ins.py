@@ -78,7 +78,11 @@ def stand_in(value: Any) -> Any:
         home = value.__name__
     else:
         home = getattr(value, "__module__", None) or "" if callable(value) else ""
-    if home.startswith("numpy.random") or home == "random" or isinstance(getattr(value, "__self__", value), _GENERATORS):
+    if (
+        home.startswith("numpy.random")
+        or home == "random"
+        or isinstance(getattr(value, "__self__", value), _GENERATORS)
+    ):
         return _Refused(DRAWS)
     if value is time or home == "time":
         return _Refused(_READS_CLOCK)

@@ -149,7 +149,9 @@ def check_declarations(simulator: Simulator) -> None:
     if not isinstance(space := simulator.observation_space, spaces.Box):
         raise InputError(f"{name}.observation_space is {space!r:.80}. Set it to a Box, or leave it out.")
     if length is not None and not (isinstance(length, int | float | np.number) and length >= 1 and length % 1 == 0):
-        raise InputError(f"{name}.episode_length is {length!r:.80}. Set it to a whole number of steps, or leave it out.")
+        raise InputError(
+            f"{name}.episode_length is {length!r:.80}. Set it to a whole number of steps, or leave it out."
+        )
 
 
 def lifted_step_limit(simulator: Simulator, least_length: int | None) -> int | None:

@@ -47,7 +47,9 @@ def check(task: TracedTask, env: Any) -> None:
             observation, reward, terminated, _, terms = env.step(action)
             compare("dynamics", env.state, machine[state][:, 0])
             compare("observe", observation, machine[task.observation][:, 0])
-            compare("reward", [reward, *terms.values()], np.append(machine[task.reward][0, 0], machine[task.terms][:, 0]))
+            compare(
+                "reward", [reward, *terms.values()], np.append(machine[task.reward][0, 0], machine[task.terms][:, 0])
+            )
             compare("terminated", terminated, machine[task.terminated][:1, 0] != 0)
             if terminated or not np.isfinite(env.state).all():
                 break
