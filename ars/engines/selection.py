@@ -8,6 +8,7 @@ from itertools import takewhile
 from types import ModuleType
 
 from ars.engines.base import Engine, LaneEngine, Unsupported
+from ars.engines.twin.catalogue import base_of
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
 from ars.errors import broken_import, install_hint
@@ -79,9 +80,9 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
         raise Unsupported("as asked")
     if needs.shaped:
         raise Unsupported("a shaped reward needs the environment's own step")
-    if built.entry_point is None:
+    if (entry_point := base_of(getattr(built.env, "unwrapped", None)) or built.entry_point) is None:
         raise Unsupported("the environment is built by your own code")
-    modelling = [name for name in names if _package(name).models(built.entry_point)]
+    modelling = [name for name in names if _package(name).models(entry_point)]
     if not modelling:
         subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
         raise Unsupported(f"{subject} this environment")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ars.engines.twin.catalogue import TASKS
+from ars.engines.twin.catalogue import TASKS, entry_for
 
 if TYPE_CHECKING:
     from ars.engines.twin.engine import Twin
@@ -18,10 +18,9 @@ def models(entry_point: str) -> bool:
 def build(env: Any, precision: str | None = None, info_keys: tuple[str, ...] = ()) -> Twin:
     """The twin of an unwrapped environment, once it is seen to match it."""
     # These load LLVM, which a task without a twin can do without.
-    from ars.engines.twin.check import check
     from ars.engines.twin.engine import Twin
     from ars.engines.twin.task import traced_task
 
     twin = Twin(traced_task(env, precision), info_keys)
-    check(twin.traced, env)
+    entry_for(env).check(twin.traced, env)
     return twin

@@ -1,4 +1,4 @@
-"""The stock environments that have a twin. Listing them loads none of their code."""
+"""The environments that have a twin. Listing them loads none of their code."""
 
 from __future__ import annotations
 
@@ -11,9 +11,13 @@ from ars.engines.base import Unsupported
 class Entry(NamedTuple):
     maker: str  # "module:name" in this package. It is called with the environment, while a program is traced.
     precision: str = "single"
+    checker: str = "check:check"  # It is called with the traced task and the environment.
 
     def make(self, env: Any) -> Any:
         return pkgutil.resolve_name(f"{__package__}.{self.maker}")(env)
+
+    def check(self, task: Any, env: Any) -> None:
+        pkgutil.resolve_name(f"{__package__}.{self.checker}")(task, env)
 
 
 _BULLET = "pybullet_envs_gymnasium.gym_{}_envs:{}BulletEnv".format
@@ -29,9 +33,26 @@ _MUJOCO = {
     "inverted_pendulum": "InvertedPendulum",
     "inverted_double_pendulum": "InvertedDoublePendulum",
 }
+_CLASSIC = {
+    "cartpole:CartPoleEnv": "cartpole",
+    "pendulum:PendulumEnv": "pendulum",
+    "acrobot:AcrobotEnv": "acrobot",
+    "mountain_car:MountainCarEnv": "mountain_car",
+    "continuous_mountain_car:Continuous_MountainCarEnv": "continuous_car",
+}
+
+# The classes that users derive from. The twin traces a subclass's own methods.
+BASES = {
+    "ars.tasks.simulator:Simulator": Entry("simulator:SimulatorTask", "double", "simulator_check:check"),
+}
 
 # By Gymnasium's entry point.
 TASKS = {
+    **BASES,
+    **{
+        f"gymnasium.envs.classic_control.{stock}": Entry(f"classic_control:{name}", "double")
+        for stock, name in _CLASSIC.items()
+    },
     **{
         _BULLET("locomotion", name): Entry("bullet_walkers:Walker")
         for name in ("Hopper", "Walker2D", "HalfCheetah", "Ant", "Humanoid")
@@ -47,9 +68,18 @@ TASKS = {
 }
 
 
+def base_of(env: Any) -> str | None:
+    """The nearest of `BASES` that the environment derives from."""
+    return next((name for name in map(_name, type(env).__mro__) if name in BASES), None)
+
+
 def entry_for(env: Any) -> Entry:
-    """By the exact class, since a subclass may change anything."""
+    """A stock environment goes by its exact class, since a subclass may change anything."""
     kind = type(env)
-    if (entry := TASKS.get(f"{kind.__module__}:{kind.__qualname__}")) is None:
+    if (entry := TASKS.get(base_of(env) or _name(kind))) is None:
         raise Unsupported(f"it does not model {kind.__module__}.{kind.__qualname__}")
     return entry
+
+
+def _name(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
