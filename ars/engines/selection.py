@@ -17,8 +17,8 @@ from ars.rollout.jobs import STOCK_TERMS
 TWIN, GENERIC = "twin", "gym"
 
 # Fastest first. All but the last are packages beside this file, with `models(entry_point)` and `build`.
-ENGINES: tuple[str, ...] = (TWIN, "bullet", "mujoco", "classic", GENERIC)
-_NUMBA_EXTRAS = {"mujoco": "mujoco", "classic": "fast"}
+ENGINES: tuple[str, ...] = (TWIN, "bullet", "classic", GENERIC)
+_NUMBA_EXTRAS = {"classic": "fast"}
 
 
 @dataclass(frozen=True)

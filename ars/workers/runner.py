@@ -10,6 +10,7 @@ from ars.engines.loop import LoopEngine
 from ars.engines.selection import GENERIC, TWIN, Candidates, Choice, Needs, fast_engine, for_scoring, for_training
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.contract import GymSimulator, read_spaces
+from ars.envs.divergence import watching_for_divergence
 from ars.envs.terms import step_with_terms
 from ars.errors import InputError
 from ars.policy import spaces
@@ -118,4 +119,4 @@ def _generic_engine(task: Task, built: BuiltEnv, observations: spaces.Space) -> 
     simulator = GymSimulator(built.env)
     if set(STOCK_TERMS) & {*task.info_keys, *task.term_keys}:
         simulator.step = step_with_terms(built.env) or simulator.step
-    return LoopEngine(simulator, observations, task.info_keys, task.shaping)
+    return LoopEngine(watching_for_divergence(simulator, built.env), observations, task.info_keys, task.shaping)

@@ -1,14 +1,11 @@
 """PyBullet's stock tasks, played in the same simulation through a few batched calls."""
 
-from importlib.util import find_spec
 from typing import Any
 
 from ars.chatter import silenced
 from ars.engines.base import Engine, Unsupported
 from ars.engines.bullet.tasks import TASKS
-from ars.engines.bullet.walker import Walker
 from ars.engines.loop import LoopEngine
-from ars.messages import warn
 from ars.policy import spaces
 
 
@@ -26,13 +23,4 @@ def build(env: Any) -> Engine:
     with silenced():
         env.reset(seed=0)  # The first reset loads the scene, and differs from all later ones.
         simulator = task(env)
-    observations = spaces.describe(env.observation_space)
-    if isinstance(simulator, Walker) and find_spec("numba"):
-        try:
-            from ars.engines.bullet.compiled_walker import CompiledWalker
-
-            return LoopEngine(CompiledWalker(simulator), observations, decoder=CompiledWalker.decoder)
-        except Exception as error:  # The step in Python gives the same bytes, so nothing here is worth a run.
-            reason = str(error) if isinstance(error, Unsupported) else f"it failed to start ({error!r})"
-            warn(f"the bullet engine's compiled step is not used, since {reason}. Results are the same, but slower.")
-    return LoopEngine(simulator, observations)
+    return LoopEngine(simulator, spaces.describe(env.observation_space))

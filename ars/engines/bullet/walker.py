@@ -10,7 +10,7 @@ from functools import reduce
 from math import atan2, cos, hypot, inf, sin
 from operator import add, mul
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -47,23 +47,8 @@ class WalkerRules:
     needs_rebuild: bool = False  # It hits itself with links of several shapes. See RebuiltStage.
 
 
-class Places(NamedTuple):
-    """Bullet's ids and indices for a walker's pieces."""
-
-    client: int
-    body: int
-    floor: int
-    torso: int
-    joints: list[int]
-    motors: list[int]
-    links: list[int]  # Those whose positions are read, apart from the torso.
-
-
 class Walker:
-    """An observation is valid until the next step or reset, which writes over it.
-
-    The compiled step in stepping.py mirrors this one, and is built from the public attributes.
-    """
+    """An observation is valid until the next step or reset, which writes over it."""
 
     def __init__(self, rules: WalkerRules, env: Any) -> None:
         clear_contacts_on_reset(env)
@@ -103,8 +88,6 @@ class Walker:
         self.step_seconds = env.scene.dt
         self.cost_rates = env.electricity_cost, env.stall_torque_cost, env.joints_at_limit_cost
         self._joint_count = np.float32(len(joints))
-        indices = [joint.jointIndex for joint in joints], [motor.jointIndex for motor in motors]
-        self.places = Places(stage.client, body, body_of(floor), torso.bodyPartIndex, *indices, list(shares))
 
         (self.observation_size,) = env.observation_space.shape
         self._buffer = np.empty(self.observation_size, np.float32)
@@ -115,13 +98,9 @@ class Walker:
         # The stock code adds the origin back onto the observed height: a nominal one in NumPy's precision.
         self._observed = self._buffer_floats if rules.nominal_height is None else self._buffer
 
-    def pose(self, seed: int) -> None:
-        """Put the simulation at an episode's start."""
+    def reset(self, seed: int) -> Array:
         self._rewind()
         self._place(start_offsets(seed, self._start_reaches))
-
-    def reset(self, seed: int) -> Array:
-        self.pose(seed)
         self._feet = [0.0] * len(self.foot_slots)
         self._grounded = False
         self._height_origin = self.rules.nominal_height or self._read_torso()[0][2]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from functools import reduce
 from typing import Any
 
@@ -14,6 +15,7 @@ from ars.compiler.functions import clip, sincos
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
 from ars.compiler.tracer import Scalar, invert, real, where
+from ars.engines.base import Unsupported
 from ars.engines.twin.starts import drawn_starts
 from ars.engines.twin.task import Transition
 from ars.physics.mujoco.reading import read_model
@@ -23,6 +25,16 @@ from ars.physics.vectors import Vector, constant, each, join, norm
 
 Terms = dict[str, Scalar]
 
+# A later Gymnasium may add an argument whose effect the short start-up check never meets.
+_KNOWN_ARGUMENTS = re.compile(
+    r"""xml_file | frame_skip | reset_noise_scale | main_body | terminate_when_unhealthy | use_contact_forces
+    | (forward_reward|(ctrl|contact|impact|uph)_cost|reward_(dist|control))_weight | healthy_reward
+    | (contact_(cost|force)|impact_cost|healthy_(state|z|angle))_range | exclude_current_positions_from_observation
+    | include_(cinert|cvel|qfrc_actuator|cfrc_ext)_in_observation
+    | render_mode | width | height | camera_(id|name) | default_camera_config | max_geom | visual_options""",
+    re.VERBOSE,
+)
+
 
 class _Task:
     """`_judge` gives the alive bonus, the progress and the costs, under the names that Gymnasium's `info` has."""
@@ -31,6 +43,9 @@ class _Task:
     _reset_noise = 0.01  # Where the environment has no such setting.
 
     def __init__(self, env: Any) -> None:
+        for name in env.spec.kwargs if env.spec else ():
+            if not _KNOWN_ARGUMENTS.fullmatch(name):
+                raise Unsupported(f"it does not model the argument {name}")
         self._env, self._v4 = env, type(env).__module__.endswith("_v4")
         self._simulation = Simulation(read_model(env.model))
         self.start_size, self.action_size = env.model.nq + env.model.nv, env.model.nu
