@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ars.algorithms.es import ES
     from ars.algorithms.gpomdp import GPOMDP
     from ars.algorithms.nes import NES
+    from ars.algorithms.pgpe import PGPE
     from ars.algorithms.svrpg import SVRPG
     from ars.exporting.api import export
     from ars.policy.core import Policy
@@ -43,6 +44,7 @@ _HOMES = {
     "ES": "algorithms.es",
     "GPOMDP": "algorithms.gpomdp",
     "NES": "algorithms.nes",
+    "PGPE": "algorithms.pgpe",
     "SVRPG": "algorithms.svrpg",
     "Evaluation": "training.evaluation",
     "Policy": "policy.core",
@@ -69,6 +71,7 @@ __all__ = [
     "ES",
     "GPOMDP",
     "NES",
+    "PGPE",
     "SVRPG",
     "ArsError",
     "Evaluation",

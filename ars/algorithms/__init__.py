@@ -7,7 +7,8 @@ from ars.algorithms.ddpg import DDPG
 from ars.algorithms.es import ES
 from ars.algorithms.gpomdp import GPOMDP
 from ars.algorithms.nes import NES
+from ars.algorithms.pgpe import PGPE
 from ars.algorithms.svrpg import SVRPG
 
-_KINDS: list[type[Algorithm]] = [ARS, ES, NES, CMA, SVRPG, GPOMDP, DDPG]
+_KINDS: list[type[Algorithm]] = [ARS, ES, PGPE, NES, CMA, SVRPG, GPOMDP, DDPG]
 ALGORITHMS = {kind.name: kind for kind in _KINDS}

@@ -42,7 +42,7 @@ class Batch:
     groups: Ints  # Under `--reset-seed pair`, the members of a group start from the same state.
     directions: Ints | None = None  # None, with no deltas, plays the policy as it is.
     deltas: Array | None = None  # Rows of floats, or integer seeds that regenerate them.
-    noise: float = 0.0
+    noise: float | Floats = 0.0  # One for all parameters, or one for each.
     exploration: Exploration | None = None
     record: bool = False
     sign_rewards: bool = False  # Score the sum of the learning rewards' signs.
@@ -50,7 +50,7 @@ class Batch:
     meanwhile: Callable[[], None] | None = None
 
     @staticmethod
-    def mirrored(policy: Policy, deltas: Array, noise: float, exploration: Exploration | None = None) -> Batch:
+    def mirrored(policy: Policy, deltas: Array, noise: float | Floats, exploration: Exploration | None = None) -> Batch:
         """Each delta with a plus and then a minus, so that `scores.reshape(-1, 2)` pairs them."""
         members = np.arange(2 * len(deltas))
         return Batch(policy, members // 2, 1 - 2 * (members % 2), deltas, noise, exploration)

@@ -3,37 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Step, Update
+from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
 from ars.algorithms.deltas import draw_seeds, length, weighted_sum
-from ars.algorithms.optimizers import Adam, Momentum
+from ars.algorithms.optimizers import Adam, ClipUp, Momentum
+from ars.algorithms.population import grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
-from ars.arrays import Array, Floats
+from ars.arrays import Floats
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.options import option
 from ars.policy.core import Policy, advanced
-from ars.policy.normalizer import Moments
 from ars.rollout.jobs import GaussianNoise
 
+_OPTIMIZERS: dict[str, type[Adam | Momentum | ClipUp]] = {"adam": Adam, "sgd": Momentum, "clipup": ClipUp}
 _OUTPUT_NORM = 0.01
 _MOST_FURTHER_PAIRS = 5000  # In one batch, so that a large minimum takes time and not memory.
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """An iteration's batches, joined."""
-
-    seeds: Array
-    scores: Floats
-    moments: Moments
-    returns: Floats  # Of the sound episodes.
-    episodes: int
-    timesteps: int
 
 
 @dataclass(frozen=True)
@@ -60,7 +49,12 @@ class ES(Algorithm):
         "What weights a member: its return's centred rank, the sum of its rewards' signs, or that sum's rank.",
         choices=("rank", "sign", "sign-rank"),
     )
-    optimizer: str = option("adam", "Adam, or SGD with momentum.", choices=("adam", "sgd"), fixed=True)
+    optimizer: str = option(
+        "adam",
+        "Adam, SGD with momentum, or ClipUp with the step size as its top speed.",
+        choices=tuple(_OPTIMIZERS),
+        fixed=True,
+    )
     momentum: float = option(0.9, "The past's weight in the moving average of gradients.", least=0, most=0.999)
     weight_decay: float = option(0.005, "The L2 coefficient that pulls the weights to zero.", least=0)
     action_noise: float = option(0.01, "Gaussian noise on the outputs for Box actions, in training.", least=0)
@@ -83,11 +77,11 @@ class ES(Algorithm):
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy, params = state.policy, state.policy.params
-        sample = yield from self._sample(policy, rng)
+        sample = yield from grown_population(self.directions, partial(self._batch, policy, rng), self._further_pairs)
 
         weights = sample.scores if self.fitness == "sign" else centred_ranks(sample.scores)
         # As in the authors' code, there is no 1 / noise here, and the weight decay is scaled to suit.
-        gradient = weighted_sum(weights[0::2] - weights[1::2], sample.seeds, params.size) / len(weights)
+        gradient = weighted_sum(weights[0::2] - weights[1::2], sample.deltas, params.size) / len(weights)
         step, memory = self._stepper().step(gradient - self.weight_decay * params, state.arrays)
 
         norm = length(params)
@@ -103,37 +97,14 @@ class ES(Algorithm):
         warning = None if np.ptp(sample.scores) else ALL_TIED
         return Update(State(advanced(policy, params + step, sample.moments), memory), metrics, warning)
 
-    def _stepper(self) -> Adam | Momentum:
-        return (Adam if self.optimizer == "adam" else Momentum)(self.step_size, self.momentum)
+    def _stepper(self) -> Adam | Momentum | ClipUp:
+        return _OPTIMIZERS[self.optimizer](self.step_size, self.momentum)
 
-    def _sample(self, policy: Policy, rng: np.random.Generator) -> Generator[Batch, Outcome, _Sample]:
-        """Play batches until both minimums are met. Their sizes follow from the results alone."""
+    def _batch(self, policy: Policy, rng: np.random.Generator, pairs: int) -> Batch:
         exploration = GaussianNoise(self.action_noise) if self.action_noise and policy.actions.kind == "Box" else None
-        parts, moments = [], Moments.empty(policy.network.inputs)
-        wanted, pairs, episodes, timesteps = self.directions, 0, 0, 0
-        while wanted > 0:
-            seeds = draw_seeds(rng, wanted)
-            batch = Batch.mirrored(policy, seeds, self.noise, exploration)
-            outcome = yield replace(batch, sign_rewards=self.fitness != "rank")
-            played = outcome.episodes
-            usable = played.sound.reshape(2 * wanted, -1).any(axis=1)
-            parts.append((seeds, outcome.scores, usable, played.returns[played.sound]))
-            moments = moments.merged(outcome.moments)
-            pairs, episodes, timesteps = pairs + wanted, episodes + len(played), timesteps + int(played.lengths.sum())
-            if not played.sound.any():  # A broken environment might never supply the steps.
-                break
-            wanted = min(
-                _MOST_FURTHER_PAIRS,
-                max(
-                    _pairs_short(self.min_episodes, episodes, pairs), _pairs_short(self.min_timesteps, timesteps, pairs)
-                ),
-            )
-        seeds, scores, usable, returns = map(np.concatenate, zip(*parts, strict=True))
-        if usable.any():  # A member that was set aside is the worst of the iteration, not only of its batch.
-            scores[~usable] = scores[usable].min()
-        return _Sample(seeds, scores, moments, returns, episodes, timesteps)
+        batch = Batch.mirrored(policy, draw_seeds(rng, pairs), self.noise, exploration)
+        return replace(batch, sign_rewards=self.fitness != "rank")
 
-
-def _pairs_short(least: int | None, reached: int, pairs: int) -> int:
-    """The further pairs that would reach `least`, if they gave as much each as those so far."""
-    return 0 if least is None else math.ceil((least - reached) * pairs / max(reached, 1))
+    def _further_pairs(self, pairs: int, episodes: int, timesteps: int) -> int:
+        short = max(pairs_short(self.min_episodes, episodes, pairs), pairs_short(self.min_timesteps, timesteps, pairs))
+        return min(_MOST_FURTHER_PAIRS, short)

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ars.algorithms.deltas import length
 from ars.arrays import Array, Floats
 
 Memory = dict[str, Array]
@@ -63,3 +64,23 @@ class Momentum:
     def step(self, gradient: Floats, arrays: Mapping[str, Array]) -> tuple[Floats, Memory]:
         velocity = self.momentum * arrays[f"{self.prefix}_velocity"] + (1 - self.momentum) * gradient
         return self.rate * velocity, {f"{self.prefix}_velocity": velocity}
+
+
+@dataclass(frozen=True)
+class ClipUp:
+    """Toklu, Liskowski and Srivastava 2020, Algorithm 1, with their rate of half the top speed."""
+
+    top_speed: float
+    momentum: float = 0.9
+    prefix: str = "clipup"
+
+    def start(self, size: int) -> Memory:
+        return {f"{self.prefix}_velocity": np.zeros(size)}
+
+    def step(self, gradient: Floats, arrays: Mapping[str, Array]) -> tuple[Floats, Memory]:
+        velocity = self.momentum * arrays[f"{self.prefix}_velocity"]
+        if norm := length(gradient):
+            velocity = velocity + gradient * (self.top_speed / 2 / norm)
+        if (speed := length(velocity)) > self.top_speed:
+            velocity = velocity * (self.top_speed / speed)
+        return velocity, {f"{self.prefix}_velocity": velocity}

@@ -70,7 +70,7 @@ class Rollout:
 
     policy: Policy
     horizon: int
-    noise: float = 0.0  # A job's parameters are policy.params + direction * noise * delta.
+    noise: float | Floats = 0.0  # A job's parameters are policy.params + direction * noise * delta.
     reward: LearningReward = field(default_factory=LearningReward)
     exploration: Exploration | None = None
     evaluation: bool = False  # Use the evaluation environment and no shaping.
@@ -115,7 +115,7 @@ class Jobs:
             return np.tile(centre, (len(self), 1))
         deltas = expand_deltas(self.deltas, centre.size)
         params = deltas.copy() if self.groups is None else deltas[self.groups]
-        params *= (self.directions * rollout.noise)[:, None]
+        params *= self.directions[:, None] * rollout.noise
         params += centre
         return params
 

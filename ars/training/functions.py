@@ -42,7 +42,7 @@ from ars.training.snapshot import Snapshot
 from ars.training.streams import Purpose, reset_seeds, stream
 from ars.workers.objective import Objective
 
-_SEARCHES = ("ars", "es", "nes", "cma")
+_SEARCHES = ("ars", "es", "pgpe", "nes", "cma")
 _RUN_SETTINGS = (
     "iterations", "minutes", "target", "seed", "workers", "episode_timeout", "recycle_every", "worker_memory",
     "ray_address", "on_failure",
@@ -67,7 +67,7 @@ class Maximum:
 def maximize(f: Callable[[Floats], Any], x0: ArrayLike, algo: str | Algorithm = "ars", **settings: Any) -> Maximum:
     """Search from `x0` for the array at which `f` is largest, calling `f` in worker processes.
 
-    `algo` is ars, es, nes or cma, or hyperparameters such as `ars.CMA(noise=1)`. The keywords are that
+    `algo` is ars, es, pgpe, nes or cma, or hyperparameters such as `ars.CMA(noise=1)`. The keywords are that
     algorithm's settings and, as in `train`: iterations, minutes, target, seed, workers, episode_timeout,
     recycle_every, worker_memory, ray_address and on_failure. One call of `f` counts as an episode.
     If the search is interrupted or fails, the exception's `result` attribute holds what was reached.

@@ -18,6 +18,7 @@ from ars.options import settings_of
 SETTINGS = {
     "ars": (40, {"directions": 8, "step_size": 0.03}),
     "es": (40, {"directions": 4, "min_timesteps": 100, "step_size": 0.03}),
+    "pgpe": (40, {"directions": 8, "min_timesteps": 200, "step_size": 0.05, "radius": 0.3}),
     "nes": (60, {"directions": 8, "step_size": 0.1, "noise": 0.1}),
     "cma": (25, {"population": 12}),
     "svrpg": (15, {"trajectories": 40, "inner_steps": 5, "hidden": (), "step_size": 0.03, "initial_std": 0.2}),
