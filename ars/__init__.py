@@ -6,62 +6,63 @@ The names here are the public interface. Every submodule is internal.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ars import tasks
+from ars import moved, tasks
 from ars.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
     from ars.algorithms.ars import ARS
     from ars.algorithms.cma import CMA
-    from ars.algorithms.ddpg import DDPG
     from ars.algorithms.es import ES
-    from ars.algorithms.gpomdp import GPOMDP
+    from ars.algorithms.gradient.ddpg import DDPG
+    from ars.algorithms.gradient.gpomdp import GPOMDP
+    from ars.algorithms.gradient.svrpg import SVRPG
     from ars.algorithms.nes import NES
     from ars.algorithms.pgpe import PGPE
-    from ars.algorithms.svrpg import SVRPG
-    from ars.exporting.api import export
+    from ars.api.evaluate import Evaluation, evaluate
+    from ars.api.load import load
+    from ars.api.maximize import maximize
+    from ars.api.play import play
+    from ars.api.train import resume, train
+    from ars.exporters.api import export
     from ars.policy.core import Policy
-    from ars.sweeping.api import sweep
-    from ars.sweeping.result import Sweep
+    from ars.sweeps.api import sweep
+    from ars.sweeps.result import Sweep
     from ars.tasks.simulator import Simulator
-    from ars.training.api import resume, train
-    from ars.training.evaluation import Evaluation, evaluate
-    from ars.training.functions import maximize
-    from ars.training.loading import load
-    from ars.training.playing import play
-    from ars.training.plotting import plot
     from ars.training.run import Run, load_run
     from ars.training.trainer import Trainer
+    from ars.viewing.plotting import plot
 
 __version__ = "0.1.0"
 
 tasks.register_with_gymnasium()
+moved.register()
 
 # Imported on first use, so that `ars --help` and each worker load only what they need.
 _HOMES = {
     "ARS": "algorithms.ars",
     "CMA": "algorithms.cma",
-    "DDPG": "algorithms.ddpg",
+    "DDPG": "algorithms.gradient.ddpg",
     "ES": "algorithms.es",
-    "GPOMDP": "algorithms.gpomdp",
+    "GPOMDP": "algorithms.gradient.gpomdp",
     "NES": "algorithms.nes",
     "PGPE": "algorithms.pgpe",
-    "SVRPG": "algorithms.svrpg",
-    "Evaluation": "training.evaluation",
+    "SVRPG": "algorithms.gradient.svrpg",
+    "Evaluation": "api.evaluate",
     "Policy": "policy.core",
     "Run": "training.run",
     "Simulator": "tasks.simulator",
     "Trainer": "training.trainer",
-    "evaluate": "training.evaluation",
-    "load": "training.loading",
+    "evaluate": "api.evaluate",
+    "load": "api.load",
     "load_run": "training.run",
-    "maximize": "training.functions",
-    "export": "exporting.api",
-    "play": "training.playing",
-    "plot": "training.plotting",
-    "sweep": "sweeping.api",
-    "Sweep": "sweeping.result",
-    "resume": "training.api",
-    "train": "training.api",
+    "maximize": "api.maximize",
+    "export": "exporters.api",
+    "play": "api.play",
+    "plot": "viewing.plotting",
+    "sweep": "sweeps.api",
+    "Sweep": "sweeps.result",
+    "resume": "api.train",
+    "train": "api.train",
 }
 
 __all__ = [

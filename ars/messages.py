@@ -22,3 +22,15 @@ if logger.level == logging.NOTSET:
 
 note = logger.info
 warn = logger.warning
+
+
+def in_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")
+
+
+def short(value: float | None) -> str:
+    """A return in a few digits."""
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -9,7 +9,7 @@ import time
 
 import ars
 from ars.algorithms import ALGORITHMS
-from ars.training.presets import preset_values
+from ars.config.presets import preset_values
 
 CPU_SECONDS = {"InvertedDoublePendulum-v5": 10, "Pendulum-v1": 10, "HalfCheetah-v5": 25}
 SEEDS = (101, 102, 103)

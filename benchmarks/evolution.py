@@ -109,14 +109,14 @@ def memory(options: argparse.Namespace) -> None:
 def update(options: argparse.Namespace) -> None:
     """The CPU time of one step's own arithmetic beside that of its full-length episodes, and a job's size."""
     with ars.Trainer(**CHEETAH, directions=25, workers=0) as trainer:
-        space, rng = trainer._space, np.random.default_rng(0)
-        sent, submit = [], space.crew.pool.submit
+        session, rng = trainer._session, np.random.default_rng(0)
+        sent, submit = [], session.workers.pool.submit
 
         def recording(rollout: Rollout, jobs: Jobs, *rest: Any, **named: Any) -> Any:
             sent.append((jobs, ticket := submit(rollout, jobs, *rest, **named)))
             return ticket
 
-        space.crew.pool.submit = recording  # type: ignore[method-assign,assignment]
+        session.workers.pool.submit = recording  # type: ignore[method-assign,assignment]
         trainer.set(eval_episodes=1, iterations=1)
         started = time.process_time()
         [row] = trainer.run()
@@ -124,7 +124,7 @@ def update(options: argparse.Namespace) -> None:
 
         jobs, ticket = sent[0]
         episodes = Episodes.joined(ticket.results())
-        step = space.plan.algorithm.step(space.snapshot.state, Clock(), rng)
+        step = session.plan.algorithm.step(session.checkpoint.state, Clock(), rng)
         started = time.process_time()
         with single_threaded(), contextlib.suppress(StopIteration):
             next(step)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import ars
-from ars.algorithms.ddpg import DDPG
-from ars.algorithms.replay import Replay
+from ars.algorithms.gradient.ddpg import DDPG
+from ars.algorithms.gradient.replay import Replay
 from ars.arrays import Floats
 from ars.threads import SINGLE_THREAD_ENVIRONMENT, single_threaded
 from benchmarks.speed.peers import peer_python
@@ -79,7 +79,7 @@ def updates(peers: Path) -> None:
         algorithm = DDPG(minibatch=minibatch, critic_hidden=(width, width))
         with ars.Trainer(env, algorithm, hidden=(width, width), seed=0, workers=0, quiet=True) as trainer:
             list(trainer.run(timesteps=steps))
-            state = trainer._space.snapshot.state
+            state = trainer._session.checkpoint.state
         replay = Replay.within(state.arrays, state.policy.network.inputs)
         with single_threaded():
             started = time.process_time()

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from ars.training.snapshot import read_snapshot
+from ars.runs.checkpoint import read_checkpoint
 
 ARS = [sys.executable, "-m", "ars"]
 # The generic engine starts quickly, so that most of the time goes to the work that is being disturbed.
@@ -93,7 +93,7 @@ def soak_kills(root: Path, worker_kills: int, trainer_kills: int, rng: random.Ra
         if trainer.poll() is None:
             kill_trainer(trainer)
 
-    saved = read_snapshot(folder / "state.npz").clock.iteration
+    saved = read_checkpoint(folder / "state.npz").clock.iteration
     total = max(saved, row_count(folder)) + 10
     start("resume", folder, "--iterations", total).wait()
     start("train", *TASK, *COMMON, "--workers", 1, "--iterations", total, "--logdir", root / "calm").wait()

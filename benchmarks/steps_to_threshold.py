@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import ars
-from ars.training.folder import holds_run
+from ars.runs.folder import holds_run
 
 SEEDS = range(201, 206)
 

@@ -12,7 +12,7 @@ from toy_envs import Point
 
 import ars
 from ars.errors import import_extra
-from ars.training.folder import RunFolder
+from ars.runs.folder import RunFolder
 
 SMALL = {"directions": 2, "eval_episodes": 1, "workers": 0, "seed": 1, "quiet": True}
 

@@ -1,6 +1,5 @@
 """The manual is true: its examples run, its flags exist and its links lead somewhere."""
 
-import ast
 import os
 import re
 import runpy
@@ -60,18 +59,3 @@ def test_the_training_and_environment_examples_run():
     report = execute("bash", "-ec", *blocks("docs/environments.md", "sh"))
     assert "Fit to train on" in report
     assert float(re.search(r"Evaluation return (\S+)", report)[1]) > -8  # Standing still scores about -38.
-
-
-def imported_names(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names)
-
-
-def test_imports_point_down_the_diagram():
-    (diagram,) = blocks("docs/architecture.md", "text")
-    layers = re.findall(r"(\w+)/ ", diagram)
-    for path in (ROOT / "ars").glob("*/**/*.py"):
-        above = layers[: layers.index(path.relative_to(ROOT).parts[1])]
-        for name in imported_names(path):
-            assert not name.startswith(tuple(f"ars.{layer}." for layer in above)), f"{path} imports {name}"

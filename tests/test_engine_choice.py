@@ -10,12 +10,12 @@ import pytest
 from support import ROOT
 
 import ars
+from ars.config import presets
 from ars.engines import bullet, selection
 from ars.engines.base import Unsupported
 from ars.rollout.jobs import STOCK_TERMS
-from ars.sweeping.baseline import Baseline
-from ars.training import presets
-from ars.training.monitor import out_of_reach
+from ars.sweeps.baseline import Baseline
+from ars.training.periodic_evaluation import differ_significantly
 
 ENV = "InvertedPendulumBulletEnv-v0"
 # No pole falls in five steps, so the stock return is 5.
@@ -69,8 +69,8 @@ def test_only_a_gap_beyond_chance_is_out_of_reach():
     rng = np.random.default_rng(0)
     for count in (2, 5, 30):
         pairs = rng.normal(2000, 300, (1000, 2, count))
-        assert sum(out_of_reach(*pair) for pair in pairs) <= 20
-    assert all(out_of_reach(twin + 500, stock) for twin, stock in pairs[:20])
+        assert sum(differ_significantly(*pair) for pair in pairs) <= 20
+    assert all(differ_significantly(twin + 500, stock) for twin, stock in pairs[:20])
 
 
 def test_another_engine_can_evaluate():

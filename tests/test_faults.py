@@ -18,7 +18,7 @@ from toy_envs import Faulty, Leaky, Point, Poisoned
 
 import ars
 from ars.errors import Terminated
-from ars.training.snapshot import read_snapshot
+from ars.runs.checkpoint import read_checkpoint
 
 SETTINGS = {"seed": 0, "directions": 4, "eval_episodes": 2}
 COMMAND = ("train", "toy_envs:Faulty", "--seed", 0, "--directions", 4, "--eval-episodes", 2, "--logdir", "run")
@@ -73,7 +73,7 @@ def test_three_failures_stop_with_the_traceback_and_the_resume_command(fault, sh
     _, stderr = trainer.communicate(timeout=60)
     assert trainer.returncode == 1
     assert shown in stderr and "toy_envs.py" in stderr and "ars resume run" in stderr
-    assert read_snapshot(Path("run/state.npz")).clock.iteration == len(metrics("run"))
+    assert read_checkpoint(Path("run/state.npz")).clock.iteration == len(metrics("run"))
     assert_resumes_to_the_undisturbed_bytes()
 
 
@@ -224,7 +224,7 @@ def test_a_kill_in_the_middle_of_any_write_loses_nothing():
 def test_checkpoints_are_written_while_a_run_goes_on():
     trainer = start_ars(*COMMAND, "--iterations", 1e6, "--env-kwargs", '{"pause": 0.001}')
     wait_for_rows("run", 1)
-    wait_until(lambda: read_snapshot(Path("run/state.npz")).clock.iteration > 0, seconds=30)
+    wait_until(lambda: read_checkpoint(Path("run/state.npz")).clock.iteration > 0, seconds=30)
     trainer.kill()
     trainer.communicate()
 
@@ -238,7 +238,7 @@ def test_a_full_disk_is_a_clear_error_and_the_checkpoint_stays(file_size_limit):
 
     stderr = run_ars("resume", "run", "--iterations", 500, code=1, preexec_fn=limit).stderr
     assert "cannot write" in stderr and "Traceback" not in stderr
-    assert read_snapshot(Path("run/state.npz")).clock.iteration == len(metrics("run"))
+    assert read_checkpoint(Path("run/state.npz")).clock.iteration == len(metrics("run"))
     assert_resumes_to_the_undisturbed_bytes()
 
 
@@ -287,12 +287,12 @@ def test_no_flipped_bit_in_a_state_is_misread():
     def essence(snapshot):
         return to_record(snapshot.state.policy).tobytes(), to_record(snapshot.best).tobytes(), snapshot.clock
 
-    whole, refused = essence(read_snapshot(Path("run/state.npz"))), 0
+    whole, refused = essence(read_checkpoint(Path("run/state.npz"))), 0
     positions = [*range(0, len(content) - 250, 23), *range(len(content) - 250, len(content))]
     for position in positions:
         damaged.write_bytes(content[:position] + bytes([content[position] ^ 4]) + content[position + 1 :])
         try:
-            assert essence(read_snapshot(damaged)) == whole
+            assert essence(read_checkpoint(damaged)) == whole
         except Unreadable:
             refused += 1
     assert refused > len(positions) / 2
@@ -358,8 +358,8 @@ def test_a_nonfinite_episode_scores_as_the_worst_of_its_batch():
             raise KeyboardInterrupt
 
     with ars.Trainer(Poisoned, env_kwargs={"every": 4}, workers=0, seed=0) as trainer:
-        space = trainer._space
-        space.plan = type(space.plan)(space.plan.settings, Watching(), space.plan.given)
+        session = trainer._session
+        session.plan = type(session.plan)(session.plan.settings, Watching(), session.plan.given)
         with pytest.raises(KeyboardInterrupt):
             list(trainer.run())
     assert {score for score, sound in scores if not sound} == {min(score for score, sound in scores if sound)}

@@ -15,7 +15,7 @@ from support import ROOT, run_ars
 from toy_envs import Point
 
 import ars
-from ars.training.loading import own_env
+from ars.runs.loading import own_env
 
 MATRIX = np.array([[-1.0, 0.25], [0.0, -2.0]])
 SHORT = {"iterations": 1, "episode_length": 5, "workers": 0, "engine": "gym"}

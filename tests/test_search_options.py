@@ -7,15 +7,15 @@ from toy_envs import Point
 
 import ars
 from ars.algorithms import ALGORITHMS
+from ars.config.presets import preset_tables
+from ars.config.resolve import new_plan
+from ars.config.settings import Settings
 from ars.envs.naming import find_env
 from ars.rollout.jobs import STOCK_TERMS, LearningReward
 from ars.training.advice import Advice
 from ars.training.iteration import learning_reward
-from ars.training.plan import new_plan
-from ars.training.presets import preset_tables
-from ars.training.settings import Settings
-from ars.workers.crew import Crew
-from ars.workers.task import Task
+from ars.workers.group import WorkerGroup
+from ars.workers.runner import WorkerSpec
 
 QUICK = {"workers": 0, "seed": 0, "directions": 3, "eval_episodes": 1, "eval_every": 0}
 
@@ -90,8 +90,10 @@ def test_stock_terms_mean_the_same_on_the_generic_engine(env):
     reward = LearningReward({"alive": 0.0, "cost": 5.0, "progress": 2.0}, shift=0.25)
     scores = {}
     for engine in ("gym", "fast"):
-        with Crew(Task(find_env(env), engine=engine, term_keys=STOCK_TERMS, precision="double"), workers=0) as crew:
-            scores[engine] = crew.play_at_random([1, 2], 30, reward).scores
+        with WorkerGroup(
+            WorkerSpec(find_env(env), engine=engine, term_keys=STOCK_TERMS, precision="double"), workers=0
+        ) as workers:
+            scores[engine] = workers.play_at_random([1, 2], 30, reward).scores
     assert scores["gym"] == pytest.approx(scores["fast"], abs=1e-4)
 
 

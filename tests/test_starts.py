@@ -8,8 +8,8 @@ from support import ROOT, metrics, policy_bytes
 from toy_envs import Point
 
 import ars
-from ars.training.race import TRIAL_EPISODES
-from ars.training.snapshot import read_snapshot
+from ars.runs.checkpoint import read_checkpoint
+from ars.training.starts import TRIAL_EPISODES
 
 # Each search takes 40 steps an iteration, so a round is two iterations.
 RACE = {"directions": 2, "seed": 5, "workers": 0, "quiet": True, "starts": 5, "round_timesteps": 80}
@@ -39,7 +39,7 @@ def test_the_worse_half_goes_after_each_round_and_every_step_counts():
 def test_the_best_searches_survive_and_a_run_that_stops_ends_on_the_leader(tmp_path):
     def worths(name, **changes):
         ars.train(Dial, preset="none", normalize=False, iterations=2, logdir=name, **RACE | changes)
-        searches = read_snapshot(tmp_path / name / "state.npz").searches
+        searches = read_checkpoint(tmp_path / name / "state.npz").searches
         return [10 * search.state.policy.params.sum() for search in searches]
 
     everyone, survivors = worths("open", round_timesteps=1000), worths("judged")
@@ -53,7 +53,7 @@ def test_each_search_keeps_its_own_clock_and_the_first_is_the_run_with_one_start
     alone = ars.train(Point, **RACE | schedules | {"starts": 1})
     raced = ars.train(Point, logdir="run", **RACE | schedules)
     assert [row["step_size"] for row in raced.history] == [row["step_size"] for row in alone.history]
-    first = next(search for search in read_snapshot(tmp_path / "run/state.npz").searches if search.number == 0)
+    first = next(search for search in read_checkpoint(tmp_path / "run/state.npz").searches if search.number == 0)
     assert first.state.policy.params.tobytes() == alone.policy.params.tobytes()
 
 

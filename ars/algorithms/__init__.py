@@ -3,12 +3,12 @@
 from ars.algorithms.ars import ARS
 from ars.algorithms.base import Algorithm
 from ars.algorithms.cma import CMA
-from ars.algorithms.ddpg import DDPG
 from ars.algorithms.es import ES
-from ars.algorithms.gpomdp import GPOMDP
+from ars.algorithms.gradient.ddpg import DDPG
+from ars.algorithms.gradient.gpomdp import GPOMDP
+from ars.algorithms.gradient.svrpg import SVRPG
 from ars.algorithms.nes import NES
 from ars.algorithms.pgpe import PGPE
-from ars.algorithms.svrpg import SVRPG
 
 _KINDS: list[type[Algorithm]] = [ARS, ES, PGPE, NES, CMA, SVRPG, GPOMDP, DDPG]
 ALGORITHMS = {kind.name: kind for kind in _KINDS}

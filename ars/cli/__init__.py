@@ -6,18 +6,17 @@ import contextlib
 import importlib
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 # Only small modules here: until `main` runs, Ctrl-C gives a traceback.
 from ars import __version__
 from ars.cli.console import guarded_streams
 from ars.errors import ArsError, InputError, RunError, Terminated, causes_of, did_you_mean
-from ars.training.signals import first_report_of, sigterm_as_exception, uninterrupted
+from ars.signals import first_report_of, sigterm_as_exception, uninterrupted
 
 if TYPE_CHECKING:
     from ars.cli.parser import Parser
 
-# Each is a module beside this one, with `configure(parser)` and `execute(arguments)`.
 COMMANDS = {
     "train": "Train a policy.",
     "resume": "Continue a run exactly, or fork it.",
@@ -27,6 +26,12 @@ COMMANDS = {
     "export": "Write a policy as ONNX, as a NumPy-only Python file or as a matrix.",
     "sweep": "Repeat a setting over seeds, or search for hyperparameters.",
     "check": "Say whether an environment is fit to train on, and which engine it gets.",
+}
+# The module beside this one that has a command's `configure_NAME(parser)` and `run_NAME(arguments)`.
+_MODULES = {
+    "training": ("train", "resume", "sweep"),
+    "policies": ("eval", "play", "export"),
+    "reports": ("check", "plot"),
 }
 
 
@@ -52,10 +57,15 @@ def command_parser(name: str) -> Parser:
     with uninterrupted():  # NumPy loses a signal that arrives while it loads, or reports a broken installation.
         from ars.cli.parser import Parser
 
-        command = importlib.import_module(f"ars.cli.{name}")
+        configure = _command_function("configure", name)
     parser = Parser(prog=f"ars {name}", description=COMMANDS[name])
-    command.configure(parser)
+    configure(parser)
     return parser
+
+
+def _command_function(verb: str, name: str) -> Any:
+    module = next(module for module, names in _MODULES.items() if name in names)
+    return getattr(importlib.import_module(f"ars.cli.{module}"), f"{verb}_{name}")
 
 
 def _report(line: str) -> None:
@@ -79,7 +89,7 @@ def _run(words: list[str]) -> int:
 
     if words and words[0] in COMMANDS:
         arguments = vars(command_parser(words[0]).parse_args(words[1:]))
-        return importlib.import_module(f"ars.cli.{words[0]}").execute(arguments) or 0
+        return _command_function("run", words[0])(arguments) or 0
     if words and not words[0].startswith("-"):
         hint = did_you_mean(words[0], COMMANDS) or f" The commands are {', '.join(COMMANDS)}."
         raise InputError(f"there is no command {words[0]!r}.{hint}")

@@ -3,11 +3,11 @@
 import traceback
 
 from ars.errors import InputError
+from ars.pool.handler import HandlerHost
 from ars.pool.machine import usable_cores, usable_memory
 from ars.pool.protocol import Builder
 from ars.pool.scheduler import Limits, Pool
 from ars.pool.serial import SerialBackend
-from ars.pool.session import Session
 
 
 def worker_count(workers: int | None) -> int:
@@ -41,7 +41,7 @@ def _refuse_if_imported_by_a_worker() -> None:
     for frame, line in traceback.walk_stack(None):
         if frame.f_code.co_name == "<module>":
             imported = imported or f"{frame.f_code.co_filename}, line {line},"
-        elif imported and frame.f_code is Session.build.__code__:
+        elif imported and frame.f_code is HandlerHost.build.__code__:
             raise InputError(
                 f"{imported} starts workers when it is imported, and each worker imports it to build the "
                 'environment. Put that line under `if __name__ == "__main__":`.'

@@ -13,9 +13,9 @@ from typing import Any
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
 from ars.messages import warn
-from ars.pool.batch import ATTEMPTS, Ticket
 from ars.pool.chunking import Pace, Workload
 from ars.pool.protocol import Backend, Builder, Fault, Reply
+from ars.pool.ticket import ATTEMPTS, Ticket
 
 _PLAIN_JOBS = Workload()
 _LEAST_START_TIMEOUT_SECONDS = 120.0

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ars.pool.handler import HandlerHost
 from ars.pool.protocol import Builder, Reply
-from ars.pool.session import Session
 from ars.threads import single_threaded
 
 
@@ -20,7 +20,7 @@ class SerialBackend:
     least_chunk_seconds = 0.0
 
     def __init__(self) -> None:
-        self._session = Session()
+        self._session = HandlerHost()
         self._pending: Callable[[], Reply] | None = None
         self._workdir: str | None = None  # Once the handler has changed it.
 

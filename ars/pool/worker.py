@@ -13,8 +13,8 @@ import sys
 import threading
 from multiprocessing.connection import Connection
 
+from ars.pool.handler import HandlerHost, fault_of
 from ars.pool.protocol import Reply
-from ars.pool.session import Session, fault_of
 
 
 def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> None:
@@ -34,21 +34,21 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
     _die_with_parent(lifeline_fd)
 
     requests, replies = Connection(request_fd, writable=False), Connection(reply_fd, readable=False)
-    session = Session()
+    host = HandlerHost()
     context = None
     with contextlib.suppress(EOFError, OSError):  # The parent hung up, perhaps in mid-message.
         pickled_builder = requests.recv_bytes()
-        replies.send_bytes(_packed(session.build(lambda: pickle.loads(pickled_builder)())))
+        replies.send_bytes(_packed(host.build(lambda: pickle.loads(pickled_builder)())))
         while True:
             pickled_context, pickled_jobs = pickle.loads(requests.recv_bytes())
             try:
                 if pickled_context is not None:
                     context = pickle.loads(pickled_context)
-                reply = session.work(context, pickle.loads(pickled_jobs))
+                reply = host.work(context, pickle.loads(pickled_jobs))
             except Exception as error:  # Such as a class whose module this machine lacks.
                 reply = Reply(fault_of(error))
             replies.send_bytes(_packed(reply))
-    session.close()
+    host.close()
     sys.exit(0)
 
 

@@ -1,1 +1,1 @@
-"""The training loop and everything around it: settings, presets, run folders, evaluation, reporting."""
+"""The training loop."""

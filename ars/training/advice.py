@@ -3,7 +3,7 @@
 from collections import deque
 
 from ars.messages import warn
-from ars.training.metrics import Row
+from ars.runs.metrics import Row
 
 _PLATEAU_EVALUATIONS = 5
 _STANDING_PROGRESS_PER_STEP = 0.1  # The walkers pay about one a step for each metre a second.

@@ -2,47 +2,47 @@
 
 from dataclasses import replace
 
-from ars.training.settings import BUDGETS, Settings
-from ars.training.snapshot import Snapshot
+from ars.config.settings import BUDGETS, Settings
+from ars.runs.checkpoint import Checkpoint
 
 
-def with_average(settings: Settings, snapshot: Snapshot) -> Snapshot:
-    """The snapshot with its own evaluation taken into the moving average."""
+def with_average(settings: Settings, checkpoint: Checkpoint) -> Checkpoint:
+    """The checkpoint with its own evaluation taken into the moving average."""
     if not settings.target_smoothing:
-        return replace(snapshot, eval_average=None, averaged=0)
-    if snapshot.eval_return is None:
-        return snapshot
-    count, average = snapshot.averaged + 1, snapshot.eval_average or 0.0
+        return replace(checkpoint, eval_average=None, averaged=0)
+    if checkpoint.eval_return is None:
+        return checkpoint
+    count, average = checkpoint.averaged + 1, checkpoint.eval_average or 0.0
     # A plain mean at first, or the first evaluation would outweigh the next several.
     weight = max(1 - settings.target_smoothing, 1 / count)
-    return replace(snapshot, eval_average=average + weight * (snapshot.eval_return - average), averaged=count)
+    return replace(checkpoint, eval_average=average + weight * (checkpoint.eval_return - average), averaged=count)
 
 
-def _return_for_target(settings: Settings, snapshot: Snapshot) -> float | None:
-    if snapshot.target_unconfirmed:
+def _return_for_target(settings: Settings, checkpoint: Checkpoint) -> float | None:
+    if checkpoint.target_unconfirmed:
         return None
     if not settings.target_smoothing:
-        return snapshot.eval_return
+        return checkpoint.eval_return
     # An average of too few evaluations would let one lucky episode end the run.
-    return snapshot.eval_average if snapshot.averaged >= round(1 / (1 - settings.target_smoothing)) else None
+    return checkpoint.eval_average if checkpoint.averaged >= round(1 / (1 - settings.target_smoothing)) else None
 
 
-def _amounts(settings: Settings, snapshot: Snapshot) -> dict[str, tuple[float | None, float]]:
+def _amounts(settings: Settings, checkpoint: Checkpoint) -> dict[str, tuple[float | None, float]]:
     """(reached, wanted) for each budget that is set."""
-    clock = snapshot.clock
-    reached = (clock.iteration, clock.timesteps, snapshot.seconds / 60, _return_for_target(settings, snapshot))
+    clock = checkpoint.clock
+    reached = (clock.iteration, clock.timesteps, checkpoint.seconds / 60, _return_for_target(settings, checkpoint))
     wanted = (getattr(settings, name) for name in BUDGETS)
     return {name: (r, w) for name, r, w in zip(BUDGETS, reached, wanted, strict=True) if w is not None}
 
 
-def spent_budgets(settings: Settings, snapshot: Snapshot) -> list[str]:
-    amounts = _amounts(settings, snapshot).items()
+def spent_budgets(settings: Settings, checkpoint: Checkpoint) -> list[str]:
+    amounts = _amounts(settings, checkpoint).items()
     return [name for name, (reached, wanted) in amounts if reached is not None and reached >= wanted]
 
 
-def fraction_done(settings: Settings, snapshot: Snapshot) -> float | None:
+def fraction_done(settings: Settings, checkpoint: Checkpoint) -> float | None:
     """How far along the nearest budget the run is. None if it has only a target."""
-    amounts = _amounts(settings, snapshot).items()
+    amounts = _amounts(settings, checkpoint).items()
     shares = (min(1.0, (reached or 0) / wanted) for name, (reached, wanted) in amounts if name != "target")
     return max(shares, default=None)
 

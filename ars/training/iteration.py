@@ -9,29 +9,29 @@ import numpy as np
 
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
+from ars.config.plan import Plan
+from ars.config.settings import Settings
 from ars.errors import InputError
 from ars.limits import MAX_BATCH_BYTES
-from ars.pool.batch import Ticket
+from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.runs.checkpoint import Search
+from ars.runs.metrics import Row
 from ars.threads import single_threaded
-from ars.training.metrics import Row
-from ars.training.plan import Plan
-from ars.training.settings import Settings
-from ars.training.snapshot import Search
-from ars.training.streams import Purpose, reset_seeds, stream
-from ars.workers.crew import Crew
+from ars.workers.group import WorkerGroup
+from ars.workers.streams import Purpose, reset_seeds, stream
 
 
 class Iteration:
     """Making one sends its first batch to the workers. It changes nothing, so it can be dropped."""
 
-    def __init__(self, plan: Plan, crew: Crew, before: Search) -> None:
+    def __init__(self, plan: Plan, workers: WorkerGroup, before: Search) -> None:
         self._settings = settings = plan.settings
-        self._crew = crew
+        self._workers = workers
         self._before = before
         clock = before.clock
-        self._horizon = training_horizon(settings, clock.timesteps, crew.horizon())
+        self._horizon = training_horizon(settings, clock.timesteps, workers.horizon())
         self._reward = learning_reward(settings, clock.timesteps)
         self._rng = stream(settings.seed, Purpose.EPISODES, clock.iteration, before.number)
         self._shared_seeds = reset_seeds(self._rng, settings.episodes_per_direction)
@@ -47,7 +47,7 @@ class Iteration:
 
     def drop(self) -> None:
         if self._ticket is not None:
-            self._crew.pool.cancel(self._ticket)
+            self._workers.pool.cancel(self._ticket)
 
     def finish(self) -> Update:
         while self._update is None:
@@ -55,7 +55,7 @@ class Iteration:
             if self._meanwhile is not None:
                 with single_threaded(), np.errstate(all="ignore"):
                     self._meanwhile()
-            self._advance(self._outcome(self._crew.episodes(self._ticket)))
+            self._advance(self._outcome(self._workers.episodes(self._ticket)))
         return self._update
 
     @property
@@ -109,7 +109,7 @@ class Iteration:
         rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
         tolerant = self._settings.on_failure == "worst"
         self._meanwhile = batch.meanwhile
-        self._ticket = self._crew.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
+        self._ticket = self._workers.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
 
     def _jobs(self, batch: Batch) -> Jobs:
         repeats, members = self._settings.episodes_per_direction, len(batch.groups)

@@ -8,18 +8,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from ars.config.settings import Settings
 from ars.errors import InputError
 from ars.messages import note, warn
 from ars.options import flag
 from ars.policy.core import Policy
 from ars.rollout.jobs import Rollout
-from ars.training.journal import Journal
-from ars.training.metrics import Row
-from ars.training.settings import Settings
-from ars.training.streams import Purpose, reset_seeds, stream
+from ars.runs.journal import Journal
+from ars.runs.metrics import Row
 from ars.viewing.projector import Projector
 from ars.viewing.tensorboard_log import TensorBoardLog
-from ars.workers.crew import Crew
+from ars.workers.group import WorkerGroup
+from ars.workers.streams import Purpose, reset_seeds, stream
 
 OBSERVER_SETTINGS = ("render", "movie", "tensorboard")
 VIDEOS, TENSORBOARD = "videos", "tensorboard"
@@ -39,7 +39,7 @@ class _Observer(Protocol):
 class Observers:
     """Making this refuses what cannot work. After that, an observer that fails is dropped with a warning."""
 
-    def __init__(self, settings: Settings, crew: Crew, journal: Journal, has_folder: bool) -> None:
+    def __init__(self, settings: Settings, workers: WorkerGroup, journal: Journal, has_folder: bool) -> None:
         self._journal = journal
         self._workdir = Path.cwd()  # The user's code may change the working folder.
         self._active: dict[str, _Observer] = {}
@@ -49,12 +49,12 @@ class Observers:
         with contextlib.ExitStack() as on_error:
             on_error.callback(self.close)
             if settings.tensorboard:
-                self._active["tensorboard"] = _Board(journal)
+                self._active["tensorboard"] = _TensorBoard(journal)
             if settings.render:
-                self._active["render"] = _Screenings(Projector(crew.task, None), crew.horizon(evaluation=True))
+                self._active["render"] = _Replays(Projector(workers.spec, None), workers.horizon(evaluation=True))
             if settings.movie:
-                recorder = Projector(crew.task, ".mp4", fps=_MOVIE_FPS, niceness=_RECORDER_NICENESS)
-                self._active["movie"] = _Screenings(recorder, crew.horizon(evaluation=True))
+                recorder = Projector(workers.spec, ".mp4", fps=_MOVIE_FPS, niceness=_RECORDER_NICENESS)
+                self._active["movie"] = _Replays(recorder, workers.horizon(evaluation=True))
             on_error.pop_all()
 
     def update(self, settings: Settings, policy: Policy, row: Row) -> None:
@@ -83,7 +83,7 @@ class Observers:
             self._active.pop(name).close()
 
 
-class _Board:
+class _TensorBoard:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._log = journal, TensorBoardLog()
 
@@ -100,7 +100,7 @@ class _Board:
         self._log.close()
 
 
-class _Screenings:
+class _Replays:
     """Replays each evaluation's first episode. Training never waits: while one plays, only the newest is queued."""
 
     def __init__(self, projector: Projector, horizon: int) -> None:

@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ars.messages import note
+from ars.config.settings import Settings
+from ars.messages import in_notebook, note, short
+from ars.runs.checkpoint import Checkpoint
+from ars.runs.metrics import Row
 from ars.training.budget import fraction_done
-from ars.training.metrics import Row
-from ars.training.settings import Settings
-from ars.training.snapshot import Snapshot
 from ars.viewing.sketch import LiveSketch
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -22,24 +22,19 @@ _SECONDS_BETWEEN_DRAWS = 0.2
 _SECONDS_BETWEEN_CURVES = 0.5
 
 
-def in_notebook() -> bool:
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return hasattr(shell, "kernel")
-
-
-class Progress:
-    def __init__(self, start: Snapshot, history: Callable[[], list[Row]], full_length: int) -> None:
+class ProgressDisplay:
+    def __init__(self, start: Checkpoint, history: Callable[[], list[Row]], full_length: int) -> None:
         self._start, self._full_length = start, full_length
         self._bar = _open_bar()
         self._curve = LiveSketch(history()) if in_notebook() else None
         self._shown_at = self._drawn_at = float("-inf")
         self._eval_return = start.eval_return
-        self._unshown: tuple[Settings, Snapshot, Row] | None = None
+        self._unshown: tuple[Settings, Checkpoint, Row] | None = None
 
-    def update(self, settings: Settings, snapshot: Snapshot, row: Row) -> None:
-        if snapshot.eval_return is not None:
-            self._eval_return = snapshot.eval_return
-        self._unshown = settings, snapshot, row
+    def update(self, settings: Settings, checkpoint: Checkpoint, row: Row) -> None:
+        if checkpoint.eval_return is not None:
+            self._eval_return = checkpoint.eval_return
+        self._unshown = settings, checkpoint, row
         interval = _SECONDS_BETWEEN_LINES if self._bar is None else _SECONDS_BETWEEN_DRAWS
         if time.monotonic() - self._shown_at >= interval:
             self._show()
@@ -61,19 +56,19 @@ class Progress:
     def _show(self) -> None:
         if self._unshown is None:
             return
-        (settings, snapshot, row), self._unshown = self._unshown, None
+        (settings, checkpoint, row), self._unshown = self._unshown, None
         self._shown_at = time.monotonic()
-        seconds = max(snapshot.seconds - self._start.seconds, 1e-9)
-        speed = (snapshot.clock.timesteps - self._start.clock.timesteps) / seconds
+        seconds = max(checkpoint.seconds - self._start.seconds, 1e-9)
+        speed = (checkpoint.clock.timesteps - self._start.clock.timesteps) / seconds
         parts = [f"iteration {row['iteration']:,}", f"return {short(row['train_return'])}"]
         if row.get("horizon", self._full_length) < self._full_length:
             parts[1] += f" in the first {row['horizon']:,} steps"
         if self._eval_return is not None:
             parts.append(f"eval {short(self._eval_return)}")
-        if snapshot.rivals:
-            parts.append(f"{len(snapshot.searches)} of {settings.starts} starts")
+        if checkpoint.rivals:
+            parts.append(f"{len(checkpoint.searches)} of {settings.starts} starts")
         parts.append(f"{speed:,.0f} steps/s")
-        done, done_at_start = fraction_done(settings, snapshot), fraction_done(settings, self._start) or 0.0
+        done, done_at_start = fraction_done(settings, checkpoint), fraction_done(settings, self._start) or 0.0
         if done is not None and done > done_at_start:
             minutes, rest = divmod(round(seconds * (1 - done) / (done - done_at_start)), 60)
             parts.append(f"{minutes}:{rest:02} left")
@@ -83,12 +78,6 @@ class Progress:
         self._bar.n = done or 0.0
         with contextlib.suppress(OSError):  # A closed terminal must not end a run.
             self._bar.set_description_str("  ".join(parts))
-
-
-def short(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _open_bar() -> Any:

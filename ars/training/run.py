@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from ars.errors import InputError
+from ars.messages import short
 from ars.policy.core import Policy
 from ars.policy.display import facts_table
-from ars.training.folder import BEST, CONFIG, METRICS, existing_run
-from ars.training.loading import open_policy, trusting
-from ars.training.metrics import Row, read_rows
-from ars.training.plotting import plot
-from ars.training.progress import short
-from ars.training.record import read_record
+from ars.runs.folder import BEST, CONFIG, METRICS, existing_run
+from ars.runs.loading import open_policy, with_trusted_env
+from ars.runs.manifest import read_manifest
+from ars.runs.metrics import Row, read_rows
+from ars.viewing.plotting import plot
 from ars.viewing.sketch import Sketch
-from ars.workers.task import Task
+from ars.workers.runner import WorkerSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,18 +63,18 @@ class Run:
 def load_run(path: str | os.PathLike[str]) -> Run:
     """Read a run folder without training. The run may still be going."""
     folder = existing_run(path)
-    config = read_record(folder / CONFIG).as_json()
+    config = read_manifest(folder / CONFIG).as_json()
     best = _own_policy(folder, best=True) if (folder / BEST).exists() else None
     return Run(_own_policy(folder, best=False), best, config, folder, read_rows(folder / METRICS))
 
 
-def standalone(policy: Policy, task: Task) -> Policy:
+def copy_for_user(policy: Policy, spec: WorkerSpec) -> Policy:
     """A copy that the user may change, and that knows its environment even if no file could name it."""
     moments = policy.normalizer.moments
     normalizer = replace(
         policy.normalizer, moments=replace(moments, mean=moments.mean.copy()), std=policy.obs_std.copy()
     )
-    return trusting(replace(policy, params=policy.params.copy(), normalizer=normalizer), task)
+    return with_trusted_env(replace(policy, params=policy.params.copy(), normalizer=normalizer), spec)
 
 
 def _own_policy(folder: Path, best: bool) -> Policy:

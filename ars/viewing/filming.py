@@ -24,7 +24,7 @@ from ars.viewing.camera import Camera
 from ars.viewing.mujoco_camera import MujocoCamera, is_mujoco
 from ars.viewing.video import MOST_FPS, VideoWriter, steps_per_frame
 from ars.viewing.window import Window, WindowClosed
-from ars.workers.task import Task
+from ars.workers.runner import WorkerSpec
 
 _WINDOW_FPS = 65.0
 _MOST_SECONDS_UNDRAWN = 0.1
@@ -43,13 +43,13 @@ class Screen:
 class Filming:
     report = None
 
-    def __init__(self, task: Task, screen: Screen) -> None:
+    def __init__(self, spec: WorkerSpec, screen: Screen) -> None:
         os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Gymnasium starts all of pygame, and ALSA complains.
         if screen.video is not None:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         self._screen = screen
-        self._built, self._camera = _staged(task, screen)
+        self._built, self._camera = _staged(spec, screen)
         self._simulator = GymSimulator(self._built.env)
         # Bullet's window prints from a thread of its own, at any time.
         self._hush = silenced if isinstance(self._camera, BulletCamera) else contextlib.nullcontext
@@ -60,7 +60,7 @@ class Filming:
             if not self._camera.own_window:
                 first = self._camera.frame()
                 if screen.video is None:
-                    window = Window(str(task.source), first, screen.width)
+                    window = Window(str(spec.source), first, screen.width)
                     self._draw = lambda: window.add(self._camera.frame())
         os.nice(screen.niceness)
 
@@ -134,10 +134,10 @@ def _in_real_time(draw: Callable[[], None], frame_seconds: float) -> Callable[[]
     return paced
 
 
-def _staged(task: Task, screen: Screen) -> tuple[BuiltEnv, Camera]:
+def _staged(spec: WorkerSpec, screen: Screen) -> tuple[BuiltEnv, Camera]:
     """The evaluation environment, built so that it can be seen, and its camera."""
-    kwargs = task.env_kwargs | task.eval_env_kwargs
-    built, window = build_env(task.source, kwargs, task.episode_length), screen.video is None
+    kwargs = spec.env_kwargs | spec.eval_env_kwargs
+    built, window = build_env(spec.source, kwargs, spec.episode_length), screen.video is None
     if is_bullet(built.env):
         return built, BulletCamera(built.env, window, screen.width)
     if is_mujoco(built.env):
@@ -146,10 +146,10 @@ def _staged(task: Task, screen: Screen) -> tuple[BuiltEnv, Camera]:
     modes = getattr(built.env, "metadata", {}).get("render_modes", ())
     mode = "human" if window and "human" in modes and "rgb_array" not in modes else "rgb_array"
     if getattr(core, "render_mode", None) != mode:
-        maker = task.source.load()
+        maker = spec.source.load()
         if _takes_render_mode(maker if callable(maker) else type(core)):
             built.close()
-            built = build_env(task.source, kwargs | {"render_mode": mode}, task.episode_length)
+            built = build_env(spec.source, kwargs | {"render_mode": mode}, spec.episode_length)
         else:  # Such as a lambda. Most environments look at the attribute only when they draw.
             with contextlib.suppress(AttributeError):
                 core.render_mode = mode

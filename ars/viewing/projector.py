@@ -20,14 +20,19 @@ from ars.viewing.filming import Filming, Screen
 from ars.viewing.mujoco_camera import working_opengl
 from ars.viewing.video import ffmpeg_program
 from ars.viewing.window import NO_WINDOW_MEND, has_display
-from ars.workers.task import Task
+from ars.workers.runner import WorkerSpec
 
 
 class Projector:
     """`suffix` is a video's, or None for a window. Once this is made, the environment has drawn a frame."""
 
     def __init__(
-        self, task: Task, suffix: str | None, width: int | None = None, fps: float | None = None, niceness: int = 0
+        self,
+        spec: WorkerSpec,
+        suffix: str | None,
+        width: int | None = None,
+        fps: float | None = None,
+        niceness: int = 0,
     ) -> None:
         from ars.pool.pipes import PipeBackend  # It needs POSIX, which training without a picture does not.
 
@@ -43,7 +48,7 @@ class Projector:
                 self.video = Path(resources.enter_context(scratch)) / f"video{suffix}"
             self._backend = resources.enter_context(contextlib.closing(PipeBackend(1)))
             try:
-                self._open(partial(Filming, task, Screen(self.video, width, fps, niceness)))
+                self._open(partial(Filming, spec, Screen(self.video, width, fps, niceness)))
             except RunError as error:
                 if suffix is not None:
                     raise

@@ -1,1 +1,1 @@
-"""What runs in a worker, and the crew of them that plays a batch."""
+"""What runs in a worker, and the group of workers that plays a batch."""

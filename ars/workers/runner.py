@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
+from dataclasses import dataclass, field
+from typing import Any
 
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
@@ -11,36 +13,69 @@ from ars.engines.selection import GENERIC, TWIN, Candidates, Choice, Needs, fast
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.divergence import watching_for_divergence
+from ars.envs.naming import EnvSource
+from ars.envs.shaping import Shaping
 from ars.envs.terms import step_with_terms
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, Jobs, Rollout
-from ars.workers.task import Task, TaskReport
+
+DEFAULT_EPISODE_LENGTH = 1000
 
 # A chunk's parameters and noise are expanded this many numbers at a time.
 _NUMBERS_AT_ONCE = 2**19
 _NUMBERS_AT_ONCE_FOR_LANES = 2**22  # They drain at the end of each call.
 
 
+@dataclass(frozen=True)
+class WorkerSpec:
+    """What a worker is built from. A field with the name of a run setting gets that setting's value."""
+
+    source: EnvSource
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    eval_env_kwargs: dict[str, Any] = field(default_factory=dict)
+    episode_length: int | None = None
+    engine: str = "auto"  # As the flag.
+    log_info: tuple[str, ...] = ()
+    term_keys: tuple[str, ...] = ()  # Weighted in the learning reward.
+    shaping: Shaping | None = None
+    precision: str | None = None
+    eval_engine: str | None = None  # None is the one that trains.
+    recorded_engine: str | None = None  # A run keeps to the engine that it has used so far.
+    scoring: bool = False  # Nothing is trained, so `engine` means what it does in `ars eval`.
+
+
+@dataclass(frozen=True)
+class WorkerReport:
+    """What a worker reports once it is built."""
+
+    observations: spaces.Space
+    actions: spaces.Space
+    step_limit: int | None
+    eval_step_limit: int | None
+    engine: Choice
+    eval_engine: Choice
+
+
 class EpisodeRunner:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, spec: WorkerSpec) -> None:
         # A non-finite episode is counted and warned of once, by the trainer.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"ars\.")
-        self._task = task
+        self._spec = spec
         self._scoring: dict[str, _Stage] = {}
-        candidates = for_training(task.engine, task.precision, task.recorded_engine)
-        if task.scoring:
-            candidates = for_scoring(task.engine, task.precision)
-        self._training = self._evaluation = training = _Stage(task, candidates, f"--engine {task.engine}")
+        candidates = for_training(spec.engine, spec.precision, spec.recorded_engine)
+        if spec.scoring:
+            candidates = for_scoring(spec.engine, spec.precision)
+        self._training = self._evaluation = training = _Stage(spec, candidates, f"--engine {spec.engine}")
         name = training.choice.name
-        if task.eval_env_kwargs or task.eval_engine not in (None, name, task.engine):
-            asked = f"--eval-engine {task.eval_engine}" if task.eval_engine else f"--engine {task.engine}"
+        if spec.eval_env_kwargs or spec.eval_engine not in (None, name, spec.engine):
+            asked = f"--eval-engine {spec.eval_engine}" if spec.eval_engine else f"--engine {spec.engine}"
             candidates = for_training(
-                task.eval_engine or task.engine, task.precision, None if task.eval_engine else name
+                spec.eval_engine or spec.engine, spec.precision, None if spec.eval_engine else name
             )
-            self._evaluation = _Stage(task, candidates, asked, evaluation=True)
+            self._evaluation = _Stage(spec, candidates, asked, evaluation=True)
         evaluation = self._evaluation
         if list(map(spaces.label, training.spaces)) != list(map(spaces.label, evaluation.spaces)):
             found, needed = (" -> ".join(map(spaces.label, stage.spaces)) for stage in (evaluation, training))
@@ -49,7 +84,7 @@ class EpisodeRunner:
                 "Put that argument in --env-kwargs, so that training has it too."
             )
         ActionMap(training.spaces[1])  # Refuses an action space that no policy can serve.
-        self.report = TaskReport(
+        self.report = WorkerReport(
             *training.spaces, training.built.step_limit, evaluation.built.step_limit, training.choice, evaluation.choice
         )
 
@@ -79,12 +114,12 @@ class EpisodeRunner:
         if (name := other_engine(rollout, self.report)) is None:
             return self._evaluation
         if name not in self._scoring:  # Most workers never need it, or only once the run has ended.
-            candidates = for_scoring(name, self._task.precision if name == TWIN else None)
-            self._scoring[name] = _Stage(self._task, candidates, f"--engine {name}", evaluation=True)
+            candidates = for_scoring(name, self._spec.precision if name == TWIN else None)
+            self._scoring[name] = _Stage(self._spec, candidates, f"--engine {name}", evaluation=True)
         return self._scoring[name]
 
 
-def other_engine(rollout: Rollout, report: TaskReport) -> str | None:
+def other_engine(rollout: Rollout, report: WorkerReport) -> str | None:
     """The engine that a rollout is to be scored on, unless the one that evaluates will do."""
     if (rollout.scored_on == TWIN) == (report.eval_engine.name == TWIN):
         return None
@@ -94,29 +129,29 @@ def other_engine(rollout: Rollout, report: TaskReport) -> str | None:
 class _Stage:
     """An environment with the engine that plays it."""
 
-    def __init__(self, task: Task, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
-        kwargs = task.env_kwargs | task.eval_env_kwargs if evaluation else task.env_kwargs
-        self.built = build_env(task.source, kwargs, task.episode_length)
+    def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
+        kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
+        self.built = build_env(spec.source, kwargs, spec.episode_length)
         self.spaces = read_spaces(self.built.env)
-        self._task, self._observations = task, self.spaces[0]
-        needs = Needs(task.info_keys, task.term_keys, task.shaping is not None)
+        self._spec, self._observations = spec, self.spaces[0]
+        needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None)
         try:
             self.engine, self.choice = fast_engine(self.built, candidates, needs)
         except Unsupported as reason:
             if GENERIC not in candidates.names:
                 raise InputError(f"{asked} is not possible: {reason}. Use {asked.split()[0]} auto.") from None
-            self.engine = _generic_engine(task, self.built, self.spaces[0])
+            self.engine = _generic_engine(spec, self.built, self.spaces[0])
             self.choice = Choice(GENERIC, str(reason))
 
     def engine_for(self, rollout: Rollout) -> Engine:
         """A saved policy may number the characters of a Text observation in another order."""
         if (observations := spaces.numbered_as(self.spaces[0], rollout.policy.observations)) != self._observations:
-            self.engine, self._observations = _generic_engine(self._task, self.built, observations), observations
+            self.engine, self._observations = _generic_engine(self._spec, self.built, observations), observations
         return self.engine
 
 
-def _generic_engine(task: Task, built: BuiltEnv, observations: spaces.Space) -> Engine:
+def _generic_engine(spec: WorkerSpec, built: BuiltEnv, observations: spaces.Space) -> Engine:
     simulator = GymSimulator(built.env)
-    if set(STOCK_TERMS) & {*task.info_keys, *task.term_keys}:
+    if set(STOCK_TERMS) & {*spec.log_info, *spec.term_keys}:
         simulator.step = step_with_terms(built.env) or simulator.step
-    return LoopEngine(watching_for_divergence(simulator, built.env), observations, task.info_keys, task.shaping)
+    return LoopEngine(watching_for_divergence(simulator, built.env), observations, spec.log_info, spec.shaping)

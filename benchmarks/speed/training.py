@@ -24,7 +24,7 @@ class Training:
         self._trainer = trainer
         self._last: dict[str, Any] = {"timesteps": 0, "seconds": 0.0, "iteration": 0, "episodes": 0}
         self.batches: list[tuple[Rollout, Jobs]] = []
-        pool = trainer._space.crew.pool
+        pool = trainer._session.workers.pool
         submit = pool.submit
 
         def noting(rollout: Rollout, jobs: Jobs, *options: Any, **keywords: Any) -> Any:

@@ -99,10 +99,10 @@ def test_a_dropped_step_changes_nothing(algo):
     with ars.Trainer(ECHO, algo, **keywords(algo)) as trainer:
         for _ in trainer.run():
             trainer.set(quiet=True)  # Any change drops the step that was started early.
-            space = trainer._space
-            state = space.snapshot.state
+            session = trainer._session
+            state = session.checkpoint.state
             before = copy.deepcopy((state.policy.params, state.arrays))
-            step = space.plan.algorithm.step(state, Clock(1, 100, 10), np.random.default_rng(0))
+            step = session.plan.algorithm.step(state, Clock(1, 100, 10), np.random.default_rng(0))
             next(step, None)
             step.close()
             np.testing.assert_equal((state.policy.params, state.arrays), before)

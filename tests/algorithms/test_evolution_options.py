@@ -11,9 +11,9 @@ from support import policy_bytes
 
 import ars
 from ars.algorithms.base import State
+from ars.config.settings import Settings
+from ars.runs.checkpoint import Checkpoint
 from ars.training.budget import spent_budgets, with_average
-from ars.training.settings import Settings
-from ars.training.snapshot import Snapshot
 
 SMALL = {"directions": 8, "step_size": 0.05, "seed": 0, "workers": 0, "quiet": True}
 
@@ -46,7 +46,7 @@ def test_snapshots_are_the_policies_of_their_iterations():
 
 
 def test_one_lucky_evaluation_cannot_meet_a_smoothed_target():
-    settings, snapshot = Settings(target=10, target_smoothing=0.75), Snapshot(State(linear_policy([0])))
+    settings, snapshot = Settings(target=10, target_smoothing=0.75), Checkpoint(State(linear_policy([0])))
     averages, stops = [], []
     for score in (24, 0, 0, 0, 18, 17):
         snapshot = with_average(settings, replace(snapshot, eval_return=score))

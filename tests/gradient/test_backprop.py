@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from gradient_tasks import finite_differences, policy_for
 
-from ars.algorithms.backprop import Pass
-from ars.algorithms.distributions import Gaussian, distribution_of, log_std_size
+from ars.algorithms.gradient.backprop import Pass
+from ars.algorithms.gradient.distributions import Gaussian, distribution_of, log_std_size
 from ars.policy.actions import ActionMap
 from ars.policy.core import forward_pass
 from ars.policy.network import Network

@@ -6,7 +6,7 @@ import pytest
 from toy_envs import Point
 
 import ars
-from ars.algorithms.estimators import _iterative_fit
+from ars.algorithms.gradient.estimators import _iterative_fit
 
 SMALL = {"workers": 0, "seed": 0, "eval_episodes": 1, "quiet": True}
 

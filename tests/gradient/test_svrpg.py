@@ -7,9 +7,9 @@ from gradient_tasks import QUIET, Target, drive, policy_for
 from support import metrics, run_ars
 
 import ars
-from ars.algorithms.estimators import Paths
-from ars.algorithms.gpomdp import GPOMDP, theta_of
-from ars.algorithms.svrpg import SVRPG, WILD_WEIGHTS, Correction
+from ars.algorithms.gradient.estimators import Paths
+from ars.algorithms.gradient.gpomdp import GPOMDP, theta_of
+from ars.algorithms.gradient.svrpg import SVRPG, WILD_WEIGHTS, Correction
 from ars.policy.normalizer import Normalizer
 from ars.rollout.episodes import Trajectory
 

@@ -9,11 +9,11 @@ from sweep_envs import Aim
 
 import ars
 from ars.algorithms import ALGORITHMS
-from ars.sweeping.api import sweep
-from ars.sweeping.baseline import Baseline
-from ars.sweeping.ledger import Entry
-from ars.sweeping.pruning import is_weak
-from ars.sweeping.space import Range, search_space
+from ars.sweeps.api import sweep
+from ars.sweeps.baseline import Baseline
+from ars.sweeps.ledger import Entry
+from ars.sweeps.pruning import is_weak
+from ars.sweeps.space import Range, search_space
 
 QUICK = {"workers": 0, "final_episodes": 4, "quiet": True}
 
@@ -132,9 +132,9 @@ def test_only_a_search_needs_optuna(monkeypatch):
 def test_the_trials_do_not_depend_on_optunas_defaults(monkeypatch):
     import optuna
 
-    from ars.sweeping.ledger import FINISHED, Entry
-    from ars.sweeping.sampler import Sampler
-    from ars.sweeping.space import Range
+    from ars.sweeps.ledger import FINISHED, Entry
+    from ars.sweeps.sampler import Sampler
+    from ars.sweeps.space import Range
 
     sampler = Sampler({name: Range(0.0, 1.0) for name in "ab"})
     points = [{"a": n / 12, "b": n * 5 % 12 / 12} for n in range(12)]

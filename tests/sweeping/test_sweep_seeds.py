@@ -12,10 +12,10 @@ from support import ROOT, metrics, policy_bytes, run_ars, start_ars, wait_for_ro
 from sweep_envs import Aim
 
 import ars
-from ars.sweeping import dispatch
-from ars.sweeping.api import sweep
-from ars.sweeping.result import Sweep
-from ars.sweeping.settings import SweepSettings
+from ars.sweeps import dispatch
+from ars.sweeps.api import sweep
+from ars.sweeps.result import Sweep
+from ars.sweeps.settings import SweepSettings
 
 AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
 SMALL = {"directions": 4, "iterations": 8, "quiet": True}
@@ -55,7 +55,7 @@ def test_the_target_judges_and_stops_no_run():
 def test_an_unguarded_script_may_define_its_environment():
     source = Path(__file__).with_name("sweep_envs.py").read_text()
     Path("script.py").write_text(
-        f"{source}\nimport ars\nfrom ars.sweeping.api import sweep\n"
+        f"{source}\nimport ars\nfrom ars.sweeps.api import sweep\n"
         f"result = sweep(Aim, seeds=range(2), workers=3, **{SMALL})\n"
         "policy = result.runs[1].policy\n"
         "assert ars.evaluate(policy, episodes=100, workers=0).mean == result.scores[1]\n"

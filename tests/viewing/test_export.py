@@ -10,7 +10,7 @@ from gymnasium import spaces as gym
 from support import run_ars
 
 import ars
-from ars.exporting.api import export
+from ars.exporters.api import export
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.network import Network

@@ -11,7 +11,7 @@ from support import metrics, policy_bytes, run_ars, start_ars, wait_until
 from visible_envs import Fader
 
 import ars
-from ars.training.playing import play
+from ars.api.play import play
 from ars.viewing.mujoco_camera import working_opengl
 from ars.viewing.tensorboard_log import _records
 

@@ -8,7 +8,7 @@ from support import run_ars
 from visible_envs import Fader
 
 import ars
-from ars.training.plotting import plot
+from ars.viewing.plotting import plot
 
 pytest.importorskip("matplotlib")
 SMALL = {"directions": 2, "workers": 0, "eval_every": 2, "eval_episodes": 1, "quiet": True}

@@ -1,0 +1,71 @@
+"""Whether an environment is fit to train on."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ars.engines.selection import GENERIC, Choice
+from ars.engines.verify import zero_policy
+from ars.pool.scheduler import Limits
+from ars.rollout.episodes import Episodes
+from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
+from ars.workers.group import WorkerGroup, same_episode
+from ars.workers.runner import WorkerReport, WorkerSpec
+
+_STEPS = 1000
+_TIMING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Findings:
+    report: WorkerReport
+    engine: Choice
+    steps_per_second: dict[str, float]  # By engine, on one worker, under random actions.
+    repeats_on_fresh_instance: bool
+    repeats_on_used_instance: bool
+    seed_matters: bool
+    nonfinite_episodes: int
+    episodes: int
+    reward_varies: bool
+
+
+def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
+    """Play random episodes on the environment's own `step`, in two separate processes."""
+    with WorkerGroup(replace(spec, engine=GENERIC), 1, limits) as workers:
+        used = workers.play_at_random([1, 2, 3, 1], _STEPS)
+        speeds = {GENERIC: _speed(workers)}
+        # With one episode to a worker, the next is played by a new process.
+        workers.pool.limits = replace(limits, recycle_every=1)
+        workers.play_at_random([2], 1)
+        fresh = workers.play_at_random([1], _STEPS)
+    with WorkerGroup(spec, 1, limits) as workers:
+        if (engine := workers.report.engine).name != GENERIC:
+            speeds[engine.name] = _speed(workers)
+    starts = [trajectory.observations[0] for trajectory in used.trajectories]
+    rewards = np.concatenate([trajectory.rewards for trajectory in used.trajectories])
+    return Findings(
+        workers.report,
+        engine,
+        speeds,
+        repeats_on_fresh_instance=same_episode(Episodes.joined([used, fresh]), 0, len(used)),
+        repeats_on_used_instance=same_episode(used, 0, 3),
+        seed_matters=any(not np.array_equal(starts[0], start, equal_nan=True) for start in starts[1:3]),
+        nonfinite_episodes=int((~used.sound).sum()),
+        episodes=len(used),
+        reward_varies=len(set(rewards)) > 1 or len(set(used.lengths)) > 1,
+    )
+
+
+def _speed(workers: WorkerGroup) -> float:
+    policy = zero_policy(workers.report.observations, workers.report.actions)
+    rollout = Rollout(policy, min(_STEPS, workers.horizon()), exploration=GaussianNoise(0.5))
+    seeds = np.arange(workers.report.engine.width)
+    workers.play(replace(rollout, horizon=1), Jobs(seeds, noise_seeds=seeds))  # The twin compiles on first use.
+    steps, started = 0, time.perf_counter()
+    while (seconds := time.perf_counter() - started) < _TIMING_SECONDS:
+        steps += int(workers.play(rollout, Jobs(seeds, noise_seeds=seeds)).lengths.sum())
+        seeds = np.arange(min(2 * len(seeds), 256))
+    return steps / seconds

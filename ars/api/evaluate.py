@@ -1,0 +1,99 @@
+"""Scoring a policy on the environment's own reward."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ars.config.settings import Settings
+from ars.engines.selection import TWIN
+from ars.envs.naming import EnvLike
+from ars.errors import InputError, RunError
+from ars.limits import MAX_EPISODES_PER_BATCH
+from ars.messages import warn
+from ars.options import Option, Setting
+from ars.policy.statistics import STATISTICS_SETTINGS
+from ars.pool.opening import worker_count
+from ars.pool.scheduler import Limits
+from ars.rollout.jobs import Jobs, Rollout
+from ars.runs.folder import CONFIG, holds_run
+from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
+from ars.runs.manifest import read_manifest
+from ars.training.startup import note_step_cap, note_unused_precision
+from ars.workers.group import WorkerGroup
+
+EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
+SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
+
+# The training settings that also make sense for playing a saved policy.
+SHARED_SETTINGS = (
+    "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
+    *STATISTICS_SETTINGS,
+)  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """The returns and lengths of some episodes, in the order of their seeds."""
+
+    returns: list[float]
+    lengths: list[int]
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.returns))
+
+    def __repr__(self) -> str:
+        return f"<Evaluation {self.mean:.2f} +- {self.std:.2f} over {len(self.returns)} episodes>"
+
+
+def evaluate(
+    policy: PolicyLike,
+    env: EnvLike | None = None,
+    episodes: int = EPISODES.default,
+    seed: int = SEED.default,
+    *,
+    best: bool = False,
+    **settings: Any,
+) -> Evaluation:
+    """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
+
+    `env` defaults to the policy's own. The other keywords are as in `train`: env_kwargs, episode_length,
+    engine, precision, workers, episode_timeout and, for another tool's file, those of `load`.
+    The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
+    """
+    episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
+    if unknown := settings.keys() - set(SHARED_SETTINGS):
+        raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
+    checked = Settings(**settings)
+    opened = open_to_play(policy, best, checked)
+    precision = checked.precision or (_trained_precision(policy) if checked.engine == TWIN else None)
+    spec = replace(spec_for(opened, env, checked), precision=precision, scoring=True)
+    with WorkerGroup(spec, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as workers:
+        note_step_cap(workers)
+        note_unused_precision(checked, workers)
+        rollout = Rollout(playable(opened, workers, checked), workers.horizon(), evaluation=True)
+        played = workers.play(rollout, Jobs(seed + np.arange(episodes)))
+    sound = played.sound
+    if bad := int((~sound).sum()):
+        problem = f"{bad} of {episodes} episodes had NaN or infinity in a reward or observation"
+        if not played.scorable:
+            raise RunError(f"{problem}, so there is no score. Mend the environment.")
+        warn(f"{problem}. They are left out.")
+    return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
+
+
+def _trained_precision(policy: PolicyLike) -> str | None:
+    """The twin's precision in a run or its folder. A policy alone does not know it."""
+    config = getattr(policy, "config", {})
+    if isinstance(policy, str | os.PathLike) and holds_run(folder := Path(os.path.expanduser(policy))):
+        config = read_manifest(folder / CONFIG).as_json()
+    return config.get("precision_used") or None if config.get("engine_used") == TWIN else None

@@ -1,0 +1,99 @@
+"""`ars check` and `plot`."""
+
+from __future__ import annotations
+
+import shlex
+from typing import Any
+
+from ars.api.check import Findings, check_env
+from ars.cli.parser import Parser, add_setting
+from ars.config.plan import limits_of, worker_spec
+from ars.config.settings import Settings
+from ars.envs.naming import find_env
+from ars.options import flag, settings_of
+from ars.policy.spaces import flat_size, label
+from ars.viewing.plotting import METRIC, X, plot
+from ars.workers.runner import DEFAULT_EPISODE_LENGTH
+
+_DEFAULT_OUT = "curves.png"
+
+
+def configure_check(parser: Parser) -> None:
+    parser.usage = "ars check ENV [options]"
+    shared = settings_of(Settings)
+    parser.add_argument("env", metavar="ENV", help=shared["env"].option.help)
+    for name in ("env_kwargs", "episode_length", "episode_timeout"):
+        add_setting(parser, shared[name])
+    parser.epilog = "Exits with 0 if the environment can be trained on, even if it does not repeat under a seed."
+
+
+def run_check(arguments: dict[str, Any]) -> int:
+    settings = Settings(**arguments)
+    findings = check_env(worker_spec(settings, find_env(settings.env), "auto"), limits_of(settings))
+    report = findings.report
+    speeds = (f"{speed:,.0f} steps/s on the {name} engine" for name, speed in findings.steps_per_second.items())
+    no_limit = f"none, so training cuts episodes at {settings.episode_length or DEFAULT_EPISODE_LENGTH:,}"
+    lines = {
+        "environment": settings.env,
+        "observations": f"{label(report.observations)}, {flat_size(report.observations)} inputs",
+        "actions": f"{label(report.actions)}, {flat_size(report.actions)} outputs",
+        "step limit": f"{report.step_limit:,}" if report.step_limit else no_limit,
+        "speed": f"{', '.join(speeds)} (one worker)",
+        "repeats": f"on a fresh instance: {_yes(findings.repeats_on_fresh_instance)}; "
+        f"on a used one: {_yes(findings.repeats_on_used_instance)}",
+        "engine": findings.engine,
+    }
+    for name, text in lines.items():
+        print(f"{name:14}{text}")
+    for remark in _remarks(findings):
+        print(f"{'note':14}{remark}")
+    if 2 * findings.nonfinite_episodes > findings.episodes:
+        print("Not fit to train on: most episodes have NaN or infinity in a reward or observation.")
+        return 1
+    flags = [word for name, value in arguments.items() if name != "env" for word in (flag(name), value)]
+    print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
+    return 0
+
+
+def _yes(fact: bool) -> str:
+    return "yes" if fact else "NO"
+
+
+def _remarks(findings: Findings) -> list[str]:
+    remarks = []
+    if not findings.repeats_on_fresh_instance:
+        remarks.append(
+            "A seed does not repeat an episode, so runs cannot be reproduced. "
+            "Draw random numbers from self.np_random, not from a clock or an unseeded generator."
+        )
+    elif not findings.repeats_on_used_instance:
+        remarks.append(
+            "An episode depends on those before it, so results depend on the worker count. "
+            "Reset all of the state in reset(), or train with --recycle-every 1."
+        )
+    elif not findings.seed_matters:
+        remarks.append("Three seeds gave the same first observation, so the policy may learn only that start.")
+    if findings.nonfinite_episodes:
+        remarks.append(f"{findings.nonfinite_episodes} of {findings.episodes} episodes had NaN or infinity.")
+    if not findings.reward_varies:
+        remarks.append("The reward never varied under random actions, so a search may need a larger --noise.")
+    return remarks
+
+
+def configure_plot(parser: Parser) -> None:
+    parser.usage = "ars plot RUN... [options]"
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="Run folders, or folders of them. They may be running.")
+    parser.add_argument("--out", metavar="FILE", help=f"A .png, .svg, .pdf or .jpg. [{_DEFAULT_OUT}]")
+    add_setting(parser, X)
+    add_setting(parser, METRIC)
+    parser.add_argument("--csv", metavar="FILE", help="Write the curves as a table; without --out, only that.")
+    parser.epilog = "Runs that differ only in seed become a median, with a band between the quartiles."
+
+
+def run_plot(arguments: dict[str, Any]) -> None:
+    if "csv" not in arguments:
+        arguments.setdefault("out", _DEFAULT_OUT)
+    plot(**arguments)
+    for name in ("out", "csv"):
+        if name in arguments:
+            print(f"Wrote {arguments[name]}")

@@ -1,0 +1,145 @@
+"""`ars train`, `resume` and `sweep`. They share their flags, and load the trainer only once those are parsed."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Any
+
+from ars.algorithms import ALGORITHMS
+from ars.cli.parser import Parser, add_setting, described
+from ars.config.settings import DEFAULT_ENV, RUN, Settings
+from ars.engines.selection import TWIN
+from ars.errors import InputError
+from ars.messages import short
+from ars.options import Option, Setting, settings_of
+from ars.sweeps.settings import SweepSettings
+
+if TYPE_CHECKING:
+    from ars.training.session import Session
+
+
+# From bullet3's ARS script and Ray's ES example.
+_ALIASES = {
+    "env": ("--env-name",),
+    "iterations": ("--steps",),
+    "workers": ("--num-workers",),
+    "step_size": ("--stepsize",),
+}
+_MP = Setting("mp", True, "bool", False, Option("As in bullet3's script: 0 is --workers 0, and 1 changes nothing."))
+
+
+def add_training_flags(parser: Parser) -> None:
+    groups: dict[str, Any] = {}
+    for setting in settings_of(Settings).values():
+        if (title := setting.option.group) not in groups:
+            groups[title] = parser.add_argument_group(title)
+        add_setting(groups[title], setting, *_ALIASES.get(setting.name, ()))
+    groups[RUN].add_argument(
+        "--config",
+        metavar="FILE",
+        help="Settings from TOML or JSON. They beat the preset, and flags beat them.",
+    )
+    add_setting(parser.add_argument_group("compatibility"), _MP, help=_MP.option.help)
+    parser.add_argument("--redis-address", help=argparse.SUPPRESS)
+
+    search = parser.add_argument_group("algorithm")
+    for name, uses in _hyperparameters().items():
+        add_setting(search, next(iter(uses.values())), *_ALIASES.get(name, ()), help=_merged_help(uses))
+    parser.epilog = "Values in brackets are the defaults under --preset none. A run's config.json has its own."
+
+
+def keywords_from(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The library's keywords for parsed flags."""
+    keywords = dict(arguments)
+    named = keywords.pop("named_env", None)
+    if named is not None and keywords.setdefault("env", named) != named:
+        raise InputError(f"two environments were given, {named} and {keywords['env']}. Keep one.")
+    if "redis_address" in keywords:
+        raise InputError("Ray no longer uses Redis. Give --ray-address HOST:PORT, or leave it out to use this machine.")
+    if not _MP.checked(keywords.pop("mp", True)):
+        keywords.setdefault("workers", 0)
+    return keywords
+
+
+def _hyperparameters() -> dict[str, dict[str, Setting]]:
+    uses: dict[str, dict[str, Setting]] = {}
+    for algo, kind in ALGORITHMS.items():
+        for name, setting in settings_of(kind).items():
+            uses.setdefault(name, {})[algo] = setting
+    return uses
+
+
+def _merged_help(uses: dict[str, Setting]) -> str:
+    algos_by_text: dict[str, list[str]] = {}
+    for algo, setting in uses.items():
+        algos_by_text.setdefault(described(setting), []).append(algo)
+    return " ".join(f"{', '.join(algos)}: {text}" for text, algos in algos_by_text.items())
+
+
+def configure_train(parser: Parser) -> None:
+    parser.usage = "ars train [ENV] [options]"
+    parser.add_argument("named_env", metavar="ENV", nargs="?", help=f"As --env. [{DEFAULT_ENV}]")
+    add_training_flags(parser)
+
+
+def run_train(arguments: dict[str, Any]) -> None:
+    from ars.training.session import Session
+
+    train_to_the_end(Session.new(None, None, keywords_from(arguments), default_parent=Path("runs")))
+
+
+def train_to_the_end(session: Session) -> None:
+    from ars.training.trainer import Trainer
+
+    with Trainer._from_session(session) as trainer:
+        for _ in trainer.run():
+            pass
+    checkpoint, folder = session.checkpoint, quote(str(session.journal.path))
+    clock = checkpoint.clock
+    best = short(checkpoint.best_return) + " on the twin" * (session.workers.report.eval_engine.name == TWIN)
+    print(
+        f"Evaluation return {short(checkpoint.eval_return)} (best {best}) after "
+        f"{clock.iteration:,} iterations, {clock.timesteps:,} steps and {checkpoint.seconds:,.1f} s."
+    )
+    print(f"Train on:  ars resume {folder} --iterations {2 * clock.iteration}")
+    print(f"Score it:  ars eval {folder}")
+
+
+def configure_resume(parser: Parser) -> None:
+    parser.usage = "ars resume RUN [options]"
+    parser.add_argument("run", metavar="RUN", help="A run folder.")
+    add_training_flags(parser)
+    parser.epilog = (
+        "The run keeps every setting that is not given again. Budgets are totals. --logdir NEW forks the run."
+    )
+
+
+def run_resume(arguments: dict[str, Any]) -> None:
+    from ars.training.session import Session
+
+    keywords = keywords_from(arguments)
+    train_to_the_end(Session.saved(keywords.pop("run"), None, keywords))
+
+
+def configure_sweep(parser: Parser) -> None:
+    parser.usage = "ars sweep [ENV] (--seeds 0-9 | --trials N) [options]"
+    parser.add_argument("named_env", metavar="ENV", nargs="?", help=f"As --env. [{DEFAULT_ENV}]")
+    group = parser.add_argument_group(
+        "sweep",
+        "The other flags are those of `ars train`, but --logdir is the sweep's folder, which the same command "
+        "continues; --workers is shared among the runs; --target is the bar for success, and stops no run; "
+        "and --seed fixes a search (default: 0).",
+    )
+    for setting in settings_of(SweepSettings).values():
+        add_setting(group, setting)
+    add_training_flags(parser)
+
+
+def run_sweep(arguments: dict[str, Any]) -> None:
+    from ars.sweeps.api import sweep_in
+
+    keywords = keywords_from(arguments)
+    own = SweepSettings(**{name: keywords.pop(name) for name in settings_of(SweepSettings) if name in keywords})
+    print(sweep_in(None, None, own, keywords, default_parent=Path("runs")))

@@ -1,0 +1,1 @@
+"""Settings, presets, config files, and which of them wins."""

@@ -1,0 +1,104 @@
+"""A plan is a run's checked settings and its algorithm. What the workers need is derived from it here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ars.algorithms import ALGORITHMS
+from ars.algorithms.base import Algorithm
+from ars.config.settings import Settings
+from ars.envs.naming import EnvSource
+from ars.envs.shaping import SHAPINGS
+from ars.errors import InputError, did_you_mean
+from ars.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
+from ars.options import Setting, flag, settings_of
+from ars.policy.network import Network
+from ars.pool.scheduler import Limits
+from ars.rollout.jobs import LearningReward
+from ars.workers.runner import WorkerSpec
+
+# Stock tasks that pay for staying upright, on which a policy can score without travelling.
+_WALKERS_WITH_BONUS = re.compile(r"((Hopper|Walker2[dD]|Ant|Humanoid)(BulletEnv)?|HalfCheetahBulletEnv)-v\d+")
+PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
+
+
+_COPIED_TO_WORKERS = {field.name for field in fields(WorkerSpec)} & settings_of(Settings).keys()
+# A change to one of these needs new workers.
+WORKER_SETTINGS = _COPIED_TO_WORKERS | {"env", "reward_weights", "workers", "ray_address"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    algorithm: Algorithm
+    given: frozenset[str]  # The settings that the user chose, as opposed to a preset or a default.
+
+    def values(self) -> dict[str, Any]:
+        return self.settings.values() | self.algorithm.values()
+
+
+def known_settings(algo: str) -> dict[str, Setting]:
+    return settings_of(Settings) | settings_of(ALGORITHMS[algo])
+
+
+def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> dict[str, Any]:
+    """Each value in its own type. `origin` names the file that they came from, if any."""
+    known = known_settings(algo)
+    try:
+        for name in values.keys() - known.keys():
+            if owners := [other for other in ALGORITHMS if name in known_settings(other)]:
+                raise InputError(
+                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {algo}. Leave it out."
+                )
+            hint = did_you_mean(name, known) or " `ars train --help` lists them."
+            raise InputError(f"there is no setting {name!r}.{hint}")
+        return {name: known[name].checked(value) for name, value in values.items()}
+    except InputError as error:
+        raise InputError(f"in {origin}: {error}" if origin else str(error)) from None
+
+
+def plan_of(values: Mapping[str, Any], given: Collection[str]) -> Plan:
+    settings = Settings(**{name: values[name] for name in settings_of(Settings) if name in values})
+    kind = ALGORITHMS[settings.algo]
+    algorithm = kind(**{name: values[name] for name in settings_of(kind) if name in values})
+    return Plan(settings, algorithm, frozenset(given))
+
+
+def has_alive_bonus(settings: Settings) -> bool:
+    return isinstance(settings.env, str) and _WALKERS_WITH_BONUS.fullmatch(settings.env) is not None
+
+
+def worker_spec(
+    settings: Settings, source: EnvSource, engine: str, recorded: str | None = None, precision: str | None = None
+) -> WorkerSpec:
+    """What the workers are built from. `recorded` and `precision` are what the run has used so far."""
+    terms = {*settings.reward_weights, *(PROGRESS_ONLY.weights if has_alive_bonus(settings) else ())}
+    values = {name: getattr(settings, name) for name in _COPIED_TO_WORKERS}
+    values |= {"engine": engine, "precision": settings.precision or precision}
+    if isinstance(settings.shaping, str):
+        values["shaping"] = SHAPINGS[settings.shaping]
+    return WorkerSpec(source, term_keys=tuple(sorted(terms)), recorded_engine=recorded, **values)
+
+
+def limits_of(settings: Settings) -> Limits:
+    return Limits(settings.episode_timeout, settings.recycle_every, settings.worker_memory)
+
+
+def refuse_oversized(plan: Plan, network: Network | None = None) -> None:
+    episodes = plan.algorithm.batch_size() * plan.settings.episodes_per_direction * plan.settings.starts
+    if episodes > MAX_EPISODES_PER_BATCH:
+        raise InputError(
+            f"a batch would have {episodes:,} episodes, and the limit is {MAX_EPISODES_PER_BATCH:,}. "
+            f"Lower {'--starts, ' * (plan.settings.starts > 1)}--directions or --episodes-per-direction."
+        )
+    if network is not None:
+        # Each episode sends up to a small delta, and brings back two statistics for each input.
+        size = 8 * max(episodes, plan.settings.eval_episodes) * (2 * network.inputs + min(network.size, 1024))
+        if size > MAX_BATCH_BYTES:
+            raise InputError(
+                f"a batch would take {size / 2**30:,.1f} GiB, and the limit is {MAX_BATCH_BYTES // 2**30}. "
+                "Lower --directions or --eval-episodes, or use a smaller observation."
+            )

@@ -1,0 +1,50 @@
+"""Presets: one TOML file for each algorithm, beside this one.
+
+A table is named `[preset.Task]`, where Task is an id without its version. It is laid over `[preset.default]`.
+A run that trains on the twin takes `[preset.Task.twin]` in its place, if there is one.
+"""
+
+import re
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from ars.config.files import parse_toml
+from ars.engines.selection import TWIN
+
+# Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.
+_SHRINKING = "shrink_with_width"
+
+
+def preset_values(algo: str, preset: str, env: object, on_twin: bool = False) -> tuple[dict[str, Any], str]:
+    """The preset's settings for this environment, and how to name them to the user."""
+    if preset == "none":
+        return {}, "none"
+    general = {name: value for name, value in preset_tables(algo)[preset]["default"].items() if name != _SHRINKING}
+    own, scope = _own_table(algo, preset, env, on_twin)
+    return general | own, f"{preset} ({scope})"
+
+
+def shrinking_settings(algo: str, preset: str, env: object, on_twin: bool = False) -> set[str]:
+    if preset == "none":
+        return set()
+    own, _ = _own_table(algo, preset, env, on_twin)
+    return set(preset_tables(algo)[preset]["default"].get(_SHRINKING, ())) - own.keys()
+
+
+def _own_table(algo: str, preset: str, env: object, on_twin: bool) -> tuple[dict[str, Any], str]:
+    task = _task(env)
+    table = {} if task == "default" else dict(preset_tables(algo)[preset].get(task, {}))
+    for_twin = table.pop(TWIN, None)
+    if on_twin and for_twin is not None:
+        return for_twin, f"for {task} on the twin"
+    return table, f"for {task}" if table else "general"
+
+
+def _task(env: object) -> str | None:
+    return re.sub(r"-v\d+$", "", env) if isinstance(env, str) else None
+
+
+@cache
+def preset_tables(algo: str) -> dict[str, Any]:
+    return parse_toml(resources.files(__name__).joinpath(f"{algo}.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,94 @@
+"""Choosing a format and a file for an exported policy."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ars.config.settings import Settings
+from ars.destinations import destination
+from ars.envs.naming import EnvLike
+from ars.errors import InputError
+from ars.exporters.matrix import matrix_file
+from ars.exporters.onnx_graph import onnx_file
+from ars.exporters.python_file import python_file
+from ars.files import atomic_write
+from ars.options import Option, Setting
+from ars.policy.core import Policy
+from ars.policy.reading import needs_statistics
+from ars.policy.statistics import STATISTICS_SETTINGS
+from ars.runs.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
+from ars.runs.loading import PolicyLike, open_to_play, playable, single_worker, spec_for
+
+_FORMATS = {".onnx": "onnx", ".py": "python", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
+_DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "matrix": "matrix.npy"}
+_RUN_FILES = (POLICY, BEST, CONFIG, METRICS, STATE, PREVIOUS_STATE)
+
+FORMAT = Setting(
+    "format",
+    None,
+    "str",
+    True,
+    Option("The format (default: by the ending of --out, else onnx).", choices=tuple(_DEFAULT_NAMES)),
+)
+EXPORT_SETTINGS = ("env_kwargs", "hidden", "activation", "bias", *STATISTICS_SETTINGS)
+
+
+def export(
+    policy: PolicyLike,
+    out: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    *,
+    env: EnvLike | None = None,
+    best: bool = False,
+    **settings: Any,
+) -> Path:
+    """Write a policy as `onnx`, `python` or `matrix`, and return the path. By default, `out`'s ending tells which.
+
+    Another tool's file may need `env` and the other keywords of `load`.
+    """
+    if unknown := settings.keys() - set(EXPORT_SETTINGS):
+        raise InputError(f"export has no setting {unknown.pop()!r}. It takes {', '.join(EXPORT_SETTINGS)}.")
+    path, format = _target(out, FORMAT.checked(format))
+    whole = _whole_policy(policy, env, best, Settings(engine="gym", **settings))
+    is_source = isinstance(policy, str | os.PathLike) and path.exists() and path.samefile(os.path.expanduser(policy))
+    if is_source:
+        raise InputError(f"--out {path} would replace the policy itself. Choose another name.")
+    if path.name in _RUN_FILES and holds_run(path.parent):
+        raise InputError(f"--out {path} would replace one of that run's own files. Choose another name.")
+    if format == "matrix":
+        content = matrix_file(whole, path.suffix.lower())
+    else:
+        content = onnx_file(whole) if format == "onnx" else python_file(whole)
+    with atomic_write(path) as file:
+        file.write(content)
+    return path
+
+
+def _target(out: Any, format: str | None) -> tuple[Path, str]:
+    if out is None:
+        out = _DEFAULT_NAMES[format or "onnx"]
+        if os.path.exists(out):
+            raise InputError(f"{out} exists. To replace it, name it with --out.")
+    path = destination(out, "--out")
+    implied = _FORMATS.get(path.suffix.lower())
+    if format and implied and format != implied:
+        raise InputError(f"--format is {format}, but {path} is named as {implied}. Change one of them.")
+    if (format := format or implied) is None:
+        raise InputError(f"the ending of {path} tells no format. Give --format onnx, python or matrix.")
+    return path, format
+
+
+def _whole_policy(policy: PolicyLike, env: EnvLike | None, best: bool, settings: Settings) -> Policy:
+    opened = open_to_play(policy, best, settings)
+    if env is None and (not isinstance(opened, Policy) or needs_statistics(opened)):
+        raise InputError(
+            "this file holds only weights. Give its environment with --env (env= in Python), "
+            "which supplies the spaces and any missing statistics."
+        )
+    overrides = settings.env_kwargs or settings.hidden or settings.bias is not None
+    if env is None and isinstance(opened, Policy) and not overrides:
+        return opened
+    with single_worker(spec_for(opened, env, settings)) as workers:
+        return playable(opened, workers, settings)

@@ -1,0 +1,116 @@
+"""A run at the end of an iteration, and its file, `state.npz`."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from ars.algorithms.base import Clock, State
+from ars.arrays import Array
+from ars.files import to_json
+from ars.policy.core import Policy
+from ars.policy.file import NewerFormat, from_record, to_record
+from ars.policy.npy import Unreadable, parse_npy
+
+RUN_FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Search:
+    """One of a run's starts. Its schedules read its own clock."""
+
+    number: int
+    state: State
+    clock: Clock = field(default_factory=Clock)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    state: State  # The leader's.
+    clock: Clock = field(default_factory=Clock)  # Of all the searches together.
+    seconds: float = 0.0
+    set_aside: int = 0  # Training episodes so far that were non-finite or failed.
+    eval_return: float | None = None  # Only if this very iteration was evaluated.
+    best: Policy | None = None
+    best_return: float | None = None
+    eval_average: float | None = None  # Under --target-smoothing, the moving average of the evaluations...
+    averaged: int = 0  # ...and how many have gone into it.
+    target_unconfirmed: bool = False  # The twin and the stock simulator did not both meet --target when last asked.
+    leader: int = 0  # The leading search's number...
+    leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
+    rivals: tuple[Search, ...] = ()  # The other live searches.
+    rounds: int = 0  # Those that have ended.
+
+    @property
+    def searches(self) -> list[Search]:
+        """The live ones, the leader first."""
+        return [Search(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
+
+    def with_searches(self, searches: Sequence[Search]) -> Checkpoint:
+        first, *rivals = searches
+        own_clock = None if first.clock == self.clock else first.clock
+        return replace(self, state=first.state, leader=first.number, leader_clock=own_clock, rivals=tuple(rivals))
+
+
+_SCALARS = (
+    "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "target_unconfirmed", "rounds",
+)  # fmt: skip
+
+
+def _prefix(place: int) -> str:
+    return f"rival{place}." if place else ""
+
+
+def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
+    arrays: dict[str, Array] = {}
+    for place, search in enumerate(checkpoint.searches):
+        arrays |= {f"{_prefix(place)}algorithm.{name}": array for name, array in search.state.arrays.items()}
+        arrays[f"{_prefix(place)}policy"] = to_record(search.state.policy)
+    if checkpoint.best is not None:
+        arrays["best"] = to_record(checkpoint.best)
+    meta = {
+        "format_version": RUN_FORMAT_VERSION,
+        "arrays": sorted(arrays),  # A zip file checks each member, but would not miss a lost one.
+        "clock": asdict(checkpoint.clock),
+        "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in checkpoint.searches],
+        **{name: getattr(checkpoint, name) for name in _SCALARS},
+    }
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in {"meta": np.array(to_json(meta)), **arrays}.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Raises `Unreadable` unless every byte of every array passes its checksum."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise Unreadable("it is compressed, which ours never are")
+            meta = json.loads(parse_npy(archive.read("meta.npy")).item())
+            if meta["format_version"] > RUN_FORMAT_VERSION:
+                raise NewerFormat(path, meta["format_version"], RUN_FORMAT_VERSION)
+            arrays = {name: parse_npy(archive.read(f"{name}.npy")).copy() for name in meta["arrays"]}
+        best = from_record(arrays.pop("best"), path) if "best" in arrays else None
+        searches = []
+        # Format 1 has one search, on the run's clock.
+        for place, entry in enumerate(meta.get("searches", [{"number": 0, "clock": meta["clock"]}])):
+            prefix = f"{_prefix(place)}algorithm."
+            own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+            state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
+            searches.append(Search(entry["number"], state, Clock(**entry["clock"])))
+        scalars = {name: meta[name] for name in _SCALARS if name in meta}
+        return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
+    except (NewerFormat, Unreadable):
+        raise
+    except FileNotFoundError:
+        raise Unreadable("it is missing") from None
+    except Exception as error:  # zipfile meets damage with a dozen kinds of exception.
+        raise Unreadable(f"it is damaged ({error!s:.100})") from None

@@ -1,0 +1,212 @@
+"""Opening a saved policy, finding its environment, and making it ready to play there."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from shlex import quote
+from typing import Any, Protocol, runtime_checkable
+
+from ars.config.settings import Settings
+from ars.envs.naming import EnvLike, EnvSource, find_env, names_code
+from ars.errors import InputError
+from ars.files import is_json, to_json, user_path
+from ars.messages import note, warn
+from ars.policy.actions import ActionMap
+from ars.policy.core import Policy, advanced
+from ars.policy.fitting import fitted, from_vector
+from ars.policy.reading import FlatVector, needs_statistics, read_policy, with_statistics
+from ars.policy.statistics import STATISTICS_SETTINGS, Statistics
+from ars.rollout.jobs import Jobs, Rollout
+from ars.runs.folder import BEST, CONFIG, POLICY, existing_run
+from ars.runs.manifest import read_manifest
+from ars.workers.group import WorkerGroup
+from ars.workers.runner import WorkerSpec
+from ars.workers.streams import Purpose, reset_seeds, stream
+
+
+@runtime_checkable
+class _Run(Protocol):
+    @property
+    def policy(self) -> Policy: ...
+    @property
+    def best(self) -> Policy | None: ...
+
+
+PolicyLike = Policy | _Run | str | os.PathLike[str]
+LoadedPolicy = Policy | FlatVector
+
+_REMEMBERED = ("env_kwargs", "eval_env_kwargs", "episode_length")
+_ESTIMATION_ROUNDS = 8
+_EPISODES_PER_ROUND = 4
+
+
+def single_worker(spec: WorkerSpec) -> WorkerGroup:
+    """One worker, which keeps the environment out of the caller's process where the system can start one."""
+    return WorkerGroup(spec, workers=1 if importlib.util.find_spec("fcntl") else 0)
+
+
+def open_to_play(policy: PolicyLike, best: bool, settings: Settings) -> LoadedPolicy:
+    """Outside training, --normalize 0 cannot mean that the statistics are frozen. It means that there are none."""
+    opened = open_policy(policy, best, settings.values())
+    if not settings.normalize and opened.normalizer is not None and opened.normalizer.moments.count:
+        raise InputError("--normalize 0 is for weights on raw observations, and these have statistics. Leave it out.")
+    return opened
+
+
+def open_start(values: Mapping[str, Any]) -> LoadedPolicy | None:
+    """The policy that a run with these settings starts from."""
+    if values.get("policy") is not None:
+        return open_policy(values["policy"], False, values)
+    if _statistics(values).given:
+        raise InputError("--obs-mean and --vecnormalize belong to another tool's weights. Give those with --policy.")
+    return None
+
+
+def _statistics(values: Mapping[str, Any]) -> Statistics:
+    return Statistics(**{name: values[name] for name in STATISTICS_SETTINGS if name in values})
+
+
+def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any] | None = None) -> LoadedPolicy:
+    """`values` are checked settings, among which may be the statistics for another tool's weights."""
+    statistics = _statistics(values or {})
+    if isinstance(policy, Policy):
+        if best:
+            warn("best=True picks from a run, and this is a single policy, which is used. Give the run, or run.best.")
+        return with_statistics(policy, statistics)
+    if isinstance(policy, _Run):
+        if (chosen := policy.best if best else policy.policy) is None:
+            raise InputError("the run has not been evaluated yet, so it has no best. Leave best=True out.")
+        return open_policy(chosen, False, values)
+    if not isinstance(policy, str | os.PathLike):
+        raise InputError(f"a policy is a file, a run folder, an ars.Run or an ars.Policy, not {policy!r:.80}.")
+    path = user_path(policy, "a policy")
+    if not os.path.isdir(path):
+        if best:
+            raise InputError(f"--best picks from a run folder, and {path} is not one. Leave it out.")
+        return read_policy(path, statistics)
+    folder = existing_run(path)
+    if best and not (folder / BEST).exists():
+        raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
+    opened = read_policy(folder / (BEST if best else POLICY), statistics)
+    if isinstance(opened, Policy) and _may_run_code(opened):
+        # A run folder is trusted as a script is, so its own environment may be imported.
+        manifest = read_manifest(folder / CONFIG)
+        with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
+            source = find_env(manifest.values.get("env"), manifest.usable_workdir())
+            return with_trusted_env(opened, WorkerSpec(source, opened.env_kwargs, opened.eval_env_kwargs))
+    return opened
+
+
+def own_env(opened: LoadedPolicy) -> EnvSource:
+    """The environment that a policy names, unless building it could run code that the file chose."""
+    if isinstance(opened, Policy) and opened.trusted_env is not None:
+        return opened.trusted_env.source
+    if isinstance(opened, FlatVector) or opened.env is None:
+        raise InputError("this policy does not name its environment. Give it with --env (env= in Python).")
+    if _may_run_code(opened):
+        arguments = " and ".join(map(str, filter(None, (opened.env_kwargs, opened.eval_env_kwargs))))
+        named = f"{opened.env!r}, with the arguments {arguments}" if arguments else repr(opened.env)
+        raise InputError(
+            f"the policy names its environment as {named}, "
+            f"which could run code of its author's choosing. If you trust it, pass --env {quote(opened.env)}"
+        )
+    return find_env(opened.env)
+
+
+def _may_run_code(policy: Policy) -> bool:
+    # Wrappers such as shimmy's take another environment's name as an argument.
+    arguments = to_json([policy.env_kwargs, policy.eval_env_kwargs], separators=(",", "="))
+    return policy.env is not None and (names_code(policy.env) or ":" in arguments)
+
+
+def with_env_name(policy: Policy, spec: WorkerSpec) -> Policy:
+    """The policy with what its file records of the task. A name goes only with arguments that a file can hold."""
+    nameable = spec.source.name is not None and is_json([spec.env_kwargs, spec.eval_env_kwargs])
+    return replace(
+        policy,
+        env=spec.source.portable_name if nameable else None,
+        env_kwargs=spec.env_kwargs if nameable else {},
+        eval_env_kwargs=spec.eval_env_kwargs if nameable else {},
+        episode_length=spec.episode_length,
+        trusted_env=None,
+        omitted_kwargs=() if nameable else tuple(sorted(spec.env_kwargs | spec.eval_env_kwargs)),
+    )
+
+
+def with_trusted_env(policy: Policy, spec: WorkerSpec) -> Policy:
+    """The policy, knowing its environment for as long as it is in memory, even if no file could name it."""
+    return replace(policy, trusted_env=spec)
+
+
+def inherited_settings(opened: LoadedPolicy, source: EnvSource, given_kwargs: Collection[str]) -> dict[str, Any]:
+    """What a policy remembers of its environment, if that is the one in hand."""
+    if isinstance(opened, FlatVector):
+        return {}
+    trusted = opened.trusted_env
+    if opened.env is not None:
+        remembered = {name: getattr(opened, name) for name in _REMEMBERED}
+        if source.is_named(opened.env) or (trusted is not None and source is trusted.source):
+            return remembered
+        if dropped := " and ".join(f"{name} = {value}" for name, value in remembered.items() if value):
+            note(f"The policy was trained on {opened.env} with {dropped}, which {source} does not inherit.")
+        return {}
+    if opened.omitted_kwargs and trusted is not None and _same_maker(source, trusted.source):
+        return {name: getattr(trusted, name) for name in _REMEMBERED}
+    if missing := [name for name in opened.omitted_kwargs if name not in given_kwargs]:
+        warn(
+            f"the policy was trained with env_kwargs that it cannot pass to {source}: {', '.join(missing)}. "
+            "Unless they are built in, give them again with --env-kwargs (env_kwargs= in Python)."
+        )
+    # It cannot tell, so the environment that it is given is taken for its own.
+    return {"episode_length": opened.episode_length} if opened.episode_length else {}
+
+
+def _same_maker(one: EnvSource, other: EnvSource) -> bool:
+    return one.name == other.name and (one.name is not None or one.maker is other.maker)
+
+
+def spec_for(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> WorkerSpec:
+    """The task on which to play a saved policy: its own evaluation task, with the user's overrides."""
+    spec = own_spec(opened, env, settings)
+    return replace(spec, env_kwargs=spec.env_kwargs | spec.eval_env_kwargs, eval_env_kwargs={})
+
+
+def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> WorkerSpec:
+    source = own_env(opened) if env is None else find_env(env)
+    own, given = inherited_settings(opened, source, settings.env_kwargs), settings.env_kwargs
+    in_evaluation = {name: value for name, value in own.get("eval_env_kwargs", {}).items() if name not in given}
+    episode_length = settings.episode_length or own.get("episode_length")
+    return WorkerSpec(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
+
+
+def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:
+    """The policy on the workers's environment, with statistics estimated if its file had none."""
+    report = workers.report
+    if isinstance(opened, FlatVector):
+        mapping = settings.action_mapping if settings.policy is not None else "clip"
+        actions = ActionMap(report.actions, mapping, settings.action_bins)
+        return from_vector(opened, report.observations, actions, settings.hidden, settings.activation, settings.bias)
+    policy = fitted(opened, report.observations, report.actions, workers.spec.source)
+    network = policy.network
+    if settings.hidden not in ((), network.hidden) or settings.bias not in (None, network.bias):
+        raise InputError(f"the policy's own network is {network}. Leave --hidden and --bias out.")
+    return _with_estimated_statistics(policy, workers) if needs_statistics(policy) and settings.normalize else policy
+
+
+def _with_estimated_statistics(policy: Policy, workers: WorkerGroup) -> Policy:
+    """What the policy sees depends on the statistics that it acts under, so they are refined in rounds."""
+    for number in range(_ESTIMATION_ROUNDS):
+        seeds = reset_seeds(stream(0, Purpose.STATISTICS, number), _EPISODES_PER_ROUND)
+        episodes = workers.play(Rollout(policy, workers.horizon()), Jobs(seeds))
+        policy = advanced(policy, policy.params, episodes.moments())
+    warn(
+        "the policy file has no observation statistics, so they were estimated from "
+        f"{_ESTIMATION_ROUNDS * _EPISODES_PER_ROUND} episodes ({policy.obs_count:,} steps). It may score far below "
+        "what it did in training. Give the true ones with --obs-mean and --obs-std or --obs-var, "
+        "or --normalize 0 if it was trained on raw observations."
+    )
+    return policy

@@ -1,0 +1,137 @@
+"""`config.json`: every resolved setting, and what else it takes to repeat a run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from ars import __version__
+from ars.config.files import read_config
+from ars.config.plan import Plan, checked_values
+from ars.config.settings import Settings
+from ars.engines.selection import Choice
+from ars.errors import InputError
+from ars.files import is_json
+from ars.options import flag, read_int
+from ars.policy.file import NewerFormat
+from ars.runs.checkpoint import RUN_FORMAT_VERSION
+
+# Those that can change a run's bytes.
+_PACKAGES = (
+    "numpy",
+    "gymnasium",
+    "pybullet",
+    "pybullet-envs-gymnasium",
+    "mujoco",
+    "numba",
+    "llvmlite",
+    "cmaes",
+    "opensim",
+)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    values: dict[str, Any]
+    given: list[str] = field(default_factory=list)
+    python_objects: list[str] = field(default_factory=list)  # Settings that no file can hold.
+    workdir: str = ""  # Where the environment's module or file was named from.
+    engine_used: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    precision_used: str = ""
+    format_version: int = RUN_FORMAT_VERSION
+
+    @property
+    def objects_for_resume(self) -> list[str]:
+        """Not the starting policy, which is in the checkpoint by then."""
+        return [name for name in self.python_objects if name != "policy"]
+
+    def as_json(self) -> dict[str, Any]:
+        extras = {name: getattr(self, name) for name in _EXTRAS}
+        return {"format_version": self.format_version, **self.values, **extras}
+
+    def followed_by(self, later: Manifest, iteration: int) -> Manifest:
+        """`later`, with what differs from this one noted as a change from that iteration on."""
+        before, after = (
+            {**manifest.values, "engine_used": manifest.engine_used, "versions": manifest.versions, "logdir": None}
+            for manifest in (self, later)
+        )
+        changed = [name for name in after if before.get(name, after[name]) != after[name]]
+        change = {
+            "from_iteration": iteration,
+            "settings": {name: after[name] for name in changed},
+            "previous": {name: before[name] for name in changed},
+        }
+        return replace(later, changes=[*self.changes, change] if changed else self.changes)
+
+    def require_objects(self, supplied: dict[str, Any], path: object) -> None:
+        for name in self.python_objects:
+            if name not in supplied:
+                raise InputError(
+                    f"the run in {path} was given `{name}` as a Python object, which a file cannot hold. "
+                    f"Give it again, as `{name}=` in Python or {flag(name)} on the command line."
+                )
+
+    def usable_workdir(self) -> str | None:
+        """None, which stands for the current one, if the run has moved to another machine."""
+        return self.workdir if os.path.isdir(self.workdir) else None
+
+
+_EXTRAS = {
+    "given": list,
+    "python_objects": list,
+    "workdir": str,
+    "engine_used": str,
+    "precision_used": str,
+    "versions": dict,
+    "changes": list,
+}
+
+
+def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
+    values = plan.values()
+    objects = [name for name, value in values.items() if not is_json(value)]
+    values |= dict.fromkeys(objects)
+    return Manifest(
+        values, sorted(plan.given), objects, workdir, engine.name, dict(installed_versions()), [], engine.precision
+    )
+
+
+def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:
+    """A run's `config.json`, or a user's config file, which has only values. `algo` overrides the file's."""
+    table = read_config(path)
+    extras = {}
+    if "format_version" in table:
+        try:
+            version = read_int(table.pop("format_version"))
+        except ValueError as error:
+            raise InputError(f"in {path}: format_version must be {error}.") from None
+        if version > RUN_FORMAT_VERSION:
+            raise NewerFormat(Path(path), version, RUN_FORMAT_VERSION)
+        extras = {name: table.pop(name) for name in _EXTRAS if name in table}
+        for name, value in extras.items():
+            names = value if name in ("given", "python_objects") else ()
+            if not isinstance(value, _EXTRAS[name]) or not all(isinstance(item, str) for item in names):
+                raise InputError(f"in {path}: {name} is damaged. Delete that entry.")
+        if extras.get("precision_used", "") not in ("", "single", "double"):
+            raise InputError(f"in {path}: precision_used is damaged. Delete that entry.")
+        extras["format_version"] = version
+    named = {"algo": algo or table.get("algo", Settings.algo)}
+    algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]
+    return Manifest(checked_values(table, str(algo), str(path)), **extras)
+
+
+@cache
+def installed_versions() -> dict[str, str]:
+    versions = {"ars-toolkit": __version__, "python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions

@@ -1,0 +1,245 @@
+"""What a trainer works on: a plan, its workers, the latest checkpoint and the journal, kept in agreement."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ars.config.plan import WORKER_SETTINGS, Plan, checked_values, limits_of, refuse_oversized, worker_spec
+from ars.config.resolve import changed_plan, fitted_to_width
+from ars.config.settings import Settings
+from ars.engines.selection import GENERIC, TWIN
+from ars.envs.naming import EnvSource, find_env
+from ars.errors import InputError
+from ars.files import user_path
+from ars.messages import note
+from ars.policy.spaces import flat_size
+from ars.runs.checkpoint import Checkpoint
+from ars.runs.folder import CONFIG, METRICS, RunFolder, existing_run, last_checkpoint, refuse_if_taken
+from ars.runs.journal import Journal
+from ars.runs.loading import open_start
+from ars.runs.manifest import Manifest, manifest_of
+from ars.runs.metrics import lines_up_to
+from ars.runs.request import Request, new_request, saved_request
+from ars.signals import uninterrupted
+from ars.training import preparing, startup
+from ars.training.budget import spent_budgets
+from ars.training.observers import OBSERVER_SETTINGS, Observers
+from ars.training.periodic_evaluation import evaluates_alike
+from ars.workers.group import WorkerGroup
+from ars.workers.runner import WorkerSpec
+
+
+class Session:
+    plan: Plan
+    workers: WorkerGroup
+    checkpoint: Checkpoint
+    manifest: Manifest
+    observers: Observers
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+        self._resources = contextlib.ExitStack()
+
+    @staticmethod
+    def new(env: Any, algo: Any, keywords: dict[str, Any], default_parent: Path | None = None) -> Session:
+        """A run that names no logdir gets a new folder in `default_parent`, or none if that is None."""
+        request = new_request(env, algo, keywords)
+        plan, logdir = request.plan, request.plan.settings.logdir
+        refuse_oversized(plan)
+        wanted = default_parent if logdir is None else user_path(logdir, "--logdir")
+        if wanted is not None and logdir is not None:
+            refuse_if_taken(wanted)
+        with (session := Session())._closing_on_error():
+            session._start_workers(plan, _first_spec(request))
+            if request.has_twin_preset and session.workers.report.engine.name != TWIN:
+                request = request.without_twin()  # The twin's budget would take hours on any other engine.
+                plan = request.plan
+                session._refit_workers(request)
+            session._announce_and_probe(plan, request.preset_name)
+            session.plan = plan = fitted_to_width(plan, flat_size(session.workers.report.observations), request.on_twin)
+            session.checkpoint = preparing.first_checkpoint(plan, session.workers, request.start)
+            session._start_observers(has_folder=wanted is not None)
+            folder = None if wanted is None else session._create_folder(wanted, inside=logdir is None)
+            session._begin(folder, None, (), state_is_whole=False)
+        return session
+
+    @staticmethod
+    def saved(run: str | os.PathLike[str], env: Any, keywords: dict[str, Any]) -> Session:
+        path, keywords = existing_run(run), dict(keywords)
+        fork = user_path(keywords.pop("logdir", None) or path, "--logdir")
+        forks = fork.resolve() != path.resolve()
+        with (session := Session())._closing_on_error():
+            if forks:
+                refuse_if_taken(fork)
+            else:
+                folder = session._resources.enter_context(contextlib.closing(RunFolder(path)))
+            request = saved_request(path, env, keywords)
+            checkpoint, state_is_whole = last_checkpoint(path)
+            if checkpoint is not None:
+                preparing.refuse_edited_network(request.plan.settings, checkpoint.state.policy, path / CONFIG)
+            spent = [] if checkpoint is None else spent_budgets(request.plan.settings, checkpoint)
+            # A window belongs to the sitting that asked for it: this one may have no display.
+            windowless = replace(request.plan, settings=replace(request.plan.settings, render=False))
+            session.plan = plan = changed_plan(windowless, request.changes, spent)
+            refuse_oversized(plan)
+            assert request.manifest is not None
+            # The run keeps its own engine where it can, and otherwise goes on with what there is.
+            engine = request.changes.get("engine", "auto")
+            session._start_workers(
+                plan, _continued_spec(plan, request.source, engine, request.manifest, request.changes)
+            )
+            session._announce_and_probe(plan, request.preset_name)
+            if checkpoint is None:  # It was killed before its first checkpoint.
+                start = open_start(plan.settings.values())
+                checkpoint = preparing.first_checkpoint(plan, session.workers, start)
+            # A class or a function is given again on every resume, which is no change.
+            changed = request.changes.keys() - request.manifest.python_objects
+            session.checkpoint = _under_new_plan(checkpoint, request.plan.settings, changed, plan, session.workers)
+            session._start_observers(has_folder=True)
+            if forks:
+                folder = session._create_folder(fork, inside=False)
+            lines = lines_up_to(path / METRICS, checkpoint.clock.iteration)
+            session._begin(folder, request.manifest, lines, state_is_whole and not forks)
+        return session
+
+    def change(self, keywords: dict[str, Any]) -> None:
+        """Either every change takes effect, or none does."""
+        changes = checked_values(keywords, self.plan.settings.algo)
+        if "logdir" in changes:
+            raise InputError("a trainer cannot change its logdir. Fork the run with ars.resume(run, logdir=NEW).")
+        old = self.plan.settings
+        plan = changed_plan(self.plan, changes, spent_budgets(old, self.checkpoint))
+        refuse_oversized(plan)
+        workers = self.workers
+        with contextlib.ExitStack() as discarded:
+            if changes.keys() & WORKER_SETTINGS:
+                source = find_env(changes["env"]) if "env" in changes else workers.spec.source
+                spec = worker_spec(plan.settings, source, changes.get("engine", workers.spec.engine))
+                if workers.spec.recorded_engine:
+                    spec = _continued_spec(plan, source, spec.engine, self.manifest, changes)
+                workers = discarded.enter_context(_workers(plan, spec))
+                startup.probe(workers, plan.settings)
+            observers = self.observers
+            if workers is not self.workers or changes.keys() & OBSERVER_SETTINGS:
+                observers = Observers(plan.settings, workers, self.journal, self.journal.path is not None)
+                discarded.callback(observers.close)
+            checkpoint = _under_new_plan(self.checkpoint, old, changes.keys(), plan, workers)
+            manifest = self._next_manifest(self.manifest, plan, workers)
+            with uninterrupted():
+                self.journal.amend(manifest, checkpoint)
+                discarded.pop_all()
+                if workers is not self.workers:
+                    discarded.callback(self.workers.close)
+                if observers is not self.observers:
+                    discarded.callback(self.observers.close)
+                self.observers = observers
+                self.plan, self.workers, self.checkpoint, self.manifest = plan, workers, checkpoint, manifest
+                workers.pool.limits = limits_of(plan.settings)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_workers(self, plan: Plan, spec: WorkerSpec) -> None:
+        startup.note_start(spec.source)
+        self.workers = _workers(plan, spec)
+        self._resources.callback(lambda: self.workers.close())  # Whichever workers there is by then.
+
+    def _refit_workers(self, request: Request) -> None:
+        """Suit the workers to a plan that was made after they started."""
+        refuse_oversized(request.plan)
+        spec = _first_spec(request)
+        if spec != self.workers.spec:
+            self.workers.close()
+            self.workers = _workers(request.plan, spec)
+        self.workers.pool.limits = limits_of(request.plan.settings)
+
+    def _announce_and_probe(self, plan: Plan, preset_name: str) -> None:
+        startup.announce(plan.settings, preset_name, self.workers)
+        startup.probe(self.workers, plan.settings)
+
+    def _start_observers(self, has_folder: bool) -> None:
+        self.observers = Observers(self.plan.settings, self.workers, self.journal, has_folder)
+        self._resources.callback(lambda: self.observers.close())
+
+    def _create_folder(self, wanted: Path, inside: bool) -> RunFolder:
+        source = self.workers.spec.source
+        folder = RunFolder.create(wanted, source.portable_name or str(source), inside)
+        return self._resources.enter_context(contextlib.closing(folder))
+
+    def _begin(
+        self, folder: RunFolder | None, earlier: Manifest | None, lines: Iterable[bytes], state_is_whole: bool
+    ) -> None:
+        if folder is not None:
+            self.plan = replace(self.plan, settings=replace(self.plan.settings, logdir=str(folder.path)))
+        self.manifest = self._next_manifest(earlier, self.plan, self.workers)
+        if folder is not None:
+            with uninterrupted():
+                self.journal.begin(folder, self.manifest, self.checkpoint, lines, state_is_whole)
+            iteration = self.checkpoint.clock.iteration
+            note(f"run folder   {folder.path}" + f", from iteration {iteration:,}" * (earlier is not None))
+
+    def _next_manifest(self, earlier: Manifest | None, plan: Plan, workers: WorkerGroup) -> Manifest:
+        manifest = manifest_of(plan, workers.spec.source.workdir, workers.report.engine)
+        if earlier is None:
+            return manifest
+        startup.warn_of_drift(earlier, manifest)
+        return earlier.followed_by(manifest, self.checkpoint.clock.iteration + 1)
+
+
+def _workers(plan: Plan, spec: WorkerSpec) -> WorkerGroup:
+    return WorkerGroup(spec, plan.settings.workers, limits_of(plan.settings), plan.settings.ray_address)
+
+
+def _first_spec(request: Request) -> WorkerSpec:
+    plan = request.plan
+    if request.repeats is None:
+        return worker_spec(plan.settings, request.source, plan.settings.engine)
+    return _continued_spec(plan, request.source, plan.settings.engine, request.repeats, {})
+
+
+def _continued_spec(
+    plan: Plan, source: EnvSource, engine: str, manifest: Manifest, changes: dict[str, Any]
+) -> WorkerSpec:
+    """The task on the engine and in the precision that a run has used so far, unless `changes` ask for others."""
+    chooses_again = changes.get("engine") == "auto" or (engine == "fast" and manifest.engine_used == GENERIC)
+    precision = manifest.precision_used if manifest.engine_used == TWIN and "precision" not in changes else None
+    recorded = None if chooses_again else manifest.engine_used
+    return worker_spec(plan.settings, source, engine, recorded or None, precision or None)
+
+
+def _under_new_plan(
+    checkpoint: Checkpoint, old: Settings, changed: Collection[str], plan: Plan, workers: WorkerGroup
+) -> Checkpoint:
+    """The checkpoint as it stands under a plan in which the `changed` settings were given again."""
+    policy = preparing.with_settings(checkpoint.state.policy, plan.settings, workers)
+    if changed:
+        preparing.check_changed_settings(plan, policy)
+    startup.warn_of_past_schedules(plan.settings, changed, checkpoint.searches[0].clock.timesteps)
+    if not evaluates_alike(old, plan.settings, changed):
+        # A score on the old task must neither meet the target nor stay the best.
+        checkpoint = replace(checkpoint, eval_return=None, best_return=None, eval_average=None, averaged=0)
+    if not preparing.acts_alike(policy, checkpoint.state.policy):
+        checkpoint = replace(checkpoint, eval_return=None)
+    rivals = tuple(
+        replace(
+            rival,
+            state=replace(
+                rival.state, policy=preparing.with_settings(rival.state.policy, plan.settings, workers, quiet=True)
+            ),
+        )
+        for rival in checkpoint.rivals
+    )
+    return replace(checkpoint, state=replace(checkpoint.state, policy=policy), rivals=rivals)

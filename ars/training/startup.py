@@ -1,0 +1,106 @@
+"""What the user is told before a run starts or goes on."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from ars.config.settings import Settings
+from ars.engines.selection import ENGINES, GENERIC, TWIN
+from ars.envs.naming import EnvSource
+from ars.messages import note, warn
+from ars.options import flag
+from ars.policy import spaces
+from ars.pool.scheduler import JobFailed
+from ars.rollout.jobs import LearningReward
+from ars.runs.manifest import Manifest
+from ars.workers.group import WorkerGroup, same_episode
+
+_PROBE_STEPS = 100
+
+
+def note_start(source: EnvSource) -> None:
+    """Workers take seconds to build an environment and compile its twin, so this comes first."""
+    note(f"environment  {source} (the workers are starting)")
+
+
+def announce(settings: Settings, preset_name: str, workers: WorkerGroup) -> None:
+    report = workers.report
+    shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
+    note(f"algorithm    {settings.algo} on {shapes}, preset {preset_name}, seed {settings.seed}")
+    engine = report.engine
+    if workers.spec.recorded_engine == engine.name != TWIN and settings.engine != engine.name:
+        engine = replace(engine, reason="as so far in this run; --engine auto chooses again")
+    note(f"engine       {engine}")
+    if report.eval_engine.name != engine.name:
+        note(f"evaluation   {report.eval_engine}")
+    note_unused_precision(settings, workers)
+    note(
+        f"workers      {workers.count or '0 (in this process)'}"
+        + (f" on Ray ({settings.ray_address})" if settings.ray_address else "")
+    )
+    note_step_cap(workers)
+
+
+def note_unused_precision(settings: Settings, workers: WorkerGroup) -> None:
+    engines = workers.report.engine.name, workers.report.eval_engine.name
+    if settings.precision == "single" and TWIN not in engines:
+        warn(f"--precision single has no effect: it is for the twin, and this is the {engines[0]} engine.")
+
+
+def note_step_cap(workers: WorkerGroup) -> None:
+    if not (workers.spec.episode_length or workers.report.step_limit):
+        note(
+            f"{workers.spec.source} declares no step limit, so an episode that has not ended by step "
+            f"{workers.horizon():,} is cut there. --episode-length changes that."
+        )
+
+
+def probe(workers: WorkerGroup, settings: Settings) -> None:
+    """Try a user's environment before anything is written: a broken contract raises `InputError` here."""
+    if workers.report.engine.name != GENERIC:
+        return
+    with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
+        episodes = workers.play_at_random([1, 2, 1], _PROBE_STEPS)
+        for term in settings.reward_weights:
+            # Dropping a term that the environment reports changes the score.
+            dropped = workers.play_at_random([1, 2], _PROBE_STEPS, LearningReward({term: 0.0}))
+            if np.array_equal(dropped.scores, episodes.scores[:2]):
+                warn(
+                    f"--reward-weights names {term!r}, but two trial episodes had no such term in their info. "
+                    "Where it is missing, it counts as 0."
+                )
+        if not same_episode(episodes, 0, 2):
+            warn(
+                f"{workers.spec.source} does not repeat an episode under the same seed, so this run cannot be "
+                "reproduced or resumed exactly. Draw its random numbers from self.np_random, and reset all "
+                "of its state in reset(). `ars check` tells more."
+            )
+
+
+def warn_of_drift(before: Manifest, after: Manifest) -> None:
+    drifts = [
+        f"{package} {version} is now {after.versions.get(package, 'missing')}"
+        for package, version in before.versions.items()
+        if after.versions.get(package) != version
+    ]
+    if drifts:
+        warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
+    if before.engine_used != after.engine_used:
+        gone = "" if before.engine_used in ENGINES else ", which this release no longer has,"
+        warn(
+            f"the run used the {before.engine_used} engine{gone} and goes on with {after.engine_used}, "
+            "so the bytes may differ from now on."
+        )
+
+
+def warn_of_past_schedules(settings: Settings, changed: Collection[str], timesteps: int) -> None:
+    for name, length in (("horizon_start", "horizon_timesteps"), ("reward_weights", "fade_timesteps")):
+        if name in changed and getattr(settings, name) and 0 < (end := getattr(settings, length) or 0) <= timesteps:
+            warn(
+                f"{flag(name)} has no effect: it ends at step {end:,}, and the run is at {timesteps:,}. "
+                f"Raise {flag(length)}, which counts from the run's start."
+            )
