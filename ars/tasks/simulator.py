@@ -80,6 +80,10 @@ class Simulator(gymnasium.Env[Any, Any]):
         self.state = self._numbers("dynamics", state, action)
         if self.state.shape != state.shape:
             raise self._wrong("dynamics", f"the shape {self.state.shape}", f"the state's shape, {state.shape}")
+        return self._outcome(state, action)
+
+    def _outcome(self, state: Any, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Of the step that led from `state` to the present one."""
         reward, terms = self.reward(state.copy(), action.copy(), self.state.copy()), {}
         if isinstance(reward, Mapping):
             terms = {name: self._number("reward", term, f" for {name!r}") for name, term in reward.items()}

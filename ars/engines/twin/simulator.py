@@ -27,7 +27,6 @@ from ars.tasks.simulator import Simulator, action_dtype
 
 _TRIAL_SEEDS = range(8)
 _OWN_ATTRIBUTES = {"state", "random", "_noise", "_steps", "_np_random", "_np_random_seed"}
-_SET_AT_START = "reads what initial_state sets for each episode. Make it a part of the state"
 
 
 class _TracedNoise(Noise):
@@ -43,25 +42,35 @@ class _TracedNoise(Noise):
 
 
 class SimulatorTask:
+    _base: type[Simulator] = Simulator
+    _place_for_code = "initial_state or dynamics"
+    _set_at_start = "reads what initial_state sets for each episode. Make it a part of the state"
+
     def __init__(self, simulator: Simulator) -> None:
         for name in ("reset", "step"):
-            if getattr(getattr(simulator, name), "__func__", None) is not getattr(Simulator, name):
+            if getattr(getattr(simulator, name), "__func__", None) is not getattr(self._base, name):
                 owner = type(simulator).__name__
-                raise Unsupported(f"{owner} has a {name} of its own. Move that code to initial_state or dynamics")
+                raise Unsupported(f"{owner} has a {name} of its own. Move that code to {self._place_for_code}")
         self._simulator, self._plain, self._noise = simulator, GymSimulator(simulator), _TracedNoise([])
         set_at_start, self._needs_seeding = self._try_starts()
-        self._shape, space = simulator.state.shape, simulator.action_space
-        if (size := simulator.state.size) > MOST_OPERATIONS:
-            raise Unsupported(f"the state has {size:,} numbers, and it compiles at most {MOST_OPERATIONS:,}")
-        self._state, self._words = Slots(size), Slots(2, Type.DOUBLE)
-        self.start_size, self.action_size = size + 2, math.prod(space.shape or ())
+        space, self._words = simulator.action_space, Slots(2, Type.DOUBLE)
+        self.action_size = math.prod(space.shape or ())
+        self.start_size = self._allocate() + 2
 
         # Whatever the methods make on first use is then made of plain numbers.
         with np.errstate(all="ignore"):
             simulator.step(space.sample())
-        refused = dict.fromkeys(set_at_start, _SET_AT_START) | {"state": KEEPS_STATE, "np_random": DRAWS}
+        refused = dict.fromkeys(set_at_start, self._set_at_start) | {"state": KEEPS_STATE, "np_random": DRAWS}
         noise = {"random": self._noise} if simulator.random is simulator._noise else {}
         self._code = UserCode(simulator, refused, **noise)
+
+    def _allocate(self) -> int:
+        """Make the state's arrays, and say how many numbers it starts from."""
+        self._shape = self._simulator.state.shape
+        if (size := self._simulator.state.size) > MOST_OPERATIONS:
+            raise Unsupported(f"the state has {size:,} numbers, and it compiles at most {MOST_OPERATIONS:,}")
+        self._state = Slots(size)
+        return size
 
     def _try_starts(self) -> tuple[set[str], bool]:
         """The attributes that `initial_state` changes, and whether it draws from anything but its argument."""
@@ -76,12 +85,11 @@ class SimulatorTask:
         return names - _OWN_ATTRIBUTES - {"action_space", "observation_space"}, draws_elsewhere
 
     def starts(self, seeds: Ints) -> Floats:
-        size = len(self._state)
         rows = np.ones((len(seeds), self.start_size))
         if self._needs_seeding:
             for row, seed in zip(rows, seeds.tolist(), strict=True):
                 self._plain.reset(seed)
-                row[:size], row[size:] = self._sized(self._simulator.state), self._simulator._noise.words
+                row[:-2], row[-2:] = self._present_start(), self._simulator._noise.words
         elif len(seeds):
             drawn = drawn_starts(seeds, self._draw)
             rows[:, : drawn.shape[1]] = drawn
@@ -89,8 +97,14 @@ class SimulatorTask:
 
     def _draw(self, rng: np.random.Generator) -> Any:
         self._simulator._np_random = rng
-        state = self._sized(self._simulator.initial_state(rng))
+        state = self._new_start(rng)
         return np.concatenate([state, drawn_words(rng)]) if self._noise.drawn else state
+
+    def _new_start(self, rng: np.random.Generator) -> Floats:
+        return self._sized(self._simulator.initial_state(rng))
+
+    def _present_start(self) -> Floats:
+        return self._sized(self._simulator.state)
 
     def _sized(self, state: Any) -> Any:
         if (flat := np.array(state, float).ravel()).size != len(self._state):
@@ -110,6 +124,11 @@ class SimulatorTask:
         state = TracedArray(self._state.read().reshape(self._shape), float)
         given = TracedArray(action.reshape(space.shape or ()), action_dtype(space))
         following = self._numbers(self._call("dynamics", state, given)).reshape(self._shape)
+        transition = self._outcome(state, given, following)
+        self._state.write(following.items.flat)
+        return transition
+
+    def _outcome(self, state: Any, given: TracedArray, following: Any) -> Transition:
         reward, terms = self._call("reward", state, given, following), {}
         if isinstance(reward, Mapping):
             terms, total = {name: self._numbers(term).items.item() for name, term in reward.items()}, 0.0
@@ -119,20 +138,20 @@ class SimulatorTask:
             total = self._numbers(reward).items.item()
         ended = lift(self._call("terminated", following)).items.item()
         observation = self._observe(following)
-        self._state.write(following.items.flat)
         self._words.write(self._noise.words)
         return Transition(observation, total, terms, cast(ended, Type.MASK) if is_traced(ended) else bool(ended))
 
     def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
         return [(self._state, np.array(env.state, float).ravel()), (self._words, np.array(env._noise.words))]
 
-    def _observe(self, state: TracedArray) -> Vector:
+    def _observe(self, state: Any) -> Vector:
         observation = self._numbers(self._call("observe", state))
         return self._numbers(observation.astype(self._simulator.observation_space.dtype)).items.ravel()
 
-    def _call(self, method: str, *arrays: TracedArray) -> Any:
+    def _call(self, method: str, *arguments: Any) -> Any:
+        copies = (TracedArray(a.items.copy(), a.dtype) if isinstance(a, TracedArray) else a for a in arguments)
         try:
-            return self._code.call(method, *(TracedArray(array.items.copy(), array.dtype) for array in arrays))
+            return self._code.call(method, *copies)
         except Untraceable as reason:
             raise Unsupported(str(reason)) from None
 
