@@ -16,13 +16,13 @@ class Drone(ars.Simulator):
     episode_length = 500
     mass, inertia, arm, gravity, dt = 1.0, 0.05, 0.2, 9.81, 0.02
 
-    def __init__(self, gusts=0.5):
+    def __init__(self, gusts: float = 0.5) -> None:
         self.gusts = gusts
 
-    def initial_state(self, rng):
+    def initial_state(self, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(-1, 1, 6) * [2, 2, 0.3, 0.5, 0.5, 0.5]
 
-    def dynamics(self, state, action):
+    def dynamics(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         left, right = (1 + action) * self.mass * self.gravity / 2
         up = np.array([-np.sin(state[2]), np.cos(state[2])])
         force = (left + right) * up + self.random.normal(0, self.gusts, 2)
@@ -30,10 +30,10 @@ class Drone(ars.Simulator):
         rates = state[3:] + self.dt * acceleration
         return np.concatenate([state[:3] + self.dt * rates, rates])
 
-    def reward(self, state, action, next_state):
+    def reward(self, state: np.ndarray, action: np.ndarray, next_state: np.ndarray) -> dict:
         return {"alive": 1.0, "distance": -0.2 * np.linalg.norm(next_state[:2]), "effort": -0.05 * np.sum(action**2)}
 
-    def terminated(self, state):
+    def terminated(self, state: np.ndarray) -> np.bool_:
         return (np.max(np.abs(state[:2])) > 5) | (np.abs(state[2]) > 1.5)
 
 

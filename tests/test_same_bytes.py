@@ -26,7 +26,7 @@ CURRICULA = {
 }
 CASES = {
     "bullet": {"env": "HopperBulletEnv-v0", "engine": "bullet", "episode_length": 60, **CURRICULA},
-    "classic": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
+    "twin": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
     "mujoco": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
     "gym": {"env": GlobalRandom, "reset_seed": "episode"},
 }

@@ -33,14 +33,27 @@ _NEEDS_ARRAY = (
     "hands a value to code that needs a plain array. Write it with NumPy's own functions, imported at the top of the "
     "file, and make an array that you fill with np.array or np.zeros"
 )
+_SLICES = "slices by a value, so the length would vary. Use np.where(np.arange(len(a)) < n, a, 0)"
+_ONE_AXIS = "indexes several axes at once by values. Index one axis at a time, as in table[row][column]"
 _METHODS = (
-    "all any argmax argmin clip copy cumsum diagonal dot max mean min prod ravel repeat round squeeze std sum swapaxes "
-    "take trace var"
-).split()
+    *(np.all, np.any, np.argmax, np.argmin, np.argsort, np.clip, np.copy, np.cumprod, np.cumsum, np.diagonal, np.dot),
+    *(np.max, np.mean, np.min, np.prod, np.ravel, np.repeat, np.round, np.squeeze, np.std, np.sum, np.swapaxes),
+    *(np.take, np.trace, np.var),
+)
 
-# NumPy's other functions, which `routines.py` fills in. Those that may give a view serve for constants too.
+# NumPy's other functions, from `routines.py` and `linalg.py`. Those that may give a view serve for constants too.
 ROUTINES: dict[Any, Callable[..., Any]] = {}
 VIEWS: set[Any] = set()
+
+
+def routine(*functions: Any) -> Callable[[Any], Any]:
+    """A decorator that makes a function stand in for these."""
+
+    def enter(traced: Any) -> Any:
+        ROUTINES.update(dict.fromkeys(functions, traced))
+        return traced
+
+    return enter
 
 
 class TracedArray(NDArrayOperatorsMixin):
@@ -53,6 +66,7 @@ class TracedArray(NDArrayOperatorsMixin):
     ndim = property(lambda self: self.items.ndim)
     size = property(lambda self: self.items.size)
     T = property(np.transpose)
+    flat = property(np.ravel)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -70,7 +84,7 @@ class TracedArray(NDArrayOperatorsMixin):
         return apply(function, *args, **options)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _METHODS:
+        if getattr(np, name, None) not in _METHODS:
             raise AttributeError(f"a traced array has no .{name}")
         return partial(apply, getattr(np, name), self)
 
@@ -92,8 +106,14 @@ class TracedArray(NDArrayOperatorsMixin):
     def __hash__(self) -> int:
         raise TraceError("looks a value up in a dict or a set. Index an np.array, or use np.where")
 
-    def __round__(self, decimals: int = 0) -> Any:
-        return np.round(self, decimals)
+    def __round__(self, decimals: int | None = None) -> Any:
+        return lift(np.rint(self)).astype(int) if decimals is None else np.round(self, decimals)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
 
     def plain(self, refusal: str = _NEEDS_ARRAY) -> Any:
         """The constants that it holds. A write to this copy would be lost, so none is allowed."""
@@ -121,6 +141,9 @@ class TracedArray(NDArrayOperatorsMixin):
     def flatten(self, order: Any = "C") -> TracedArray:
         return TracedArray(self.items.flatten(order), self.dtype)
 
+    def sort(self, axis: int = -1) -> None:
+        self[...] = np.sort(self, axis)
+
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -132,19 +155,27 @@ class TracedArray(NDArrayOperatorsMixin):
         return [lift(row).tolist() for row in self] if self.ndim else self.item()
 
     def __getitem__(self, index: Any) -> Any:
+        picked: Any
         if not varies(index):
             found = self.items[mapped(TracedArray.plain, index)]
             return TracedArray(found, self.dtype) if isinstance(found, np.ndarray) else typed(found, self.dtype)
         first, *rest = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(part, slice) and varies(part) for part in (first, *rest)):
+            raise TraceError(_SLICES)
         if not varies(first):
-            raise TraceError("indexes a later axis by a value. Index one axis at a time, as in table[row][value]")
+            if isinstance(first, slice) and len(rest) == 1:
+                picked = lift(np.swapaxes(self[first], 0, 1)[rest[0]])
+                return np.moveaxis(picked, lift(rest[0]).ndim, 0)
+            if not isinstance(first, int | np.integer):
+                raise TraceError(_ONE_AXIS)
+            return self[first][tuple(rest)]
         if (first := lift(first)).dtype.kind == "b":
             raise TraceError("picks items by a mask, so their number would vary. Use np.where(mask, a, b)")
         if first.ndim and rest:
-            raise TraceError("indexes several axes by arrays of values. Index one axis at a time")
+            raise TraceError(_ONE_AXIS)
         position = np.where(first < 0, first + len(self), first)[(..., *[None] * (self.ndim - 1))]
         # Compiled code cannot raise an IndexError, and NaN sets the episode aside.
-        picked: Any = False if self.dtype.kind == "b" else np.nan
+        picked = False if self.dtype.kind == "b" else np.nan
         for number, row in enumerate(self.items):
             picked = each(where, (position == number).items, row, picked)
         return TracedArray(picked, self.dtype)[tuple(rest)] if rest else typed(picked, self.dtype)
@@ -156,12 +187,15 @@ class TracedArray(NDArrayOperatorsMixin):
         if not varies(index):
             self.items[mapped(TracedArray.plain, index)] = items if items.ndim else items[()]
             return
-        if not isinstance(index, TracedArray) or (items.ndim if index.dtype.kind == "b" else index.ndim):
+        parts = index if isinstance(index, tuple) else (index,)
+        if isinstance(index, TracedArray) and index.dtype.kind == "b" and not items.ndim:
+            mask = index
+        elif all(isinstance(part, int | np.integer | TracedArray) and not np.ndim(part) for part in parts):
+            places = np.arange(np.prod(self.shape[: len(parts)])).reshape(self.shape[: len(parts)])
+            mask = places == lift(places)[parts]
+        else:
             raise TraceError("assigns to places that depend on a value. Use np.where(mask, new, old)")
-        if index.dtype.kind != "b":
-            index = np.arange(len(self)) == np.where(index < 0, index + len(self), index)
-        mask = index.items[(..., *[None] * (self.ndim - index.ndim))]
-        self.items[...] = each(where, mask, items, self.items)
+        self.items[...] = each(where, mask.items[(..., *[None] * (self.ndim - mask.ndim))], items, self.items)
 
 
 def each(function: Callable[..., Scalar], *items: Any) -> Any:
@@ -212,6 +246,8 @@ def lifted(value: Any) -> Any:
 
 
 def _arrays_in(value: Any) -> list[TracedArray]:
+    if isinstance(value, slice):
+        return _arrays_in([value.start, value.stop, value.step])
     if isinstance(value, list | tuple):
         return [array for part in value for array in _arrays_in(part)]
     return [value] if isinstance(value, TracedArray) else []

@@ -5,29 +5,27 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ars.compiler import ufuncs
-from ars.compiler.arrays import ROUTINES, VIEWS, TracedArray, each, lift, mapped, sample, typed, varies
+from ars.compiler.arrays import ROUTINES, VIEWS, TracedArray, each, lift, mapped, routine, sample, typed, varies
 from ars.compiler.tracer import Scalar, TraceError, where
 
 # These only move items about, or only add and multiply them, so NumPy's own code can run on objects.
 _MOVING = (
-    "append array_split atleast_1d atleast_2d block broadcast_to column_stack concatenate copy delete diag diagonal "
-    "dstack expand_dims fill_diagonal flip fliplr flipud hsplit hstack insert moveaxis pad ravel repeat reshape roll "
-    "split squeeze stack swapaxes tile transpose tril triu vsplit vstack"
-).split()
-_ADDING = "convolve cross cumprod cumsum diff dot einsum inner kron matmul outer prod sum tensordot trace".split()
-
-
-def _routine(*functions: Any) -> Callable[[Any], Any]:
-    def enter(routine: Any) -> Any:
-        ROUTINES.update(dict.fromkeys(functions, routine))
-        return routine
-
-    return enter
+    *(np.append, np.array_split, np.atleast_1d, np.atleast_2d, np.block, np.broadcast_to, np.column_stack),
+    *(np.concatenate, np.copy, np.delete, np.diag, np.diagonal, np.dstack, np.expand_dims, np.fill_diagonal, np.flip),
+    *(np.fliplr, np.flipud, np.hsplit, np.hstack, np.insert, np.moveaxis, np.pad, np.ravel, np.repeat, np.reshape),
+    *(np.roll, np.split, np.squeeze, np.stack, np.swapaxes, np.tile, np.transpose, np.tril, np.triu, np.vsplit),
+    np.vstack,
+)
+_ADDING = (
+    *(np.convolve, np.cross, np.cumprod, np.cumsum, np.diff, np.dot, np.einsum, np.inner, np.kron, np.matmul),
+    *(np.outer, np.prod, np.sum, np.tensordot, np.trace),
+)
 
 
 def _on_samples(function: Any, /, *args: Any, **options: Any) -> Any:
@@ -79,9 +77,13 @@ def _added(function: Any, /, *args: Any, **options: Any) -> Any:
         is_data = varies(value) or isinstance(value, TracedArray)
         return each(_Term, lift(lift(value).astype(float)).items) if is_data else value
 
-    dtype = _on_samples(function, *args, **options).dtype
+    expected = _on_samples(function, *args, **options)
+    if expected.size > ufuncs.MOST_OPERATIONS:
+        raise TraceError(ufuncs.TOO_LONG)
+    if function in (np.sum, np.prod) and "where" in options:
+        args = (_where(options.pop("where"), args[0], int(function is np.prod)), *args[1:])
     options = {name: terms(value) for name, value in options.items() if name != "dtype"}
-    return typed(each(_item, function(*map(terms, args), **options)), dtype)
+    return typed(each(_item, function(*map(terms, args), **options)), expected.dtype)
 
 
 def _reduced(combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -102,19 +104,19 @@ def _position(better: Any, array: Any, axis: int | None = None) -> Any:
     return position
 
 
-@_routine(np.array)
+@routine(np.array)
 def _array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
     array = lift(value)
     array = lift(array.astype(array.dtype if dtype is None else dtype, copy=bool(copy)))
     return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
 
 
-@_routine(np.full)
+@routine(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     return _array(np.broadcast_to(lift(fill_value), shape), dtype)
 
 
-@_routine(np.where)
+@routine(np.where)
 def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
     if a is None:
         raise TraceError("lists the places where a condition holds, so their number would vary. Use np.where(c, a, b)")
@@ -123,14 +125,14 @@ def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
     return typed(each(where, *(lift(lift(part).astype(kind)).items for part, kind in parts)), dtype)
 
 
-@_routine(np.select)
+@routine(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = _where(condition, choice, default)
     return default
 
 
-@_routine(np.clip)
+@routine(np.clip)
 def _clip(array: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     array = lift(array)
     for ufunc, bound in (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max):
@@ -138,65 +140,19 @@ def _clip(array: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, 
     return array
 
 
-@_routine(np.mean)
+@routine(np.mean)
 def _mean(array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     total = np.sum(array := lift(array), axis, keepdims=keepdims)
     return total / (array.size // total.size)
 
 
-@_routine(np.var)
+@routine(np.var)
 def _variance(array: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     total = np.sum(((array := lift(array)) - _mean(array, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
     return total / (array.size // total.size - ddof)
 
 
-@_routine(np.linalg.norm)
-def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    array = lift(array)
-    if ord in (None, "fro") or (ord == 2 and array.ndim == 1):
-        return np.sqrt(np.sum(array * array, axis, keepdims=keepdims))
-    if ord == 0 or (array.ndim > 1 and not isinstance(axis, int)):
-        raise TraceError("takes a norm that is not traced. Write it with np.sum and np.abs")
-    if abs(ord) == np.inf:
-        return (np.max if ord > 0 else np.min)(abs(array), axis, keepdims=keepdims)
-    return np.sum(abs(array) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
-def _eliminated(matrix: Any, right: Any) -> tuple[list[Any], Any]:
-    """Gaussian elimination with partial pivoting: the rows of [matrix, right], and the sign of their order."""
-    if (matrix := lift(matrix)).ndim != 2:
-        raise TraceError("solves a stack of matrices. Solve them one at a time")
-    size, parity = len(matrix), 1.0
-    rows = list(np.column_stack([matrix, right]).astype(float))
-    for pivot in range(size):
-        for other in range(pivot + 1, size):
-            swaps, upper, lower = abs(rows[other][pivot]) > abs(rows[pivot][pivot]), rows[pivot], rows[other]
-            rows[pivot], rows[other] = _where(swaps, lower, upper), _where(swaps, upper, lower)
-            parity = _where(swaps, -parity, parity)
-        lead = rows[pivot][pivot]
-        for row in rows[pivot + 1 :]:
-            row[pivot + 1 :] -= _where(lead == 0, 0.0, row[pivot] / lead) * rows[pivot][pivot + 1 :]
-            row[pivot] = 0.0
-    return rows, parity
-
-
-@_routine(np.linalg.solve)
-def _solve(a: Any, b: Any) -> Any:
-    """Where NumPy raises for a singular matrix, the result is not finite."""
-    rows, _ = _eliminated(a, b := lift(b))
-    size, solved = len(rows), {}
-    for pivot, row in reversed(list(enumerate(rows))):
-        solved[pivot] = (row[size:] - sum(row[column] * value for column, value in solved.items())) / row[pivot]
-    return lift([solved[pivot] for pivot in range(size)]).reshape(b.shape)
-
-
-@_routine(np.linalg.det)
-def _determinant(a: Any) -> Any:
-    rows, parity = _eliminated(a, np.zeros((len(a), 0)))
-    return parity * np.prod(lift([row[pivot] for pivot, row in enumerate(rows)]))
-
-
-@_routine(np.interp)
+@routine(np.interp)
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = map(lift, (x, xp, fp))
     result = _where(np.isnan(x), x, fp[0] if left is None else left)
@@ -205,7 +161,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return _select([x > xp[-1], x == xp[-1]], [fp[-1] if right is None else right, fp[-1]], result)
 
 
-@_routine(np.polyval)
+@routine(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     result = np.zeros(lift(x).shape)
     for coefficient in lift(p):
@@ -213,27 +169,87 @@ def _polyval(p: Any, x: Any) -> Any:
     return result
 
 
-@_routine(np.isclose)
+@routine(np.isclose)
 def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     a, b = lift(a), lift(b)
     return ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
 
 
-@_routine(np.nan_to_num)
+@routine(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     most = np.finfo((x := lift(x)).dtype).max
     limits = most if posinf is None else posinf, -most if neginf is None else neginf
     return _select([np.isnan(x), x == np.inf, x == -np.inf], [nan, *limits], x)
 
 
-@_routine(np.round, np.around)
+@routine(np.round, np.around)
 def _round(array: Any, decimals: int = 0) -> Any:
-    return np.rint(lift(array) * 10.0**decimals) / 10.0**decimals
+    return (np.rint((array := lift(array)) * 10.0**decimals) / 10.0**decimals).astype(array.dtype)
+
+
+@routine(np.linspace)
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    return _outer(np.multiply, np.linspace(0, 1, num, endpoint), lift(stop) - lift(start)) + lift(start)
+
+
+@routine(np.average)
+def _average(array: Any, *, weights: Any = None) -> Any:
+    return _mean(array) if weights is None else np.sum(lift(array) * lift(weights)) / np.sum(lift(weights))
+
+
+def _precedes(a: Any, b: Any) -> Any:
+    """NaN comes last."""
+    return (a < b) | (np.isnan(b) & ~np.isnan(a))
+
+
+def _sorted(array: Any, axis: int) -> tuple[Any, Any]:
+    """The items in order, and where they were. A bubble sort, since its comparisons do not depend on the values."""
+    rows = list(np.moveaxis(lift(array), axis, 0))
+    places = [np.full(np.shape(rows[0]), number) for number in range(len(rows))]
+    for end in range(len(rows) - 1, 0, -1):
+        for at in range(end):
+            swaps = _precedes(rows[at + 1], rows[at])
+            for items in rows, places:
+                first, second = items[at : at + 2]
+                items[at : at + 2] = _where(swaps, second, first), _where(swaps, first, second)
+    return np.moveaxis(lift(rows), 0, axis), np.moveaxis(lift(places), 0, axis)
+
+
+@routine(np.median)
+def _median(array: Any) -> Any:
+    items = _sorted(np.ravel(lift(array)), 0)[0]
+    return _where(np.isnan(items[-1]), np.nan, _mean(items[(len(items) - 1) // 2 : len(items) // 2 + 1]))
+
+
+@routine(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    edges, values = lift(a), lift(v)[..., None]
+    return np.sum(_precedes(edges, values) if side == "left" else ~_precedes(values, edges), -1)
+
+
+@routine(np.digitize)
+def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    passed = _searchsorted(bins := lift(bins), x, "left" if right else "right")
+    return _where(bins[0] > bins[-1], len(bins) - passed, passed)
+
+
+def _accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
+    array = lift(array)
+    rows = np.moveaxis(array.astype(ufunc.accumulate(sample(array), axis).dtype), axis, 0)
+    return np.moveaxis(lift(list(accumulate(rows, ufunc))), 0, axis)
+
+
+def _reduce(ufunc: Any, array: Any, axis: int = 0) -> Any:
+    return np.moveaxis(_accumulate(ufunc, array, axis), axis, 0)[-1]
+
+
+def _outer(ufunc: Any, a: Any, b: Any) -> Any:
+    return ufunc(lift(a)[(..., *[None] * lift(b).ndim)], lift(b))
 
 
 ROUTINES |= {
-    **{getattr(np, name): partial(_moved, getattr(np, name)) for name in _MOVING},
-    **{getattr(np, name): partial(_added, getattr(np, name)) for name in _ADDING},
+    **{function: partial(_moved, function) for function in _MOVING},
+    **{function: partial(_added, function) for function in _ADDING},
     **{query: partial(_on_samples, query) for query in (np.shape, np.ndim, np.size)},
     **dict.fromkeys([np.asarray, np.asanyarray, np.ascontiguousarray], partial(_array, copy=None)),
     **dict.fromkeys([np.zeros_like, np.empty_like], lambda like, dtype=None: np.full_like(lift(like), 0, dtype)),
@@ -250,6 +266,19 @@ ROUTINES |= {
     np.allclose: lambda *args, **options: np.all(_isclose(*args, **options)),
     np.take: lambda array, indices: np.ravel(lift(array))[indices],
     np.isscalar: lambda value: isinstance(value, TracedArray) and not value.ndim,
-    np.linalg.inv: lambda a: _solve(a, np.eye(len(a))),
+    np.ptp: lambda array, axis=None: np.max(lift(array), axis) - np.min(lift(array), axis),
+    np.sort: lambda array, axis=-1, kind=None: _sorted(array, axis)[0],
+    np.argsort: lambda array, axis=-1, kind=None: _sorted(array, axis)[1],
+    np.fix: np.trunc,
+    np.divmod: lambda a, b: (lift(a) // b, lift(a) % b),
+    np.sinc: lambda x: _where(lift(x) == 0, 1.0, np.sin(np.pi * lift(x)) / (np.pi * lift(x))),
+    np.vdot: lambda a, b: np.dot(np.ravel(lift(a)), np.ravel(lift(b))),
+    np.isin: lambda element, test_elements: np.any(lift(element)[..., None] == np.ravel(lift(test_elements)), -1),
+    np.array_equal: lambda a, b: lift(a).shape == lift(b).shape and np.all(lift(a) == lift(b)),
+    **{
+        getattr(ufunc, method): partial(function, ufunc)
+        for ufunc in ufuncs.UFUNCS
+        for method, function in (("reduce", _reduce), ("accumulate", _accumulate), ("outer", _outer))
+    },
 }
-VIEWS |= {np.asarray, np.asanyarray, np.ascontiguousarray, *(getattr(np, name) for name in _MOVING)}
+VIEWS |= {np.asarray, np.asanyarray, np.ascontiguousarray, *_MOVING}

@@ -10,14 +10,16 @@ import copy
 import random
 import time
 from collections import deque
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from functools import partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ars.compiler import routines  # noqa: F401  It fills the table that `apply` reads.
-from ars.compiler.arrays import TracedArray, apply, lift, lifted, varies
+from ars.compiler import linalg, routines  # noqa: F401  They fill the table that `apply` reads.
+from ars.compiler.arrays import TracedArray, apply, lift, lifted, mapped, varies
 from ars.compiler.tracer import TraceError
 
 DRAWS = "draws from a generator that is not traced. Use self.random.normal or self.random.uniform"
@@ -41,6 +43,12 @@ class _Numpy:
     def __call__(self, *args: Any, **options: Any) -> Any:
         return apply(self._original, *args, **options)
 
+    def __eq__(self, other: object) -> bool:
+        return self._original is (other._original if isinstance(other, _Numpy) else other)
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
 
 class _ScalarType:
     """Such as `np.float32`. NumPy takes anything with a `dtype` for that dtype."""
@@ -55,11 +63,15 @@ class _ScalarType:
         return isinstance(value, self.dtype.type)
 
 
-class _RowJoiner:
-    """`np.r_`."""
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, original: Any) -> None:
+        self._original, self._join = original, np.hstack if original is np.r_ else np.column_stack
 
     def __getitem__(self, parts: Any) -> Any:
-        return apply(np.hstack, parts) if varies(parts) else lifted(np.r_[parts])
+        parts = parts if isinstance(parts, tuple) else (parts,)
+        return apply(self._join, parts) if varies(parts) else lifted(self._original[mapped(TracedArray.plain, parts)])
 
 
 class _Refused:
@@ -72,7 +84,11 @@ class _Refused:
     __getattr__ = __call__
 
 
-def stand_in(value: Any) -> Any:
+def is_numpy(value: Any) -> bool:
+    return value is np or type(value) in (np.ufunc, _Numpy)
+
+
+def stand_in(value: Any, depth: int = 0) -> Any:
     """What can change is copied, so that a trace leaves nothing behind in the user's objects."""
     if isinstance(value, ModuleType):
         home = value.__name__
@@ -86,8 +102,8 @@ def stand_in(value: Any) -> Any:
         return _Refused(DRAWS)
     if value is time or home == "time":
         return _Refused(_READS_CLOCK)
-    if value is np.r_:
-        return _RowJoiner()
+    if value is np.r_ or value is np.c_:
+        return _Joiner(value)
     if isinstance(value, type):
         is_number = value in np.sctypeDict.values() and np.dtype(value).kind in "biuf"
         return _ScalarType(value) if is_number else value
@@ -98,10 +114,24 @@ def stand_in(value: Any) -> Any:
         return array
     if isinstance(value, ModuleType) or callable(value):
         return value
+    if depth < _DEEPEST and (holder := _with_stand_ins(value, partial(stand_in, depth=depth + 1))) is not None:
+        return holder
     try:
         return copy.deepcopy(value)
     except Exception:  # Such as an open file.
         return value
+
+
+def _with_stand_ins(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """A copy of one of the usual holders of parameters, or None for anything else."""
+    if type(value) is dict:
+        return {key: replace(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(replace, value))
+    if (is_dataclass(value) or isinstance(value, SimpleNamespace)) and hasattr(value, "__dict__"):
+        vars(holder := copy.copy(value)).update(_with_stand_ins(vars(value), replace))
+        return holder
+    return None
 
 
 def fingerprint(value: Any, depth: int = 0) -> Any:

@@ -106,6 +106,10 @@ def _sinh(x: Scalar) -> Scalar:
     return 0.5 * (_expm1(x) - _expm1(-x))
 
 
+def _arcsinh(size: Scalar) -> Scalar:
+    return _log1p(size + size / (1 / size + fn.sqrt(1 + 1 / (size * size))))
+
+
 def _other_leg(x: Scalar) -> Scalar:
     return fn.sqrt((1 - x) * (1 + x))
 
@@ -177,6 +181,8 @@ UFUNCS: dict[Any, Callable[..., Scalar]] = {
     np.sinh: _sinh,
     np.cosh: lambda x: 0.5 * (fn.exp(x) + fn.exp(-x)),
     np.tanh: fn.tanh,
+    np.arcsinh: lambda x: _with_sign_of(_arcsinh(abs(x)), x),
+    np.arccosh: lambda x: fn.log(x + fn.sqrt(x - 1) * fn.sqrt(x + 1)),
     np.arctanh: lambda x: 0.5 * (_log1p(x) - _log1p(-x)),
     **dict.fromkeys([np.deg2rad, np.radians], lambda x: multiply(x, math.pi / 180)),
     **dict.fromkeys([np.rad2deg, np.degrees], lambda x: multiply(x, 180 / math.pi)),

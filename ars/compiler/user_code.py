@@ -8,15 +8,15 @@ import dis
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from types import CodeType, FrameType
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from ars.compiler.arrays import KEEPS_STATE
-from ars.compiler.stand_ins import fingerprint, stand_in
+from ars.compiler.stand_ins import fingerprint, is_numpy, stand_in
 from ars.compiler.tracer import TraceError, current_trace
 from ars.compiler.ufuncs import first_operation
 from ars.errors import causes_of
@@ -33,16 +33,16 @@ class UserCode:
         self._copy = copy.copy(owner)
         inherited = {name: value for kind in type(owner).__mro__[::-1] for name, value in vars(kind).items()}
         data = {name: value for name, value in inherited.items() if not hasattr(value, "__get__") and name[:2] != "__"}
-        self._watched = {name: stand_in(value) for name, value in (data | vars(owner)).items()}
-        vars(self._copy).update(self._watched | attributes)
-        self._unwatched = attributes.keys()
+        vars(self._copy).update({name: stand_in(value) for name, value in (data | vars(owner)).items()} | attributes)
+        self._unwatched, self._classes = attributes.keys(), type(owner).__mro__[:-1]
+        self._functions = [value for value in (inherited | vars(owner)).values() if isinstance(value, FunctionType)]
         guards = {name: property(partial(_refuse, reason), _keep) for name, reason in refused.items()}
         object.__setattr__(self._copy, "__class__", type(type(owner).__name__, (type(owner),), guards))
 
     def call(self, method: str, *args: Any) -> Any:
-        names, before = _Globals(), self._fingerprints()
+        names, before = _Names(), self._fingerprints()
         try:
-            with names.standing_in(), np.errstate(all="ignore"):
+            with names.standing_in(self._functions), _guarded(self._classes, names.changed), np.errstate(all="ignore"):
                 result = getattr(self._copy, method)(*args)
         except Exception as error:
             raise Untraceable(_explained(error)) from None
@@ -63,16 +63,43 @@ def _keep(owner: Any, value: Any) -> None:
     raise TraceError(KEEPS_STATE)
 
 
-class _Globals:
-    """Puts stand-ins under the global names of each function as it is entered, whichever module it is from."""
+@contextlib.contextmanager
+def _guarded(classes: Sequence[type], changed: list[str]) -> Iterator[None]:
+    """Undoes what is assigned to these classes, and notes the names."""
+    saved = [dict(vars(kind)) for kind in classes]
+    try:
+        yield
+    finally:
+        for kind, before in zip(classes, saved, strict=True):
+            for name in [name for name, value in vars(kind).items() if before.get(name) is not value]:
+                if not name.startswith("__"):  # Python's own notes, such as those that `copy` leaves.
+                    changed.append(name)
+                    setattr(kind, name, before[name]) if name in before else delattr(kind, name)
+
+
+class _Closure(dict[str, CellType]):
+    """A function's closure, read and written by name as its globals are."""
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name).cell_contents
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__getitem__(name).cell_contents = value
+
+
+class _Names:
+    """Puts stand-ins under the outer names of each function as it is entered, whichever module it is from."""
 
     def __init__(self) -> None:
         self.entered: dict[CodeType, None] = {}
         self.changed: list[str] = []
-        self._replaced: dict[tuple[int, str], tuple[dict[str, Any], Any, Any]] = {}
+        self._seen: dict[int, CodeType] = {}  # Hashing code is slow, and every call comes by here.
+        self._replaced: dict[tuple[int, str], tuple[Any, Any, Any]] = {}
 
     @contextlib.contextmanager
-    def standing_in(self) -> Iterator[None]:
+    def standing_in(self, functions: Sequence[FunctionType]) -> Iterator[None]:
+        for function in functions:
+            self._open(function)
         debugger, token = sys.gettrace(), first_operation.set(current_trace().count)
         sys.settrace(self._enter)
         try:
@@ -81,20 +108,40 @@ class _Globals:
             sys.settrace(debugger)
             first_operation.reset(token)
             for (_, name), (scope, original, before) in self._replaced.items():
-                if fingerprint(scope.get(name)) != before:
+                if fingerprint(scope[name]) != before:
                     self.changed.append(name)
                 scope[name] = original
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> None:
         code, scope = frame.f_code, frame.f_globals
-        if _is_machinery(frame) or code in self.entered:
+        if id(code) in self._seen:
+            return
+        self._seen[id(code)] = code
+        if _is_machinery(frame) or _is_unrelated(frame):
             return
         self.entered[code] = None
         for step in dis.get_instructions(code):
-            name = step.argval
-            if step.opname.endswith("_GLOBAL") and name in scope and (id(scope), name) not in self._replaced:
-                original, scope[name] = scope[name], stand_in(scope[name])
-                self._replaced[id(scope), name] = scope, original, fingerprint(scope[name])
+            if step.opname.endswith("_GLOBAL") and step.argval in scope:
+                self._replace(scope, step.argval, id(scope))
+
+    def _open(self, function: FunctionType) -> None:
+        """A frame does not give its closure away, so that is done for a function before it is called."""
+        cells = _Closure(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        for name, cell in cells.items():
+            with contextlib.suppress(ValueError):  # The cell is empty.
+                self._replace(cells, name, id(cell))
+
+    def _replace(self, scope: Any, name: str, place: int) -> None:
+        if (place, name) not in self._replaced:
+            original, scope[name] = scope[name], stand_in(scope[name])
+            self._replaced[place, name] = scope, original, fingerprint(scope[name])
+            if isinstance(original, FunctionType) and scope[name] is original:
+                self._open(original)
+
+
+def _is_unrelated(frame: FrameType) -> bool:
+    """An installed library without NumPy, such as the one behind a notebook's print. Other threads may be in it."""
+    return "site-packages" in frame.f_code.co_filename and not any(map(is_numpy, list(frame.f_globals.values())))
 
 
 def _is_machinery(frame: FrameType) -> bool:
@@ -121,7 +168,7 @@ def _place_of(name: str, entered: dict[CodeType, None]) -> tuple[str, int]:
         starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
         for step in dis.get_instructions(code):
             line = starts.get(step.offset) or line
-            if step.opcode in dis.hasname and step.argval == name:
+            if step.opcode in (*dis.hasname, *dis.hasfree) and step.argval == name:
                 uses.append((not step.opname.startswith("STORE"), code.co_filename, line))
     first = next(iter(entered))
     return min(uses, key=lambda use: use[0])[1:] if uses else (first.co_filename, first.co_firstlineno)

@@ -11,14 +11,12 @@ from ars.engines.base import Engine, LaneEngine, Unsupported
 from ars.engines.twin.catalogue import base_of
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
-from ars.errors import broken_import, install_hint
 from ars.rollout.jobs import STOCK_TERMS
 
 TWIN, GENERIC = "twin", "gym"
 
 # Fastest first. All but the last are packages beside this file, with `models(entry_point)` and `build`.
-ENGINES: tuple[str, ...] = (TWIN, "bullet", "classic", GENERIC)
-_NUMBA_EXTRAS = {"classic": "fast"}
+ENGINES: tuple[str, ...] = (TWIN, "bullet", GENERIC)
 
 
 @dataclass(frozen=True)
@@ -115,12 +113,6 @@ def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine,
 
 def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
     _refuse_keys([*needs.info_keys, *(key for key in needs.term_keys if key not in STOCK_TERMS)])
-    if extra := _NUMBA_EXTRAS.get(name):
-        try:
-            importlib.import_module("numba")
-        except ImportError as error:
-            problem = broken_import(error)
-            raise Unsupported(f"numba {problem}" if problem else f"it needs numba: {install_hint(extra)}") from None
     engine: Engine = _package(name).build(built.env)
     verify(engine, built.env)
     return engine, Choice(name, "checked against the environment's own step")

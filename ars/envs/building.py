@@ -8,16 +8,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any
 
 from ars.chatter import silenced
 from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
-from ars.envs.naming import EnvSource
+from ars.envs.naming import EnvSource, is_simulator
 from ars.errors import InputError, broken_import, causes_of, did_you_mean, import_extra
 from ars.messages import logger
-
-if TYPE_CHECKING:
-    from ars.tasks.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -67,12 +64,6 @@ def build_env(source: EnvSource, kwargs: dict[str, Any], episode_length: int | N
     if "pybullet" in sys.modules and hasattr(getattr(env, "unwrapped", None), "physicsClientId"):
         _tend_first_reset(env.unwrapped)
     return BuiltEnv(env, min(filter(None, limits), default=None), entry_point)
-
-
-def is_simulator(env: Any) -> TypeGuard[Simulator]:
-    """Whether it is an `ars.Simulator`. None can exist before that class is loaded."""
-    module = sys.modules.get("ars.tasks.simulator")
-    return module is not None and isinstance(env, module.Simulator)
 
 
 def _make_registered(spec: Any, kwargs: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import importlib.util
 import os
@@ -11,13 +12,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard, Union
 
 from ars import tasks
 from ars.envs.registrations import MAIN_PREFIX, Registrations, from_main, portable
 from ars.errors import InputError, did_you_mean
 
-EnvLike = str | Callable[..., Any]
+if TYPE_CHECKING:
+    from ars.tasks.simulator import Simulator
+
+EnvLike = Union[str, Callable[..., Any], "Simulator"]
 
 _BULLET_PACKAGE = "pybullet_envs_gymnasium"  # Importing it registers its ids and does not load pybullet.
 _OWN_PREFIX = "ars:"
@@ -71,9 +75,36 @@ class EnvSource:
         return _registered(attribute)
 
 
+class _Copies:
+    """Builds a Simulator that was given as an instance. It holds only equations and constants, so a copy will do."""
+
+    def __init__(self, simulator: Any) -> None:
+        kind = type(simulator)
+        self.__name__, self.__qualname__, self.__module__ = kind.__name__, kind.__qualname__, kind.__module__
+        try:
+            self._original = copy.deepcopy(simulator)
+        except Exception as error:
+            raise InputError(
+                f"this {kind.__name__} cannot be copied for the workers ({error}). Give its class."
+            ) from None
+
+    def __call__(self, **arguments: Any) -> Any:
+        if arguments:
+            raise InputError(f"this {self.__name__} is already built, so it takes no env_kwargs. Give its class.")
+        return copy.deepcopy(self._original)
+
+
+def is_simulator(env: Any) -> TypeGuard[Simulator]:
+    """Whether it is an `ars.Simulator`. None can exist before that class is loaded."""
+    module = sys.modules.get("ars.tasks.simulator")
+    return module is not None and isinstance(env, module.Simulator)
+
+
 def find_env(env: Any, workdir: str | None = None) -> EnvSource:
     """Resolve ids here, where a notebook's registrations are known. Users' modules are left to the workers."""
     if not isinstance(env, str):
+        if is_simulator(env):
+            env = _Copies(env)
         if hasattr(env, "step") and not isinstance(env, type):
             raise InputError(
                 "the environment was given as an instance, but each worker builds its own. "

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from ars import InputError
-from ars.engines import classic
+from ars.engines import twin
 from ars.engines.verify import compare, zero_policy
 from ars.envs.contract import read_spaces
 from ars.envs.naming import find_env
@@ -42,12 +42,11 @@ def test_the_failing_step_pays_nothing(state):
 @pytest.mark.parametrize(
     ("weights", "ends_by"), [([0, 0, 0, 0], "angle"), ([0.1, 0.2, 3, 0.6], "time"), ([-0.02, 0, 3, 0.6], "track")]
 )
-def test_the_compiled_engine_matches(weights, ends_by):
-    pytest.importorskip("numba")
+def test_the_twin_matches(weights, ends_by):
     env = make()
     policy = replace(zero_policy(*read_spaces(env)), params=np.array(weights, float))
     noise = 0.05 * np.random.default_rng(0).standard_normal((400, 1))
-    assert compare(classic.build(env), env, Rollout(policy, 400, record=True), 3, noise) is None
+    assert compare(twin.build(env), env, Rollout(policy, 400, record=True), 3, noise) is None
     assert ends_by == ("angle" if abs(env.state[2]) > 0.2 else "track" if abs(env.state[0]) > 2.4 else "time")
 
 

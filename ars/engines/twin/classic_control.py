@@ -148,7 +148,7 @@ class ContinuousCar(_Car):
 
 
 class Acrobot(_Stock):
-    """The equations of Sutton and Barto's book. The state is the shoulder's and the elbow's angles, then their spins."""
+    """As in Sutton and Barto's book. The state is the shoulder's and the elbow's angles, then their spins."""
 
     gravity = 9.8
 

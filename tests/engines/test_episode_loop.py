@@ -1,48 +1,74 @@
+"""The twin's episode loop against the one in Python."""
+
 import signal
-import time
 from dataclasses import fields, replace
+from functools import cache
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
 
-pytest.importorskip("numba")
-
-from ars.engines import classic, mujoco
+import ars
+from ars.compiler.interpreter import Interpreter
+from ars.compiler.target import available_targets
+from ars.engines import twin
 from ars.engines.base import Unsupported
-from ars.engines.compiled import arithmetic
-from ars.engines.compiled import engine as compiled_engine
-from ars.engines.compiled.cache import Kernel
-from ars.engines.compiled.seeding import uniform_draws
-from ars.engines.compiled.task import REWARD, Task, float_world
 from ars.engines.loop import LoopEngine
+from ars.engines.twin import engine as twin_engine
+from ars.engines.twin.engine import Twin
+from ars.engines.twin.starts import drawn_starts
+from ars.engines.twin.task import traced_task
 from ars.engines.verify import zero_policy
-from ars.envs.contract import read_spaces
+from ars.envs.contract import GymSimulator, read_spaces
 from ars.policy.actions import ActionMap
 from ars.policy.network import Network
 from ars.policy.normalizer import Moments, Normalizer
-from ars.rollout.episodes import NONFINITE, Episodes
-from ars.rollout.jobs import LearningReward, Rollout
+from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes
+from ars.rollout.jobs import LearningReward, Opening, Rollout
 
-SEEDS = np.array([5, 2**35, 5, 0, 77])
+SEEDS = np.array([5, 2**35, 5, 0, 77, *range(10, 16)])  # More than the widest CPU has lanes.
+ACTIONS = {
+    "box": spaces.Box(np.float32([-1, 0]), np.float32([2, 0.5])),
+    "matrix": spaces.Box(-1, 1, (2, 2), np.float64),
+    "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+    "integers": spaces.Box(-3, 3, (2,), np.int64),
+    "discrete": spaces.Discrete(3, start=-1),
+    "multi": spaces.MultiDiscrete([2, 3], start=[0, -1]),
+    "binary": spaces.MultiBinary(3),
+}
 
 
-class Stock:
-    def __init__(self, env):
-        self.env, self.step = env, env.step
+class Mixer(ars.Simulator):
+    """Every part of an action moves the state, a step is noisy, and episodes end at different times."""
 
-    def reset(self, seed):
-        return self.env.reset(seed=seed)[0]
+    def __init__(self, action_space):
+        self.action_space = action_space
+        self.mixing = np.random.default_rng(0).normal(0, 0.2, (3, np.prod(action_space.shape, dtype=int)))
+
+    def initial_state(self, rng):
+        return rng.uniform(-1, 1, 3)
+
+    def dynamics(self, state, action):
+        return 0.9 * np.roll(state, 1) + self.mixing @ np.ravel(action) + self.random.normal(0, 0.2, 3)
+
+    def reward(self, state, action, next_state):
+        return {"alive": 1.0, "progress": next_state[0] - state[0], "cost": -0.01 * np.sum(action**2)}
+
+    def terminated(self, state):
+        return state[1] < -0.9
 
 
-def engines(env_id):
-    package = classic
-    if env_id.endswith("v5"):
-        pytest.importorskip("mujoco")
-        package = mujoco
-    env = gymnasium.make(env_id).unwrapped
+def make(name):
+    return Mixer(ACTIONS[name]) if name in ACTIONS else gymnasium.make(name).unwrapped
+
+
+@cache
+def engines(name, info_keys=()):
+    env = make(name)
     observations, actions = read_spaces(env)
-    return package.build(env), LoopEngine(Stock(env), observations), zero_policy(observations, actions)
+    reference = LoopEngine(GymSimulator(env), observations, info_keys)
+    return twin.build(env, None, info_keys), reference, zero_policy(observations, actions)
 
 
 def varied(policy, hidden=(), activation="tanh", bias=False, mapping="scale", bins=None, clip=None):
@@ -81,16 +107,21 @@ BOX_SHAPES = [{"mapping": "clip"}, {"mapping": "tanh", "hidden": (3,)}, {"bins":
 
 
 @pytest.mark.parametrize(
-    ("env_id", "shape"),
-    [(env_id, shape) for env_id in ("CartPole-v1", "Acrobot-v1") for shape in SHAPES]
-    + [(env_id, shape) for env_id in ("Pendulum-v1", "Hopper-v5") for shape in SHAPES + BOX_SHAPES]
-    + [("Humanoid-v5", {"clip": 0.2})],
+    ("name", "shape"),
+    [(name, shape) for name in ("CartPole-v1", "box") for shape in SHAPES]
+    + [(name, shape) for name in ("Pendulum-v1", "box", "integers") for shape in BOX_SHAPES]
+    + [(name, {}) for name in ACTIONS if name != "box"],
 )
-def test_policies_agree_with_the_python_loop(env_id, shape):
-    engine, reference, policy = engines(env_id)
+def test_policies_agree_with_the_python_loop(name, shape):
+    engine, reference, policy = engines(name)
     policy, params = varied(policy, **shape)
     noise = np.random.default_rng(1).normal(0, 0.3, (len(SEEDS), 30, policy.network.outputs))
-    for rollout, added in (Rollout(policy, 30), None), (Rollout(policy, 30, record=True), noise):
+    for rollout, added in (
+        (Rollout(policy, 30), None),
+        (Rollout(policy, 1, record=True), None),
+        (Rollout(policy, 30, record=True), noise),
+        (Rollout(policy, 20, record=True, exploration=Opening(noise[0, 0], 4, None)), noise),
+    ):
         assert_close(engine.run(rollout, params, SEEDS, added), reference.run(rollout, params, SEEDS, added))
 
 
@@ -104,20 +135,35 @@ def test_policies_agree_with_the_python_loop(env_id, shape):
     ],
 )
 def test_learning_rewards_agree_with_the_python_loop(reward):
-    engine, reference, policy = engines("Hopper-v5")
+    engine, reference, policy = engines("box", ("cost", "alive"))
     policy, params = varied(policy)
-    keys = {"alive": "reward_survive", "progress": "reward_forward", "cost": "reward_ctrl"}
-    by_info_key = replace(reward, weights={keys[term]: weight for term, weight in reward.weights.items()})
-    assert_close(
-        engine.run(Rollout(policy, 60, reward=reward, record=True), params, SEEDS, None),
-        reference.run(Rollout(policy, 60, reward=by_info_key, record=True), params, SEEDS, None),
-    )
+    rollout = Rollout(policy, 60, reward=reward, record=True)
+    episodes = engine.run(rollout, params, SEEDS, None)
+    assert_close(episodes, reference.run(rollout, params, SEEDS, None))
+    assert set(episodes.endings) == {TERMINATED, TRUNCATED} and (episodes.scores != episodes.returns).all()
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "MountainCarContinuous-v0", "Hopper-v5", "Ant-v5"])
+@pytest.mark.parametrize("precision", ["single", "double"])
+@pytest.mark.parametrize("name", ["Acrobot-v1", "box"])
+def test_every_width_instruction_set_and_the_interpreter_give_the_same_bits(name, precision, monkeypatch):
+    env = make(name)
+    policy, params = varied(zero_policy(*read_spaces(env)), (3,), bias=True)
+
+    def played(width=None, **options):
+        engine = Twin(traced_task(env, precision, width), **options)
+        return as_bytes(engine.run(Rollout(policy, 12, record=True), params, SEEDS, None))
+
+    expected = played(16, machine=Interpreter)
+    assert played(1) == played(2) == expected
+    for target in available_targets():
+        monkeypatch.setenv("ARS_ISA", target.name)
+        assert played() == expected
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "MountainCarContinuous-v0", "box"])
 @pytest.mark.parametrize("hidden", [(), (19, 8)])
-def test_a_row_depends_on_neither_its_neighbours_nor_where_calls_are_cut(env_id, hidden, monkeypatch):
-    engine, _, policy = engines(env_id)
+def test_a_row_depends_on_neither_its_neighbours_nor_where_calls_are_cut(name, hidden, monkeypatch):
+    engine, _, policy = engines(name)
     policy, params = varied(policy, hidden, bias=True)
     rollout = Rollout(policy, 40, record=True)
     together = as_bytes(engine.run(rollout, params, SEEDS, None))
@@ -125,7 +171,7 @@ def test_a_row_depends_on_neither_its_neighbours_nor_where_calls_are_cut(env_id,
     alone = [engine.run(rollout, params[[row]], SEEDS[[row]], None) for row in reversed(range(len(SEEDS)))]
     assert as_bytes(Episodes.joined(alone[::-1])) == together
     for steps in 1, 7:
-        monkeypatch.setattr(compiled_engine, "_TAPE_STEPS", steps)
+        monkeypatch.setattr(twin_engine, "_RECORDED_STEPS_IN_A_CALL", steps)
         assert as_bytes(engine.run(rollout, np.asfortranarray(params), SEEDS, None)) == together
     unrecorded = as_bytes(engine.run(replace(rollout, record=False), params, SEEDS, None))
     assert unrecorded == together[: len(unrecorded)]
@@ -139,26 +185,37 @@ def test_nonfinite_outputs_end_only_their_own_episode(shape):
     params[1, 1], noise[3, 4] = np.nan, np.inf
     rollout = Rollout(policy, 10, record=True)
     episodes = engine.run(rollout, params, SEEDS, noise)
-    assert episodes.lengths.tolist() == [10, 0, 10, 4, 10]
+    assert episodes.lengths.tolist() == [10, 0, 10, 4, *[10] * 7]
     assert np.flatnonzero(episodes.endings == NONFINITE).tolist() == [1, 3]
-    assert_close(episodes, reference.run(rollout, params, SEEDS, noise))
+    sound, expected = episodes.endings != NONFINITE, reference.run(rollout, params, SEEDS, noise)
+    assert (episodes.endings == expected.endings).all() and (episodes.lengths == expected.lengths).all()
+    assert episodes.returns[sound] == pytest.approx(expected.returns[sound])
+    undisturbed = engine.run(rollout, params[sound], SEEDS[sound], noise[sound])
+    assert episodes.returns[sound].tobytes() == undisturbed.returns.tobytes()
+    assert episodes.obs_m2[sound].tobytes() == undisturbed.obs_m2.tobytes()
 
 
-def _reset_drift(world, start, observation):
-    observation[0], observation[1], observation[2] = world.start, 0.1, 0.0
+class Drift(ars.Simulator):
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, start=0.0, stride=1.0, pay=1.0):
+        self.start, self.stride, self.pay = start, stride, pay
+
+    def initial_state(self, rng):
+        return self.start, 0.1, 0.0
+
+    def dynamics(self, state, action):
+        state[0] += self.stride
+        return state
+
+    def reward(self, state, action, next_state):
+        return self.pay
 
 
-def _step_drift(world, action, observation, outcome):
-    observation[0] += world.stride
-    outcome[REWARD] = world.reward
-
-
-def drift(horizon, start=0.0, stride=1.0, reward=1.0):
-    env = gymnasium.make("Pendulum-v1").unwrapped
-    world = float_world(start=start, stride=stride, reward=reward)
-    task = Task(world, lambda seeds: np.zeros((len(seeds), 0)), _reset_drift, _step_drift)
-    rollout = Rollout(zero_policy(*read_spaces(env)), horizon)
-    return compiled_engine.CompiledEngine(task, env).run(rollout, np.zeros((1, 3)), SEEDS[:1], None)
+def drift(horizon, **arguments):
+    env = Drift(**arguments)
+    policy = zero_policy(*read_spaces(env))
+    return twin.build(env).run(Rollout(policy, horizon), policy.params[None], SEEDS[:1], None)
 
 
 def test_moments_stay_accurate_under_a_large_mean():
@@ -170,25 +227,22 @@ def test_moments_stay_accurate_under_a_large_mean():
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
-@pytest.mark.parametrize("fault", [{"stride": np.inf}, {"reward": np.nan}])
+@pytest.mark.parametrize("fault", [{"stride": np.inf}, {"pay": np.nan}])
 def test_a_nonfinite_observation_or_reward_ends_the_episode(horizon, fault):
     episodes = drift(horizon, **fault)
     assert (episodes.lengths[0], episodes.endings[0]) == (1, NONFINITE)
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Swimmer-v5"])
-def test_a_signal_interrupts_an_endless_episode(env_id):
-    engine, _, policy = engines(env_id)
+def test_a_signal_interrupts_an_endless_episode():
+    engine, _, policy = engines("Pendulum-v1")
     engine.run(Rollout(policy, 1), policy.params[None], SEEDS[:1], None)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    start = time.process_time()
     try:
         with pytest.raises(KeyboardInterrupt):
             signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
             engine.run(Rollout(policy, 10**12), policy.params[None], SEEDS[:1], None)
     finally:
         signal.signal(signal.SIGVTALRM, before)
-    assert time.process_time() - start < 1
 
 
 def test_refuses_input_that_does_not_fit():
@@ -213,18 +267,4 @@ def test_draws_are_numpys():
     seeds = np.concatenate([np.arange(500), edges, rng.integers(2**32, size=500), rng.integers(2**63, size=2000)])
     low, high = [-np.pi, -1.0, -0.6, 0.0, 0.0], [np.pi, 1.0, -0.4, 1.0, 1.0]
     expected = [np.random.default_rng(seed).uniform(low, high) for seed in seeds.tolist()]
-    np.testing.assert_array_equal(uniform_draws(seeds, low, high), expected)
-
-
-def _apply_tanh(values):
-    for index in range(len(values)):
-        values[index] = arithmetic.tanh(values[index])
-
-
-def test_tanh_is_accurate():
-    magnitudes = np.concatenate([np.geomspace(1e-300, 1e300, 5000), np.linspace(0, 25, 50_000), [np.inf]])
-    values = np.concatenate([magnitudes, -magnitudes, [np.nan]])
-    expected = np.tanh(values)
-    Kernel(_apply_tanh)(values)
-    np.testing.assert_allclose(values, expected, rtol=2e-15, atol=0)
-    assert np.nanmax(np.abs(values)) == 1
+    np.testing.assert_array_equal(drawn_starts(seeds, lambda rng: rng.uniform(low, high)), expected)

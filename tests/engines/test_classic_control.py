@@ -4,14 +4,13 @@ import gymnasium
 import numpy as np
 import pytest
 
-from ars.engines import classic
+from ars.engines import twin
 from ars.engines.base import Unsupported
 from ars.engines.verify import compare, verify, zero_policy
 from ars.envs.contract import read_spaces
 from ars.rollout.episodes import TERMINATED, TRUNCATED
 from ars.rollout.jobs import LearningReward, Rollout
 
-pytest.importorskip("numba")
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
 # Weights that pump energy into each task, so that it meets its walls and speed limits.
@@ -38,7 +37,7 @@ CASES = [
 
 def make(env_id, **kwargs):
     env = gymnasium.make(env_id, **kwargs).unwrapped
-    return env, classic.build(env), zero_policy(*read_spaces(env))
+    return env, twin.build(env), zero_policy(*read_spaces(env))
 
 
 def checked_episode(env_id, kwargs, seed, strength):
@@ -54,7 +53,7 @@ def checked_episode(env_id, kwargs, seed, strength):
 @pytest.mark.parametrize(("env_id", "kwargs"), CASES)
 def test_matches_the_stock_task_through_endings(env_id, kwargs):
     env, engine, _ = make(env_id, **kwargs)
-    assert classic.models(env.spec.entry_point)
+    assert twin.models(env.spec.entry_point)
     verify(engine, env)
     endings = {checked_episode(env_id, kwargs, seed, seed % 2)[0] for seed in (0, 1, 2, 3, 4, 5, 2**40)}
     assert endings == ({TRUNCATED} if env_id == "Pendulum-v1" else {TRUNCATED, TERMINATED})
@@ -77,7 +76,7 @@ def test_matches_at_the_limits(env_id, kwargs, column, limits):
 def test_matches_at_the_acrobots_speed_limits():
     env, _, policy = make("Acrobot-v1")
     env.MAX_VEL_1, env.MAX_VEL_2 = 1.0, 2.0  # The stock limits are seldom met before the goal.
-    engine = classic.build(env)
+    engine = twin.build(env)
     rollout = Rollout(replace(policy, params=np.array(PUMPS["Acrobot"], float)), 300, record=True)
     assert compare(engine, env, rollout, 0) is None
     seen = engine.run(rollout, rollout.policy.params[None], np.array([0]), None).trajectories[0].observations
@@ -109,5 +108,5 @@ def test_refuses_what_it_does_not_model():
 
     for env, reason in (noisy, "noise"), (implicit, "integrator"), (Subclass(), "Subclass"):
         with pytest.raises(Unsupported, match=reason):
-            classic.build(env)
-    assert not classic.models("gymnasium.envs.toy_text.taxi:TaxiEnv")
+            twin.build(env)
+    assert not twin.models("gymnasium.envs.toy_text.taxi:TaxiEnv")
