@@ -10,7 +10,7 @@ import copy
 import random
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import is_dataclass
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from ars.compiler import linalg, routines  # noqa: F401  They fill the table that `apply` reads.
-from ars.compiler.arrays import TracedArray, apply, lift, lifted, mapped, varies
+from ars.compiler.arrays import KEEPS_STATE, TracedArray, apply, lift, lifted, mapped, varies
 from ars.compiler.tracer import TraceError
 
 DRAWS = "draws from a generator that is not traced. Use self.random.normal or self.random.uniform"
@@ -81,7 +81,7 @@ class _Refused:
     def __call__(self, *args: Any, **options: Any) -> Any:
         raise TraceError(self._refusal)
 
-    __getattr__ = __call__
+    __getattr__ = __iter__ = __next__ = __call__
 
 
 def is_numpy(value: Any) -> bool:
@@ -102,6 +102,8 @@ def stand_in(value: Any, depth: int = 0) -> Any:
         return _Refused(DRAWS)
     if value is time or home == "time":
         return _Refused(_READS_CLOCK)
+    if isinstance(value, Iterator):
+        return _Refused(KEEPS_STATE)
     if value is np.r_ or value is np.c_:
         return _Joiner(value)
     if isinstance(value, type):
@@ -118,7 +120,7 @@ def stand_in(value: Any, depth: int = 0) -> Any:
         return holder
     try:
         return copy.deepcopy(value)
-    except Exception:  # Such as an open file.
+    except Exception:  # Such as a lock.
         return value
 
 

@@ -25,7 +25,7 @@ class Noise:
     """Its methods take the arguments of a NumPy generator's."""
 
     def __init__(self, words: list[Scalar]) -> None:
-        self.words = words
+        self.words = self.first_words = words
 
     def random(self, size: Any = None) -> Any:
         """Between 0 and 1, and neither of them."""

@@ -97,7 +97,7 @@ class Simulator(gymnasium.Env[Any, Any]):
     def _begin(self, rng: np.random.Generator) -> None:
         self._np_random, self._steps = rng, 0
         self.state = np.atleast_1d(self._converted("initial_state", self.initial_state(rng)))
-        self._noise.words = drawn_words(rng)
+        self._noise.words = self._noise.first_words = drawn_words(rng)
 
     def _action(self, action: Any) -> Any:
         space, array = self.action_space, np.asarray(action, action_dtype(self.action_space))

@@ -52,7 +52,7 @@ class SimulatorTask:
                 owner = type(simulator).__name__
                 raise Unsupported(f"{owner} has a {name} of its own. Move that code to {self._place_for_code}")
         self._simulator, self._plain, self._noise = simulator, GymSimulator(simulator), _TracedNoise([])
-        set_at_start, self._needs_seeding = self._try_starts()
+        set_at_start, self._needs_seeding = self._try_starts(), False
         space, self._words = simulator.action_space, Slots(2, Type.DOUBLE)
         self.action_size = math.prod(space.shape or ())
         self.start_size = self._allocate() + 2
@@ -72,27 +72,27 @@ class SimulatorTask:
         self._state = Slots(size)
         return size
 
-    def _try_starts(self) -> tuple[set[str], bool]:
-        """The attributes that `initial_state` changes, and whether it draws from anything but its argument."""
-        simulator, seen, draws_elsewhere = self._simulator, [], False
+    def _try_starts(self) -> set[str]:
+        """The attributes that `initial_state` changes."""
+        simulator, seen = self._simulator, []
         for seed in _TRIAL_SEEDS:
             self._plain.reset(seed)
             seen.append({name: fingerprint(value) for name, value in vars(simulator).items()})
-            before = _other_generators(simulator)
-            simulator._begin(np.random.default_rng(seed))
-            draws_elsewhere |= before != _other_generators(simulator)
         names = {name for prints in seen for name in prints if prints[name] != seen[0].get(name)}
-        return names - _OWN_ATTRIBUTES - {"action_space", "observation_space"}, draws_elsewhere
+        return names - _OWN_ATTRIBUTES - {"action_space", "observation_space"}
 
     def starts(self, seeds: Ints) -> Floats:
         rows = np.ones((len(seeds), self.start_size))
+        if len(seeds) and not self._needs_seeding:
+            before = _other_generators(self._simulator)
+            drawn = drawn_starts(seeds, self._draw)
+            rows[:, : drawn.shape[1]] = drawn
+            # Seeding the global generators takes longer than a short episode, so it waits until one is drawn from.
+            self._needs_seeding = before != _other_generators(self._simulator)
         if self._needs_seeding:
             for row, seed in zip(rows, seeds.tolist(), strict=True):
                 self._plain.reset(seed)
-                row[:-2], row[-2:] = self._present_start(), self._simulator._noise.words
-        elif len(seeds):
-            drawn = drawn_starts(seeds, self._draw)
-            rows[:, : drawn.shape[1]] = drawn
+                row[:-2], row[-2:] = self._present_start(), self._simulator._noise.first_words
         return rows
 
     def _draw(self, rng: np.random.Generator) -> Any:
@@ -162,4 +162,5 @@ class SimulatorTask:
 
 def _other_generators(simulator: Simulator) -> Any:
     spaces = simulator.action_space, simulator.observation_space
-    return random.getstate(), fingerprint([np.random.get_state(), *(space.np_random for space in spaces)])
+    _, key, *rest = np.random.get_state()
+    return random.getstate(), np.asarray(key).tobytes(), rest, [space.np_random.bit_generator.state for space in spaces]
