@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ars.compiler.tracer import Scalar
 from ars.physics.kinematics import Pose
 from ars.physics.model import Model
-from ars.physics.vectors import IDENTITY, Matrix, Vector, cross, join, symmetric
+from ars.physics.vectors import IDENTITY, Matrix, Vector, cross, join, symmetric, vector
 
 
 @dataclass(frozen=True)
 class SpatialInertia:
     """About the origin, so that those of several bodies simply add."""
 
-    mass: float
+    mass: Scalar
     moment: Vector  # The mass times the centre of mass.
     rotational: Matrix
 
     @staticmethod
-    def of(mass: float, centre: Vector, central: Matrix) -> SpatialInertia:
+    def of(mass: Scalar, centre: Vector, central: Matrix) -> SpatialInertia:
         """By the parallel axis theorem."""
         moment = centre * mass
 
@@ -40,14 +41,14 @@ class SpatialInertia:
 def central_inertias(model: Model, pose: Pose) -> list[Matrix]:
     """Each body's rotational inertia about its centre of mass."""
     return [
-        _central(body.principal_moments, frame.rotation @ body.principal_axes)
+        _central(body.principal_moments, frame.rotation @ body.principal_axes, body.inertia_scale)
         for body, frame in zip(model.bodies, pose.frames, strict=True)
     ]
 
 
-def _central(moments: Vector, axes: Matrix) -> Matrix:
+def _central(moments: Vector, axes: Matrix, scale: Scalar) -> Matrix:
     # As a ball's plus what is left along each axis: a sphere then needs no axis at all, and a capsule only one.
     middle = sorted(moments)[1]
     rests = [0.0 if abs(moment - middle) <= 1e-14 * middle else moment - middle for moment in moments]
-    scaled = axes * rests
-    return symmetric(lambda i, j: sum((scaled[i, k] * axes[j, k] for k in range(3)), IDENTITY[i, j] * middle))
+    scaled = axes * (vector(*rests) * scale)
+    return symmetric(lambda i, j: sum((scaled[i, k] * axes[j, k] for k in range(3)), IDENTITY[i, j] * middle * scale))

@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ars.compiler.tracer import Scalar
 from ars.physics.vectors import IDENTITY, ZERO, Matrix, Vector
 
 
@@ -51,10 +52,11 @@ class Body:
     position: Vector = field(default_factory=ZERO.copy)  # Of its frame in the parent's, before its joints move.
     rotation: Matrix = field(default_factory=IDENTITY.copy)
     joints: tuple[Joint, ...] = ()
-    mass: float = 0.0
+    mass: Scalar = 0.0
     centre: Vector = field(default_factory=ZERO.copy)  # Of mass.
     principal_moments: Vector = field(default_factory=ZERO.copy)
     principal_axes: Matrix = field(default_factory=IDENTITY.copy)  # As columns.
+    inertia_scale: Scalar = 1.0  # Of the principal moments. Unlike them, it may be traced.
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ def bias_forces(
     wrenches, forces = [zeros(6) for _ in model.bodies], zeros(model.nv)
     for number in reversed(range(1, len(model.bodies))):
         body, motion = model.bodies[number], motions[number]
-        if body.mass and model.chains[number]:
+        if model.chains[number]:
             centre, inertia, spin = pose.centres[number], central_inertias[number], motion.spin
             angular, linear = motion.acceleration[:3], motion.acceleration[3:]
             acceleration = linear + cross(angular, centre) + cross(spin, motion.velocity[3:] + cross(spin, centre))

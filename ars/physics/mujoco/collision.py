@@ -1,4 +1,4 @@
-"""Collision detection: spheres and capsules on planes and on each other."""
+"""Collision detection: solids on planes, and spheres and capsules on each other."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ars.compiler.queues import Queue
 from ars.compiler.tracer import Scalar, is_zero, where
 from ars.physics.capsules import Segment, nearest_points
 from ars.physics.kinematics import Pose
-from ars.physics.mujoco.model import Geom, MujocoModel, Pair
+from ars.physics.mujoco.model import Geom, MujocoModel, Pair, Shape
+from ars.physics.mujoco.shapes import tips
 from ars.physics.vectors import IDENTITY, TINY, ZERO, Vector, choose, each, norm, normalized
 
 
@@ -28,24 +29,24 @@ class Contact(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Contacts that share their code. Each site is a pair of geoms, or on a plane, one end of a capsule."""
+    """Contacts that share their code. Each site is a pair of geoms, or on a plane, one of a geom's tips."""
 
     sites: list[Pair]
     contacts: Queue[Contact]
 
 
 def collide(model: MujocoModel, pose: Pose) -> list[Group]:
-    """On planes, each limb has a group, whose code knows its zeros. The rest share one, or two."""
+    """On planes, each limb has a group, whose code knows its zeros. The rest share one for each `condim`."""
     on_planes: dict[object, list[Pair]] = {}
-    others: dict[bool, list[Pair]] = {}
+    others: dict[int, list[Pair]] = {}
     chains = [tuple(chain) for chain in model.tree.chains]
     limbs = [chain for chain in chains if not any(set(chain) < set(other) for other in chains)]
     for pair in model.pairs:
-        if pair.first.is_plane:
+        if pair.first.shape is Shape.PLANE:
             limb = next(limb for limb in limbs if set(model.tree.chains[pair.second.body]) <= set(limb))
-            on_planes.setdefault((limb, pair.first, bool(pair.friction)), []).append(pair)
+            on_planes.setdefault((limb, pair.first, len(pair.friction)), []).append(pair)
         else:
-            others.setdefault(bool(pair.friction), []).append(pair)
+            others.setdefault(len(pair.friction), []).append(pair)
     return [*(_on_plane(pairs, pose) for pairs in on_planes.values()), *(_between(p, pose) for p in others.values())]
 
 
@@ -60,22 +61,32 @@ def tangent(normal: Vector, along: Vector) -> Vector:
 
 def _segment(geom: Geom, pose: Pose) -> Segment:
     frame = pose.frames[geom.body]
-    return Segment(frame.point(geom.position), frame.rotation @ geom.axis, geom.half_length)
+    return Segment(
+        frame.point(geom.position),
+        ZERO if geom.shape is Shape.SPHERE else frame.rotation @ geom.rotation[:, 2],
+        geom.half_length,
+    )
 
 
 def _on_plane(pairs: list[Pair], pose: Pose) -> Group:
-    sites = [(pair, end) for pair in pairs for end in ((1, -1) if pair.second.half_length else (0,))]
+    sites = [pair for pair in pairs for _ in range(pair.most_contacts)]
     contacts: Queue[Contact] = Queue(len(sites))
     contacts.clear()
     on_plane, normal, _ = _segment(pairs[0].first, pose)
-    for site, (pair, end) in enumerate(sites):
-        middle, axis, half_length = _segment(pair.second, pose)
-        centre, radius = middle + axis * (end * half_length), pair.second.radius
-        distance = normal @ centre - (normal @ on_plane + radius + pair.margin)
-        with when(distance < 0):
-            point = centre - normal * (0.5 * distance + (radius + pair.margin / 2))
-            contacts.push(Contact(site, distance, point, normal, tangent(normal, axis) if pair.friction else ZERO))
-    return Group([pair for pair, _ in sites], contacts)
+    for pair in pairs:
+        geom, frame = pair.second, pose.frames[pair.second.body]
+        # Heights take only one row of each rotation. The rest waits until something touches.
+        up = frame.rotation.T @ normal
+        height = normal @ frame.position - normal @ on_plane + up @ geom.position - (geom.radius + pair.margin)
+        up = geom.rotation.T @ up
+        for site, tip in enumerate(tips(geom, up, height), sites.index(pair)):
+            distance = where(tip.counts, height + up @ tip.point, 0.0)
+            with when(distance < 0):
+                centre = frame.point(geom.position + geom.rotation @ tip.point)
+                point = centre - normal * (0.5 * distance + (geom.radius + pair.margin / 2))
+                axis = _segment(geom, pose).direction if geom.shape is Shape.CAPSULE else ZERO
+                contacts.push(Contact(site, distance, point, normal, tangent(normal, axis) if pair.friction else ZERO))
+    return Group(sites, contacts)
 
 
 def _between(pairs: list[Pair], pose: Pose) -> Group:

@@ -1,4 +1,4 @@
-"""Soft constraints: joint limits and contacts. Each pushes with weight * (reference - J a), where that is positive."""
+"""Soft constraints: joint limits, friction loss and contacts."""
 
 from __future__ import annotations
 
@@ -11,23 +11,22 @@ from ars.compiler.functions import exp, log, maximum, minimum
 from ars.compiler.memory import Lookup
 from ars.compiler.tracer import Scalar, is_traced, is_zero, real, where
 from ars.physics.kinematics import Pose
-from ars.physics.model import JointKind, Model
+from ars.physics.model import JointKind
 from ars.physics.mujoco.collision import Contact, Group, tangent
-from ars.physics.mujoco.model import Limit, Softness
-from ars.physics.vectors import TINY, Matrix, Vector, cross, each, norm, turn_of_quaternion, vector, zeros
+from ars.physics.mujoco.laws import DryFriction, Ellipse, Law, Pyramid, Strength
+from ars.physics.mujoco.model import FrictionLoss, Limit, MujocoModel, Shape, Softness
+from ars.physics.vectors import TINY, ZERO, Matrix, Vector, cross, each, join, norm, turn_of_quaternion, zeros
+
+_LEAST_FRICTION = 1e-5  # MuJoCo's mjMINMU.
 
 
 class Constraint(NamedTuple):
-    """A limit, or a contact with all the edges of its friction pyramid."""
-
-    weight: Scalar  # Zero in the lanes that do not have it.
-    jacobians: Matrix  # The normal's, then each tangent's times the friction.
+    strength: Strength
+    jacobians: Matrix
     references: Vector  # The accelerations that it asks for along those.
-    edges: Matrix  # Constants. Each row of the solver is this combination of the Jacobians...
-    repeats: Vector  # ...and stands for this many equal rows.
 
 
-def limit_constraint(limit: Limit, qpos: Vector, qvel: Vector) -> Constraint:
+def limit_constraint(limit: Limit, qpos: Vector, qvel: Vector) -> tuple[Law, Constraint]:
     joint, (low, high), jacobian = limit.joint, limit.range, zeros(len(qvel))
     if joint.kind is JointKind.BALL:
         turn = turn_of_quaternion(each(real, qpos[joint.coordinates]))
@@ -35,51 +34,65 @@ def limit_constraint(limit: Limit, qpos: Vector, qvel: Vector) -> Constraint:
     else:
         from_middle = real(qpos[joint.qpos] - (low + high) / 2)
         room, jacobian[joint.dof] = (high - low) / 2 - abs(from_middle), where(from_middle < 0, 1.0, -1.0)
-    return _constraint(room - limit.margin, limit.softness, [jacobian], qvel, [[1.0]], [1.0])
+    return Pyramid(1, normals=1), _constraint(room - limit.margin, limit.softness, jacobian[None], qvel)
+
+
+def friction_constraint(loss: FrictionLoss, qvel: Vector) -> tuple[Law, Constraint]:
+    jacobians, weight = zeros(1, len(qvel)), _weight(loss.softness.first_impedance, loss.softness)
+    jacobians[0, loss.dof] = 1.0
+    references = jacobians @ qvel * -loss.softness.damping
+    return DryFriction(), Constraint(Strength(weight, loss.force / weight), jacobians, references)
 
 
 def contact_constraints(
-    tree: Model, group: Group, pose: Pose, qvel: Vector
-) -> Iterator[tuple[Contact, Constraint, Matrix]]:
-    """A loop over the group's contacts. With each come the directions in the world of its Jacobians."""
-    dofs = np.arange(tree.nv)
+    model: MujocoModel, group: Group, pose: Pose, qvel: Vector
+) -> Iterator[tuple[Contact, Law, Constraint, Matrix]]:
+    """A loop over the group's contacts. With each come the wrenches of its Jacobians, about the pose's origin."""
+    chains, dofs = model.tree.chains, np.arange(model.tree.nv)
     # A joint that carries both geoms moves neither against the other.
     signs = Lookup(
-        [
-            1.0 * np.isin(dofs, tree.chains[p.second.body]) - np.isin(dofs, tree.chains[p.first.body])
-            for p in group.sites
-        ]
+        [1.0 * np.isin(dofs, chains[p.second.body]) - np.isin(dofs, chains[p.first.body]) for p in group.sites]
     )
-    traits = Lookup([(pair.friction, *pair.softness) for pair in group.sites])
+    softnesses, frictions = Lookup([p.softness for p in group.sites]), Lookup([p.friction for p in group.sites])
     for _, contact in group.contacts.items():
-        sign, (friction, *softness) = signs[contact.site], traits[contact.site]
-        directions = [contact.normal]
-        if not is_zero(friction):
-            first = contact.along if group.sites[0].first.is_plane else tangent(contact.normal, contact.along)
-            directions += [first * friction, cross(contact.normal, first) * friction]
-        moving = [dof for dof in range(tree.nv) if not is_zero(sign[dof])]
-        jacobians = [pose.jacobian(moving, contact.point, direction) * sign for direction in directions]
-        # In a plane, the two sideways edges are both just the normal.
+        softness = Softness(*softnesses[contact.site])
+        friction = each(lambda own: maximum(own * model.friction_scale, _LEAST_FRICTION), frictions[contact.site])
+        wrenches = _wrenches(contact, friction, group.sites[0].first.shape is Shape.PLANE)
+        jacobians = wrenches @ pose.axes.T * signs[contact.site]
         kept = [n for n, jacobian in enumerate(jacobians) if n == 0 or not all(map(is_zero, jacobian))]
-        axes = np.eye(len(kept))
-        edges = [axes[0] + side * axes[n] for n in range(1, len(kept)) for side in (1, -1)]
-        repeats = [1.0] * len(edges)
-        if len(kept) < 3:
-            edges, repeats = [*edges, axes[0]], [*repeats, max(1.0, 2.0 * (len(jacobians) - len(kept)))]
-        constraint = _constraint(
-            contact.distance, Softness(*softness), [jacobians[n] for n in kept], qvel, edges, repeats
-        )
-        yield contact, constraint, np.array([directions[n] for n in kept], object)
+        law: Law = Pyramid(1, normals=1)
+        trait = friction[0] * friction[0] / model.impedance_ratio if len(friction) else 0.0
+        if len(friction) and not model.elliptic:
+            law = Pyramid(len(kept), normals=2 * (len(jacobians) - len(kept)))
+            share = 2 * (1 + friction[0] * friction[0]) * trait
+            softness = softness._replace(inverse_mass=softness.inverse_mass * share)
+        elif len(kept) > 1:
+            law = Ellipse(len(kept))
+        yield contact, law, _constraint(contact.distance, softness, jacobians[kept], qvel, trait), wrenches[kept]
+
+
+def _wrenches(contact: Contact, friction: Vector, has_tangent: bool) -> Matrix:
+    """Pushing, then sliding, spinning and rolling, each times its friction."""
+    axes = [contact.normal]
+    if len(friction):
+        first = contact.along if has_tangent else tangent(contact.normal, contact.along)
+        axes += [first, cross(contact.normal, first)]
+    scaled = [axis * scale for axis, scale in zip(axes * 2, [1.0, *friction], strict=False)]
+    forces = [join(cross(contact.point, direction), direction) for direction in scaled[:3]]
+    return np.array(forces + [join(direction, ZERO) for direction in scaled[3:]], object)
 
 
 def _constraint(
-    distance: Scalar, softness: Softness, jacobians: list[Vector], qvel: Vector, edges: Matrix, repeats: Vector
+    distance: Scalar, softness: Softness, jacobians: Matrix, qvel: Vector, trait: Scalar = 0.0
 ) -> Constraint:
-    impedance, stacked = _impedance(distance, softness), np.array(jacobians, object)
-    references = stacked @ qvel * -softness.damping
+    impedance = _impedance(distance, softness)
+    references = jacobians @ qvel * -softness.damping
     references[0] -= softness.stiffness * impedance * distance
-    weight = where(distance < 0, impedance / ((1.0 - impedance) * softness.inverse_mass), 0.0)
-    return Constraint(weight, stacked, references, np.array(edges, float).astype(object), vector(*repeats))
+    return Constraint(Strength(where(distance < 0, _weight(impedance, softness), 0.0), trait), jacobians, references)
+
+
+def _weight(impedance: Scalar, softness: Softness) -> Scalar:
+    return impedance / ((1.0 - impedance) * softness.inverse_mass)
 
 
 def _impedance(distance: Scalar, softness: Softness) -> Scalar:

@@ -15,64 +15,73 @@ from ars.physics.crb import mass_matrix
 from ars.physics.inertia import central_inertias
 from ars.physics.kinematics import Pose, kinematics
 from ars.physics.mujoco.collision import Group, collide
-from ars.physics.mujoco.constraints import contact_constraints, limit_constraint
-from ars.physics.mujoco.forces import actuator_forces, fluid_forces, passive_forces
+from ars.physics.mujoco.constraints import contact_constraints, friction_constraint, limit_constraint
+from ars.physics.mujoco.forces import actuator_forces, fluid_forces, joint_actuation, passive_forces
 from ars.physics.mujoco.model import MujocoModel
-from ars.physics.mujoco.solver import Entry, Solver
+from ars.physics.mujoco.solver import Batch, Solver
 from ars.physics.rne import bias_forces
-from ars.physics.vectors import Matrix, Vector
+from ars.physics.vectors import Matrix, Vector, vector
 from ars.physics.velocities import velocities
 
 
 class ContactForce(NamedTuple):
+    geoms: tuple[Scalar, Scalar]
     bodies: tuple[Scalar, Scalar]
-    point: Vector
-    force: Vector  # On the second body.
+    touching: Scalar
+    wrench: Vector  # On the second body, about the origin of the pose.
 
 
 class Dynamics:
     """`forward` is traced once. The contacts and forces that it leaves can be read afterwards."""
 
     def __init__(self, model: MujocoModel) -> None:
-        self._model = model
-        self.solver = Solver(model.tree, len(model.limits) + 2 * len(model.pairs))
-        self._groups: list[tuple[Group, Queue[Entry], Queue[Matrix]]] = []
+        self._joint_places = len(model.limits) + len(model.friction_losses)
+        self.solver = Solver(model.tree, self._joint_places + sum(pair.most_contacts for pair in model.pairs))
+        self._groups: list[tuple[Group, Batch, Queue[Matrix]]] = []
 
-    def forward(self, qpos: Vector, qvel: Vector, controls: Vector) -> tuple[Vector, Matrix]:
-        """The acceleration, and the mass matrix."""
-        model, tree = self._model, self._model.tree
+    def forward(self, model: MujocoModel, qpos: Vector, qvel: Vector, controls: Vector) -> tuple[Vector, Matrix]:
+        """The acceleration, and the mass matrix. `model` may be a variation of the first one."""
+        tree = model.tree
         pose = kinematics(tree, qpos)
         motions, inertias = velocities(tree, pose, qvel), central_inertias(tree, pose)
 
-        def drag(body: int) -> tuple[Vector, Vector]:
-            return fluid_forces(model.fluid, tree.bodies[body], pose.frames[body], pose.centres[body], motions[body])
+        def applied(body: int) -> tuple[Vector, Vector]:
+            place = pose.frames[body], pose.centres[body]
+            torque, force = fluid_forces(model.fluid, tree.bodies[body], *place, motions[body])
+            return torque, force + vector(*model.pushes.get(body, (0.0, 0.0, 0.0)))
 
-        forces = actuator_forces(model, qpos, qvel, controls) + passive_forces(model, qpos, qvel)
-        forces -= bias_forces(tree, pose, motions, inertias, drag)
+        forces = joint_actuation(model, actuator_forces(model, qpos, qvel, controls))
+        forces += passive_forces(model, qpos, qvel) - bias_forces(tree, pose, motions, inertias, applied)
         matrix = mass_matrix(tree, pose, inertias)
         matrix[np.diag_indices(tree.nv)] += model.armature
         for place, limit in enumerate(model.limits):
-            self.solver.add(place, limit_constraint(limit, qpos, qvel))
-        self._add_contacts(pose, qvel)
+            self.solver.add(place, *limit_constraint(limit, qpos, qvel))
+        for place, loss in enumerate(model.friction_losses, len(model.limits)):
+            self.solver.add(place, *friction_constraint(loss, qvel))
+        self._add_contacts(model, pose, qvel)
         return self.solver.solve(matrix, forces), matrix
 
     def contact_forces(self) -> Iterator[ContactForce]:
-        """A loop over the last contacts. Their points are about the origin of that pose."""
-        for group, entries, directions in self._groups:
-            bodies = table([(pair.first.body, pair.second.body) for pair in group.sites], Type.INDEX)
-            for place, entry in entries.items():
-                site, _, point, _, _ = group.contacts[place]
-                force = self.solver.forces(entry) @ directions[place]
-                yield ContactForce((bodies[site * 2], bodies[site * 2 + 1]), point, force)
+        """A loop over the last contacts."""
+        for group, batch, wrenches in self._groups:
+            numbers = table(
+                [(p.first.number, p.second.number, p.first.body, p.second.body) for p in group.sites], Type.INDEX
+            )
+            for place, entry in batch.items():
+                first, second, first_body, second_body = numbers.read(group.contacts[place].site * 4, 4)
+                wrench = self.solver.forces(batch.law, entry) @ wrenches[place]
+                yield ContactForce(
+                    (first, second), (first_body, second_body), entry.constraint.strength.weight > 0, wrench
+                )
 
-    def _add_contacts(self, pose: Pose, qvel: Vector) -> None:
-        first_place = len(self._model.limits)
-        for group in collide(self._model, pose):
-            entries = self.solver.new_queue(len(group.sites))
-            directions: Queue[Matrix] = Queue(len(group.sites))
-            directions.clear()
-            for contact, constraint, axes in contact_constraints(self._model.tree, group, pose, qvel):
-                self.solver.push(entries, first_place + contact.site, constraint)
-                directions.push(axes)
-            self._groups.append((group, entries, directions))
+    def _add_contacts(self, model: MujocoModel, pose: Pose, qvel: Vector) -> None:
+        first_place = self._joint_places
+        for group in collide(model, pose):
+            batch = self.solver.new_batch(len(group.sites))
+            wrenches: Queue[Matrix] = Queue(len(group.sites))
+            wrenches.clear()
+            for contact, law, constraint, own in contact_constraints(model, group, pose, qvel):
+                self.solver.push(batch, first_place + contact.site, law, constraint)
+                wrenches.push(own)
+            self._groups.append((group, batch, wrenches))
             first_place += len(group.sites)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import enum
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ars.arrays import Floats, Ints
 from ars.compiler.tracer import Scalar
 from ars.physics.model import Joint, Model
-from ars.physics.vectors import Vector
+from ars.physics.vectors import Matrix, Vector
 
 Range = tuple[float, float]
 
@@ -25,16 +27,42 @@ class Softness(NamedTuple):
     inverse_mass: Scalar  # An estimate, of what it acts on.
 
 
+class Shape(enum.Enum):
+    PLANE = "plane"
+    SPHERE = "sphere"
+    CAPSULE = "capsule"
+    ELLIPSOID = "ellipsoid"
+    CYLINDER = "cylinder"
+    BOX = "box"
+    MESH = "mesh"
+
+
+class Integrator(enum.Enum):
+    EULER = "euler"
+    RUNGE_KUTTA = "rk4"
+    IMPLICIT_FAST = "implicitfast"
+
+
+class Hull(NamedTuple):
+    """Each vertex has a run of rows in `normals` and `corners`, one for each face that it is on."""
+
+    vertices: Floats
+    first_faces: Ints
+    normals: Floats
+    corners: Floats  # Four points of the face, the vertex first. A triangle has it twice.
+
+
 @dataclass(frozen=True, eq=False)
 class Geom:
-    """A plane, or a capsule. A sphere is a capsule of no length."""
-
+    number: int
+    shape: Shape
     body: int
     position: Vector
-    axis: Vector  # A plane's normal.
-    is_plane: bool
-    radius: float
-    half_length: float
+    rotation: Matrix  # A plane's normal and a capsule's axis are along z.
+    extent: Vector  # The half sides of a box around it.
+    radius: float = 0.0  # Only a sphere and a capsule have these.
+    half_length: float = 0.0
+    hull: Hull | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +72,20 @@ class Pair:
     first: Geom
     second: Geom
     margin: float
-    friction: float  # Zero makes a contact that has only its normal.
+    friction: tuple[float, ...]  # The first 0, 2, 3 or 5 of: sliding along each tangent, spinning, rolling about each.
+    softness: Softness
+
+    @property
+    def most_contacts(self) -> int:
+        if self.first.shape is not Shape.PLANE:
+            return 1
+        return {Shape.SPHERE: 1, Shape.ELLIPSOID: 1, Shape.CAPSULE: 2}.get(self.second.shape, 4)
+
+
+@dataclass(frozen=True, eq=False)
+class FrictionLoss:
+    dof: int
+    force: float
     softness: Softness
 
 
@@ -73,6 +114,7 @@ class Actuator:
     bias: Vector
     control_range: Range | None
     force_range: Range | None
+    strength: Scalar = 1.0  # It scales the gain and the bias.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +128,7 @@ class Fluid:
 class MujocoModel:
     tree: Model  # Its bodies have MuJoCo's numbers.
     timestep: float
-    runge_kutta: bool  # Else Euler.
+    integrator: Integrator
     implicit_damping: bool  # Under Euler.
     munthe_kaas: bool  # How Runge-Kutta integrates rotations.
     armature: Vector
@@ -96,4 +138,11 @@ class MujocoModel:
     actuation_ranges: dict[int, Range]  # Of the actuators' total force on a degree of freedom.
     fluid: Fluid
     limits: tuple[Limit, ...]
+    friction_losses: tuple[FrictionLoss, ...]
     pairs: tuple[Pair, ...]
+    dropped: tuple[tuple[int, int], ...]  # The numbers of geoms that can touch in MuJoCo and not here.
+    elliptic: bool  # Else friction cones are pyramids.
+    impedance_ratio: float
+    simple_bodies: tuple[int, ...]  # MuJoCo takes their part of the mass matrix from the model.
+    friction_scale: Scalar = 1.0
+    pushes: dict[int, Vector] = field(default_factory=dict)  # Forces on bodies' centres of mass.

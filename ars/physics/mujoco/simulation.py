@@ -1,4 +1,4 @@
-"""A model's state, and MuJoCo's two explicit integrators."""
+"""A model's state, and MuJoCo's integrators."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ars.physics.factor import Factor
 from ars.physics.integration import advanced_positions
 from ars.physics.model import JointKind
 from ars.physics.mujoco.dynamics import Dynamics
-from ars.physics.mujoco.model import MujocoModel
+from ars.physics.mujoco.forces import actuator_forces, servo_damping
+from ars.physics.mujoco.model import Integrator, MujocoModel
+from ars.physics.mujoco.variation import UNVARIED, Variation
 from ars.physics.vectors import Vector, cross, zeros
 
 _DIVERGED = 1e10  # MuJoCo gives up on an acceleration beyond this, and starts again from rest.
@@ -36,37 +38,40 @@ class Simulation:
         self.qvel.write(qvel, only=lanes)
         self.dynamics.solver.forget(lanes)
 
-    def step(self, controls: Vector, count: int) -> None:
+    def step(self, controls: Vector, count: int, variation: Variation = UNVARIED) -> None:
         """A lane that diverges ends with a state of NaN."""
-        self._largest = variables([0.0])
+        model, self._largest = variation.of(self.model), variables([0.0])
         for _ in repeat(count):
-            (self._runge_kutta if self.model.runge_kutta else self._euler)(controls)
+            (self._runge_kutta if model.integrator is Integrator.RUNGE_KUTTA else self._euler)(model, controls)
         for state in (self.qpos, self.qvel):
             state.write([math.nan] * len(state), only=invert(self._largest[0] <= _DIVERGED))
 
-    def _evaluate(self, controls: Vector) -> tuple[Vector, Vector]:
+    def _evaluate(self, model: MujocoModel, controls: Vector) -> tuple[Vector, Vector]:
         self.evaluated_qpos.write(self.qpos.read())
         self.evaluated_qvel.write(self.qvel.read())
-        acceleration, matrix = self.dynamics.forward(self.qpos.read(), self.qvel.read(), controls)
+        acceleration, matrix = self.dynamics.forward(model, self.qpos.read(), self.qvel.read(), controls)
         self._largest[0] = maximum(sum(abs(acceleration)), self._largest[0])
         return acceleration, matrix
 
-    def _euler(self, controls: Vector) -> None:
-        model = self.model
-        acceleration, matrix = self._evaluate(controls)
-        if model.implicit_damping and not all(map(is_zero, model.damping)):
+    def _euler(self, model: MujocoModel, controls: Vector) -> None:
+        acceleration, matrix = self._evaluate(model, controls)
+        damping = model.damping * float(model.implicit_damping)
+        if model.integrator is Integrator.IMPLICIT_FAST:
+            forces = actuator_forces(model, self.qpos.read(), self.qvel.read(), controls)
+            damping = model.damping + servo_damping(model, forces, controls)
+        if not all(map(is_zero, damping)):
             # (M + hB) a' = M a, so a' = a - (M + hB)^-1 hB a.
-            damping = model.damping * model.timestep
+            damping = damping * model.timestep
             acceleration = acceleration - Factor(matrix + np.diag(damping)).solve(damping * acceleration)
         self.qvel.write(qvel := self.qvel.read() + acceleration * model.timestep)
         self.qpos.write(advanced_positions(model.tree, self.qpos.read(), qvel, model.timestep))
 
-    def _runge_kutta(self, controls: Vector) -> None:
-        model, nv = self.model, self.model.tree.nv
+    def _runge_kutta(self, model: MujocoModel, controls: Vector) -> None:
+        nv = model.tree.nv
         first_qpos, first_qvel, stages = self.qpos.read(), self.qvel.read(), Lookup(_RUNGE_KUTTA)
         sums, moved = variables(zeros(2 * nv)), variables(zeros(nv))
         for stage in repeat(len(_RUNGE_KUTTA)):
-            acceleration, _ = self._evaluate(controls)
+            acceleration, _ = self._evaluate(model, controls)
             weight, reach, last = stages[stage]
             rates = np.concatenate([self._position_rates(self.qvel.read(), moved.read()), acceleration])
             sums.write(sums.read() + rates * weight)

@@ -1,30 +1,32 @@
 """Newton's method for the constrained acceleration.
 
-The cost is convex and piecewise quadratic, so any solver that converges finds MuJoCo's answer. Given the set of rows
-that push, the minimum is one linear solve. Most steps need only the set that the step before ended with.
+The cost is convex, so any solver that converges finds MuJoCo's answer. Each turn takes every law as linear about a
+slack, and solves one linear system. Most steps need only the slacks that the step before ended with.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ars.compiler.control import otherwise, repeat, when
-from ars.compiler.functions import maximum, minimum
+from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, current_trace, fma, is_zero, where
+from ars.compiler.tracer import Scalar, current_trace, is_zero, where
 from ars.physics.factor import Factor
 from ars.physics.model import Model
 from ars.physics.mujoco.constraints import Constraint
+from ars.physics.mujoco.laws import Law, Linear, Strength
 from ars.physics.mujoco.system import System
-from ars.physics.vectors import Matrix, Vector, vector, zeros
+from ars.physics.vectors import Matrix, Vector, choose, vector, zeros
 
-_TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a row's acceleration.
-_FULL_STEPS, _MOST_STEPS, _MOST_LINE_STEPS = 2, 30, 20
-ROWS = 4  # The most that one constraint has.
+_TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a constraint's acceleration.
+_GUESSES, _MOST_TURNS, _MOST_LINE_STEPS = 3, 60, 20
+_ROWS = 6  # The most Jacobians that one constraint has.
 
 
 class Entry(NamedTuple):
@@ -32,161 +34,173 @@ class Entry(NamedTuple):
     first_row: Scalar
 
 
-class Solver:
-    """Each row has a slack, J a - reference, and pushes where that is negative."""
+@dataclass(eq=False)
+class Batch:
+    """Constraints that share their code."""
 
+    entries: Queue[Entry]
+    always: bool = False  # It has exactly one, which costs too little to be worth a loop.
+    law: Law = field(init=False)
+    dofs: set[int] = field(default_factory=set)  # Those that it acts on.
+
+    def items(self) -> Iterator[tuple[Scalar, Entry]]:
+        return iter([(0, self.entries[0])]) if self.always else self.entries.items()
+
+
+class Solver:
     def __init__(self, tree: Model, places: int) -> None:
-        """A place is where a constraint can be. It keeps its rows from one solve to the next."""
-        self._tree = tree
-        self._slack, self._force, self._trial = (Slots(ROWS * places, temporary=True) for _ in range(3))
+        """A place is where a constraint can be. It keeps its slack from one solve to the next."""
+        self._tree, self._places = tree, places
+        self._slack, self._force, self._trial = (Slots(_ROWS * places, temporary=True) for _ in range(3))
         self._solves, self._last_used = Slots(1, Type.INDEX), Slots(places, Type.INDEX)
         self._cold = Slots(1, Type.MASK)
-        self._always: list[Queue[Entry]] = []  # Limits, one in each. They cost too little to be worth a branch.
-        self._queues: dict[Queue[Entry], set[int]] = {}  # Each with the degrees of freedom that it acts on.
+        self._batches: list[Batch] = []
 
     def forget(self, lanes: Scalar) -> None:
         """Let nothing of an earlier episode steer these lanes' next solve."""
         self._cold[0] |= lanes
 
-    def add(self, place: int, constraint: Constraint) -> None:
-        self._always.append(kept := Queue(1))
-        kept.clear()
-        kept.push(self._entry(place, constraint))
+    def add(self, place: int, law: Law, constraint: Constraint) -> None:
+        """One that is there in every solve."""
+        batch = self.new_batch(1)
+        batch.always = True
+        self.push(batch, place, law, constraint)
 
-    def new_queue(self, capacity: int) -> Queue[Entry]:
-        queue: Queue[Entry] = Queue(capacity)
-        queue.clear()
-        self._queues[queue] = set()
-        return queue
+    def new_batch(self, capacity: int) -> Batch:
+        self._batches.append(batch := Batch(Queue(capacity)))
+        batch.entries.clear()
+        return batch
 
-    def push(self, queue: Queue[Entry], place: Scalar, constraint: Constraint) -> None:
-        queue.push(self._entry(place, constraint))
-        self._queues[queue] |= {
-            dof for dof, column in enumerate(constraint.jacobians.T) if not all(map(is_zero, column))
-        }
-
-    def _entry(self, place: Scalar, constraint: Constraint) -> Entry:
-        """A constraint that was not there a moment ago starts with all its rows pushing."""
-        entry = Entry(constraint, place * ROWS)
-        cold = self._cold[0] | (self._last_used[place] != self._solves[0])
-        self._last_used[place] = self._solves[0] + 1
-        for row in _rows(entry):
-            self._slack[row] = where(cold | (constraint.weight == 0), -1.0, self._slack[row])
-        return entry
+    def push(self, batch: Batch, place: Scalar, law: Law, constraint: Constraint) -> None:
+        cold = self._cold[0]
+        if not batch.always:
+            cold |= self._last_used[place] != self._solves[0]
+            self._last_used[place] = self._solves[0] + 1
+        self._slack.write(choose(cold, law.first_guess(), self._trial.read(place * _ROWS, law.size)), place * _ROWS)
+        batch.entries.push(Entry(constraint, place * _ROWS))
+        batch.law = law
+        batch.dofs |= {dof for dof, column in enumerate(constraint.jacobians.T) if not all(map(is_zero, column))}
 
     def solve(self, mass_matrix: Matrix, forces: Vector) -> Vector:
-        if not (self._always or self._queues):
+        if not self._batches:
             return Factor(mass_matrix).solve(forces)
         self._solves[0], self._cold[0] = self._solves[0] + 1, False
         tolerance = _TOLERANCES[current_trace().program.real]
         acceleration, worst = variables(zeros(len(forces))), variables([math.inf])
-        for turn in repeat(_MOST_STEPS, lambda: worst[0] > tolerance):
+        for turn in repeat(_MOST_TURNS, lambda: worst[0] > tolerance):
             acceleration.write(self._minimum(mass_matrix, forces))
             worst[0] = 0.0
-            for entry in self._entries():
-                self._try(entry, acceleration.read(), worst)
-            # A lane that has converged keeps its set, and so finds the same bits again while the others go on.
+            for law, entry in self._entries():
+                self._try(law, entry, acceleration.read(), worst)
+            # A lane that has converged keeps its slacks, and so finds the same bits again while the others go on.
             with when(unsettled := worst[0] > tolerance):
-                length = variables([1.0])
-                with when(turn >= _FULL_STEPS):  # Full steps alone can go round in circles.
-                    self._search_line(length, unsettled)
-                self._advance(length[0], unsettled)
+                with when(turn < _GUESSES) as guessing:
+                    self._guess(unsettled)
+                with otherwise(guessing):  # Guesses can go round in circles.
+                    self._descend(turn, unsettled)
         return acceleration.read()
 
-    def forces(self, entry: Entry) -> Vector:
+    def forces(self, law: Law, entry: Entry) -> Vector:
         """After a solve, a constraint's force along each of its Jacobians."""
-        pushes = vector(*(self._pushing(entry, n) * -self._trial[row] for n, row in enumerate(_rows(entry))))
-        return pushes @ entry.constraint.edges
+        return self._linear(law, entry).force(self._trial.read(entry.first_row, law.size))
 
     def joint_forces(self, nv: int) -> Vector:
         """After a solve, what all constraints exert on the joints."""
         total = variables(zeros(nv))
-        for entry in self._entries():
-            total.write(total.read() + self.forces(entry) @ entry.constraint.jacobians)
+        for law, entry in self._entries():
+            total.write(total.read() + self.forces(law, entry) @ entry.constraint.jacobians)
         return total.read()
 
-    def _entries(self) -> Iterator[Entry]:
-        yield from (kept[0] for kept in self._always)
-        for queue in self._queues:
-            for _, entry in queue.items():
-                yield entry
+    def _entries(self, batches: list[Batch] | None = None) -> Iterator[tuple[Law, Entry]]:
+        for batch in self._batches if batches is None else batches:
+            for _, entry in batch.items():
+                yield batch.law, entry
 
-    def _pushing(self, entry: Entry, number: int) -> Scalar:
-        """A row's weight where it is in the set, and else zero."""
-        weight = entry.constraint.weight * entry.constraint.repeats[number]
-        return where(self._slack[entry.first_row + number] < 0, weight, 0.0)
+    def _linear(self, law: Law, entry: Entry) -> Linear:
+        return law.about(entry.constraint.strength, self._slack.read(entry.first_row, law.size))
 
     def _minimum(self, mass_matrix: Matrix, forces: Vector) -> Vector:
-        """Solves (M + J'DJ) a = f + J'D reference, over the rows in the set."""
+        """Solves (M + J'HJ) a = f + J'(offset + H reference)."""
         system = System(self._tree, mass_matrix, forces)
-        for kept in self._always:
-            self._add_to(system, kept[0])
-        branching = [queue for queue, dofs in self._queues.items() if system.would_fill(dofs)]
-        for queue in self._queues:
-            if queue not in branching:
-                for _, entry in queue.items():
-                    self._add_to(system, entry)
+        branching = [batch for batch in self._batches if system.would_fill(batch.dofs)]
+        self._add_to(system, [batch for batch in self._batches if batch not in branching])
         if not branching:
             return system.solution()
         # A contact between two branches of the tree fills in the matrix, so only steps that have one pay for that.
         result = variables(zeros(len(forces)))
-        with when(sum(queue.count for queue in branching) == 0) as sparse:
+        with when(sum(batch.entries.count for batch in branching) == 0) as sparse:
             result.write(system.solution())
         with otherwise(sparse):
-            system.fill([self._queues[queue] for queue in branching])
-            for queue in branching:
-                for _, entry in queue.items():
-                    self._add_to(system, entry)
+            system.fill([batch.dofs for batch in branching])
+            self._add_to(system, branching)
             result.write(system.solution())
         return result.read()
 
-    def _add_to(self, system: System, entry: Entry) -> None:
-        _, jacobians, references, edges, _ = entry.constraint
-        weights = vector(*(self._pushing(entry, number) for number in range(len(edges))))
-        system.add((edges.T * weights) @ edges @ jacobians, jacobians, references)
+    def _add_to(self, system: System, batches: list[Batch]) -> None:
+        for law, entry in self._entries(batches):
+            (_, jacobians, references), linear = entry.constraint, self._linear(law, entry)
+            system.add(jacobians, linear.hessian, linear.force(-references))
 
-    def _try(self, entry: Entry, acceleration: Vector, worst: Slots) -> None:
-        """Note each row's slack at the new minimum, and how far it is on the wrong side for the set."""
-        weight, jacobians, references, edges, _ = entry.constraint
-        wrong: Scalar = 0.0
-        for row, slack in zip(_rows(entry), edges @ (jacobians @ acceleration - references), strict=True):
-            self._trial[row] = slack
-            wrong = maximum(wrong, where(self._slack[row] < 0, slack, -slack))
-        worst[0] = maximum(worst[0], where(weight > 0, wrong, 0.0))
+    def _try(self, law: Law, entry: Entry, acceleration: Vector, worst: Slots) -> None:
+        """Note the slack at the new minimum, and how wrong the linear law is there."""
+        (strength, jacobians, references), row = entry
+        trial, live = jacobians @ acceleration - references, strength.weight > 0
+        worst[0] = maximum(worst[0], where(live, law.error(strength, self._slack.read(row, law.size), trial), 0.0))
+        self._trial.write(choose(live, trial, law.first_guess()), row)
 
-    def _advance(self, length: Scalar, lanes: Scalar) -> None:
-        """Beside its slack, a row keeps a force, such that M a - f = J' force holds all along the way."""
-        for entry in self._entries():
-            for number, row in enumerate(_rows(entry)):
-                slack, force = self._trial[row], self._pushing(entry, number) * -self._trial[row]
-                for column, end in (self._force, force), (self._slack, slack):
-                    reached = where(length == 1, end, fma(length, end - column[row], column[row]))
-                    column.write([reached], row, only=lanes & (entry.constraint.weight > 0))
+    def _guess(self, lanes: Scalar) -> None:
+        for law, ((strength, _, _), row) in self._entries():
+            guess = law.next_guess(strength, self._slack.read(row, law.size), self._trial.read(row, law.size))
+            self._slack.write(guess, row, only=lanes)
 
-    def _search_line(self, length: Slots, lanes: Scalar) -> None:
-        """The cost's slope along the step is piecewise linear and rising. Find its zero, within a shrinking bracket."""
+    def _descend(self, turn: Scalar, lanes: Scalar) -> None:
+        """Beside its slack, a constraint keeps a force, such that M a - f = J' force holds all along the way.
+
+        The first step is a full one, since that is not so at a guess. The others go to the least cost on their line.
+        """
+        live = self._live_by_law()
+        length = variables([1.0])
+        with when(turn > _GUESSES):
+            self._search_line(live, length, lanes)
+        for law, queue in live.items():
+            for _, (strength, row) in queue.items():
+                for column, start, end in self._ends(law, strength, row):
+                    reached = choose(length[0] == 1, end, start + (end - start) * length[0])
+                    column.write(reached, row, only=lanes)
+
+    def _live_by_law(self) -> dict[Law, Queue[tuple[Strength, Scalar]]]:
+        """What needs no Jacobian shares its code among all the constraints of one law."""
+        live: dict[Law, Queue[tuple[Strength, Scalar]]] = {b.law: Queue(self._places + 1) for b in self._batches}
+        for queue in live.values():
+            queue.clear()
+        for law, ((strength, _, _), row) in self._entries():
+            live[law].push((strength, row), only=strength.weight > 0)
+        return live
+
+    def _ends(self, law: Law, strength: Strength, row: Scalar) -> list[tuple[Slots, Vector, Vector]]:
+        """The slack and the force: where each is kept, and its value before and after a full step."""
+        slack, force, trial = (column.read(row, law.size) for column in (self._slack, self._force, self._trial))
+        return [(self._slack, slack, trial), (self._force, force, law.about(strength, slack).force(trial))]
+
+    def _search_line(self, live: dict[Law, Queue[tuple[Strength, Scalar]]], length: Slots, lanes: Scalar) -> None:
+        """The cost's slope along the step is rising. Find its zero, within a shrinking bracket."""
         bracket, searching = variables([0.0, 1e9]), variables([lanes], Type.MASK)
         for _ in repeat(_MOST_LINE_STEPS, lambda: searching[0]):
             slopes = variables([0.0, 0.0])  # The first and the second derivative.
-            for entry in self._entries():
-                for number, row in enumerate(_rows(entry)):
-                    share = self._slopes(entry, number, row, length[0])
-                    slopes.write(slopes.read() + share, only=entry.constraint.weight > 0)
+            for law, queue in live.items():
+                for _, (strength, row) in queue.items():
+                    slopes.write(slopes.read() + self._slopes(law, strength, row, length[0]), only=strength.weight > 0)
             at, falling, change = length[0], slopes[0] < 0, slopes[0] / slopes[1]
             low, high = where(falling, at, bracket[0]), where(falling, bracket[1], at)
             bracket.write([low, high])
-            searching[0] &= abs(change) > 1e-4 * at
+            searching[0] &= abs(change) > 1e-3 * at
             inside = (low < at - change) & (at - change < high)
             length.write([where(inside, at - change, 0.5 * (low + high))], only=searching[0])
 
-    def _slopes(self, entry: Entry, number: int, row: Scalar, length: Scalar) -> Vector:
-        weight = entry.constraint.weight * entry.constraint.repeats[number]
-        slack_change = self._trial[row] - self._slack[row]
-        force_change = self._pushing(entry, number) * -self._trial[row] - self._force[row]
-        slack, force = self._slack[row] + length * slack_change, self._force[row] + length * force_change
-        curvature = force_change + where(slack < 0, weight, 0.0) * slack_change
-        return vector(force + weight * minimum(slack, 0.0), curvature) * slack_change
-
-
-def _rows(entry: Entry) -> list[Scalar]:
-    return [entry.first_row + number for number in range(len(entry.constraint.edges))]
+    def _slopes(self, law: Law, strength: Strength, row: Scalar, length: Scalar) -> Vector:
+        (_, slack, last_slack), (_, force, last_force) = self._ends(law, strength, row)
+        slack_change, force_change = last_slack - slack, last_force - force
+        slack, force = slack + slack_change * length, force + force_change * length
+        linear = law.about(strength, slack)
+        curvature = force_change + linear.hessian @ slack_change
+        return vector((force - linear.force(slack)) @ slack_change, curvature @ slack_change)

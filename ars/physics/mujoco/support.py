@@ -14,16 +14,19 @@ import mujoco
 import numpy as np
 
 from ars.physics.model import Unmodelled
+from ars.physics.mujoco.model import Integrator
 
 MOST_DOFS, MOST_BODIES, MOST_PAIRS = 64, 128, 2000  # Beyond these, compiling would take minutes.
+MOST_HULL_VERTICES = 5000  # A step looks at each.
 _LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6  # Below these, MuJoCo's solver stops well short of its answer.
 
 # Read by `reading.py`, which refuses the values that it cannot model.
 _READ = re.compile(
-    r"""n(q|v|u|body|jnt|geom|exclude|actuator|out) | qpos0 | qpos_spring | exclude_signature
+    r"""n(q|v|u|body|jnt|geom|exclude|pair|actuator|out) | qpos0 | qpos_spring | exclude_signature
     | body_(parentid|weldid|jntadr|jntnum|pos|quat|ipos|iquat|mass|inertia|invweight0)
     | jnt_(type|qposadr|dofadr|pos|axis|limited|range|margin|solref|solimp|stiffness|actfrclimited|actfrcrange)
-    | dof_(armature|damping|invweight0)
+    | dof_(armature|damping|invweight0|frictionloss|solref|solimp)
+    | pair_(geom1|geom2|dim|friction|margin|solref|solimp)
     | geom_(type|bodyid|pos|quat|size|contype|conaffinity|condim|priority|solmix|solref|solimp|friction|margin)
     | actuator_(trnid|gear|gaintype|gainprm|biastype|biasprm|ctrllimited|ctrlrange|forcelimited|forcerange)
     | opt\.(timestep|gravity|wind|density|viscosity|impratio|integrator|cone|disableflags|enableflags)
@@ -37,8 +40,8 @@ _HARMLESS = re.compile(
     | vis | stat | signature | opt | map[DM]2[DM] | D_diag | efmC_perm
     | n([BCDM]|Jmom|Jten|arena|buffer|conmax|jmax|polygonmax|tendon)
     | body_(rootid|dofadr|dofnum|geomadr|geomnum|bvhadr|bvhnum|simple|subtreemass|margin|contype|conaffinity)
-    | jnt_bodyid | dof_(bodyid|jntid|parentid|Madr|M0|simplenum|length|solref|solimp)
-    | geom_(aabb|rbound|dataid|castshadow) | actuator_(acc0|length0|lengthrange|ctrladr|outadr|dynprm|actrange)
+    | jnt_bodyid | dof_(bodyid|jntid|parentid|Madr|M0|simplenum|length) | pair_signature
+    | geom_(aabb|rbound|dataid|castshadow) | actuator_(acc0|length0|lengthrange|ctrlspec|ctrladr|outadr|dynprm|actrange)
     | tendon_(adr|num|type|width|range|margin|length0|lengthspring|invweight0|treenum|sol(ref|imp)_(lim|fri))
     | opt\.(magnetic|jacobian|o_.*|(ls|ccd|sdf|mpr)_.*|noslip_tolerance|sleep_tolerance|apirate)""",
     re.VERBOSE,
@@ -53,22 +56,21 @@ _FLAGS = {
 }
 _COUNTS = {
     "neq": "equality constraints",
-    "npair": "explicit contact pairs",
     "nflex": "flexible bodies",
     "nmocap": "mocap bodies",
     "nplugin": "plugins",
     "na": "actuators with a state of their own",
 }
 _FEATURES = {
-    "dof_frictionloss": "friction loss",
     "body_gravcomp": "gravity compensation",
     "geom_fluid": "the ellipsoid fluid model",
     "actuator_trntype": "a transmission other than a joint",
 }
-_ELEMENTS = {"body": "body", "jnt": "joint", "dof": "joint", "geom": "geom", "actuator": "actuator", "tendon": "tendon"}
+_ELEMENTS = {name: name for name in ("body", "geom", "pair", "actuator", "tendon")} | {"jnt": "joint", "dof": "joint"}
 _PLAIN_MODEL = """
 <mujoco>
-  <worldbody><body><joint name="hinge"/><geom size="1"/></body></worldbody>
+  <worldbody><geom name="a" size="1"/><body><joint name="hinge"/><geom name="b" size="1"/></body></worldbody>
+  <contact><pair geom1="a" geom2="b"/></contact>
   <tendon><fixed><joint joint="hinge" coef="1"/></fixed></tendon>
   <actuator><motor joint="hinge"/></actuator>
 </mujoco>"""
@@ -84,6 +86,8 @@ def refuse_unmodelled(model: Any) -> None:
             f"{MOST_DOFS} and {MOST_BODIES}"
         )
     _refuse_options(model.opt)
+    if integrator_of(model.opt) == Integrator.IMPLICIT_FAST.value:
+        _refuse_implicit_terms(model)
     fields, plain = _fields(model), _plain_fields()
     # Arrays first, since they can name the element.
     for name in sorted(fields, key=lambda name: not isinstance(fields[name], np.ndarray)):
@@ -96,14 +100,26 @@ def name_of(model: Any, element: str, number: int) -> str:
     return f"{element} `{name}`" if name else f"{element} {number}"
 
 
+def integrator_of(options: Any) -> str:
+    return mujoco.mjtIntegrator(options.integrator).name.removeprefix("mjINT_").lower()
+
+
+def _refuse_implicit_terms(model: Any) -> None:
+    """`implicitfast` is modelled where only joints and servos damp."""
+    if model.opt.density or model.opt.viscosity:
+        raise Unmodelled("the integrator is implicitfast, in a fluid")
+    for body in model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]:
+        if np.count_nonzero(model.body_rootid[model.dof_bodyid] == model.body_rootid[body]) == 6:
+            raise Unmodelled(f"the integrator is implicitfast, and {name_of(model, 'body', body)} is a lone free body")
+
+
 def _refuse_options(options: Any) -> None:
     for field, (bits, allowed) in _FLAGS.items():
         for name, bit in bits.__members__.items():
             prefix, _, flag = name.partition("_")
             if flag and getattr(options, field) & int(bit) and flag not in allowed.split():
                 raise Unmodelled(f"the flag `{flag.lower()}` is {'disabled' if prefix == 'mjDSBL' else 'enabled'}")
-    integrator = mujoco.mjtIntegrator(options.integrator).name.removeprefix("mjINT_").lower()
-    if integrator not in ("euler", "rk4"):
+    if (integrator := integrator_of(options)) not in [known.value for known in Integrator]:
         raise Unmodelled(f"the integrator is {integrator}")
     if options.iterations < _LEAST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
         raise Unmodelled(

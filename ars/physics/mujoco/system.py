@@ -31,15 +31,16 @@ class System:
             self._entries[i * self._size + j] = 0.0
             self._nonzero.add((i, j))
 
-    def add(self, weighted: Matrix, jacobians: Matrix, references: Vector) -> None:
-        """Add (DJ)' J to the matrix, and (DJ)' references to the right."""
+    def add(self, jacobians: Matrix, hessian: Matrix, forces: Vector) -> None:
+        """Add J'HJ to the matrix, and J' forces to the right."""
         for i in range(self._size):
-            if all(map(is_zero, weighted[:, i])):
+            if all(map(is_zero, jacobians[:, i])):
                 continue
-            self._add_product(self._right, i, weighted[:, i], references)
+            weighted = hessian @ jacobians[:, i]
+            self._add_product(self._right, i, jacobians[:, i], forces)
             for j in range(i + 1):
                 if not all(map(is_zero, jacobians[:, j])):
-                    self._add_product(self._entries, i * self._size + j, weighted[:, i], jacobians[:, j])
+                    self._add_product(self._entries, i * self._size + j, weighted, jacobians[:, j])
 
     def solution(self) -> Vector:
         matrix = zeros(self._size, self._size)
