@@ -1,4 +1,4 @@
-"""The errors that users see. Each message names the cause and the mend."""
+"""The errors that users see. Each message names the cause and the fix."""
 
 import importlib
 import signal
@@ -56,8 +56,8 @@ def broken_import(error: BaseException) -> str | None:
         return None
     frames = [frame for frame in traceback.extract_tb(root.__traceback__) if "importlib" not in frame.filename]
     where = f" at `{frames[-1].line}` in {frames[-1].filename}" if frames and frames[-1].filename != __file__ else ""
-    mend = "one that was built for this NumPy" if "numpy" in str(root).lower() else "another version"
-    return f"is installed, but fails to import{where} ({type(root).__name__}: {root}). Reinstall it, or install {mend}"
+    fix = "one that was built for this NumPy" if "numpy" in str(root).lower() else "another version"
+    return f"is installed, but fails to import{where} ({type(root).__name__}: {root}). Reinstall it, or install {fix}"
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -19,7 +19,7 @@ from ars.options import read_text
 PARTIAL_SUFFIX = ".partial"
 _LONGEST_NAME, _LONGEST_PATH = 255, 4095  # In bytes, on Linux.
 
-_MENDS = {
+_FIXES = {
     errno.ENOSPC: "Free some disk space.",
     errno.EDQUOT: "Free some of your disk quota.",
     errno.EFBIG: "Raise the limit on file size.",
@@ -29,8 +29,8 @@ _MENDS = {
 
 class WriteError(RunError):
     def __init__(self, path: Path, error: OSError) -> None:
-        mend = _MENDS.get(error.errno or 0, "Make the folder writable, or choose another.")
-        super().__init__(f"cannot write {path}: {error.strerror or error}. {mend}")
+        fix = _FIXES.get(error.errno or 0, "Make the folder writable, or choose another.")
+        super().__init__(f"cannot write {path}: {error.strerror or error}. {fix}")
 
 
 def try_lock(file: BinaryIO, folder: Path) -> bool:

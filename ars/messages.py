@@ -24,6 +24,19 @@ note = logger.info
 warn = logger.warning
 
 
+class WarnOnce:
+    """A `warn` that gives each warning once. Each run or pool makes its own, so that the next one warns again."""
+
+    def __init__(self) -> None:
+        self.topics: set[str] = set()
+
+    def __call__(self, message: str, topic: str | None = None) -> None:
+        """Messages with the same `topic` count as one."""
+        if (topic := topic or message) not in self.topics:
+            self.topics.add(topic)
+            warn(message)
+
+
 def in_notebook() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return hasattr(shell, "kernel")

@@ -1,4 +1,4 @@
-"""Every mistake exits 2 before training starts, naming the cause and the mend."""
+"""Every mistake exits 2 before training starts, naming the cause and the fix."""
 
 import json
 import os

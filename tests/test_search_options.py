@@ -8,7 +8,7 @@ from toy_envs import Point
 import ars
 from ars.algorithms import ALGORITHMS
 from ars.config.presets import preset_tables
-from ars.config.resolve import new_plan
+from ars.config.resolve import NewRun, resolve
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
 from ars.rollout.jobs import STOCK_TERMS, LearningReward
@@ -120,10 +120,12 @@ def test_every_preset_is_valid_and_names_a_real_task(algo):
     for preset, tables in preset_tables(algo).items():
         for task in tables:
             assert task == "default" or task.removeprefix("ars:") in tasks
-            _, name = new_plan({"algo": algo, "preset": preset, "env": f"{task}-v0"}, None, {})
+            chosen = {"algo": algo, "preset": preset, "env": f"{task}-v0"}
+            name = resolve(chosen, NewRun()).preset_name
             assert ("general" if task == "default" else task) in name or tables[task].keys() == {"twin"}
-            _, name = new_plan({"algo": algo, "preset": preset, "env": f"{task}-v0"}, None, {}, on_twin=True)
-            assert ("on the twin" in name) == ("twin" in tables[task])
+            plan = resolve(chosen, NewRun(on_twin=True))
+            assert ("on the twin" in plan.preset_name) == plan.needs_twin == ("twin" in tables[task])
+            assert plan.shrinking <= plan.algorithm.values().keys()
 
 
 def test_a_warm_start_skips_the_presets_curricula():

@@ -228,3 +228,20 @@ def test_a_network_edited_in_the_config_is_refused(edit):
         ars.resume("run", Point, iterations=2)
     Path("run/config.json").write_text(json.dumps(config))
     assert len(ars.resume("run", Point, iterations=2).history) == 2
+
+
+def test_status_config_and_score_describe_a_run_without_changing_it():
+    settings = {"engine": "gym", "workers": 0, "seed": 0, "episode_length": 5, "directions": 2, "iterations": 4}
+    with ars.Trainer("Pendulum-v1", logdir="run", **settings) as trainer:
+        rows = trainer.run()
+        next(rows)
+        status = trainer.status
+        assert (status.iteration, status.timesteps, status.fraction_done, status.finished) == (1, 20, 0.25, False)
+        assert trainer.score([3, 4]) == ars.evaluate(trainer.policy, episodes=2, seed=3, engine="gym", workers=0).mean
+        for seeds in (3, [], [-1], [0.5], range(10**12)):
+            with pytest.raises(ars.InputError, match="seeds must be"):
+                trainer.score(seeds)
+        trainer.forget_workers()
+        assert (trainer.config["workers"], ars.load_run("run").config["workers"]) == (0, None)
+        assert len(list(rows)) == 3 and trainer.status.finished
+    assert trainer.policy.params.tobytes() == ars.train("Pendulum-v1", **settings).policy.params.tobytes()

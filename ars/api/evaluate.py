@@ -86,7 +86,7 @@ def evaluate(
     if bad := int((~sound).sum()):
         problem = f"{bad} of {episodes} episodes had NaN or infinity in a reward or observation"
         if not played.scorable:
-            raise RunError(f"{problem}, so there is no score. Mend the environment.")
+            raise RunError(f"{problem}, so there is no score. Fix the environment.")
         warn(f"{problem}. They are left out.")
     return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import secrets
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -17,11 +16,11 @@ from numpy.typing import ArrayLike
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update
 from ars.arrays import Floats
-from ars.config.plan import Plan, checked_values, limits_of, plan_of, refuse_oversized
-from ars.config.settings import DEFAULT_ITERATIONS
+from ars.config.plan import Plan, checked_values, limits_of, refuse_oversized
+from ars.config.resolve import algorithm_keywords, function_plan
 from ars.errors import InputError, RunError, did_you_mean
 from ars.limits import MAX_PARAMETERS
-from ars.messages import note, warn
+from ars.messages import WarnOnce, note
 from ars.options import settings_of
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
@@ -35,7 +34,6 @@ from ars.rollout.episodes import NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
-from ars.runs.request import algorithm_keywords
 from ars.threads import single_threaded
 from ars.training.budget import spent_budgets
 from ars.workers.objective import Objective
@@ -55,7 +53,7 @@ _SET_ASIDE = "a call failed or gave NaN or infinity. Such calls score as the bat
 class Maximum:
     """What `maximize` returns."""
 
-    x: Floats  # The best point at which the search stood, in the shape of x0.
+    x: Floats  # The best of the points that the search moved to, in the shape of x0.
     value: float  # The function's value there.
     history: list[Row]  # One flat dict for each iteration.
 
@@ -94,7 +92,7 @@ class _Search:
         self._pool = pool
         self._state = state
         self._calls = self._set_aside = 0
-        self._warnings: set[str] = set()
+        self._warn_once = WarnOnce()
         self.best = Maximum(state.policy.params.reshape(shape), -math.inf, [])
 
     def run(self) -> None:
@@ -118,10 +116,11 @@ class _Search:
             all_failed = all_failed + 1 if self._set_aside == self._calls - calls else 0
             if all_failed == _MOST_FAILED_ITERATIONS:
                 break
-            self._warn_once(_SET_ASIDE if self._set_aside else update.warning)
+            if warning := _SET_ASIDE if self._set_aside else update.warning:
+                self._warn_once(warning)
         if all_failed == _MOST_FAILED_ITERATIONS or self.best.value == -math.inf:
             raise RunError(
-                f"the function has no finite value where the search stands, at iteration {clock.iteration:,}. "
+                f"the function has no finite value at the search's current point, at iteration {clock.iteration:,}. "
                 "Start where it has one, or lower noise and step_size."
             )
 
@@ -163,11 +162,6 @@ class _Search:
         self._set_aside += int((~np.isfinite(values)).sum())
         return values
 
-    def _warn_once(self, message: str | None) -> None:
-        if message is not None and message not in self._warnings:
-            self._warnings.add(message)
-            warn(message)
-
 
 def _plan(algo: str | Algorithm, keywords: dict[str, Any]) -> Plan:
     name = algo.name if isinstance(algo, Algorithm) else algo
@@ -179,13 +173,10 @@ def _plan(algo: str | Algorithm, keywords: dict[str, Any]) -> Plan:
             hint = did_you_mean(keyword, known) or f" It takes {', '.join(known)}."
             raise InputError(f"maximize with algo={name!r} has no setting {keyword!r}.{hint}")
     chosen = checked_values(keywords | algorithm_keywords(algo, keywords), name)
-    values = {"weight_decay": 0.0} | chosen  # ES's decay would pull the answer away from the maximum.
-    if values.get("iterations") is None and values.get("minutes") is None:
-        values["iterations"] = DEFAULT_ITERATIONS
-    if values.get("seed") is None:
-        values["seed"] = secrets.randbelow(2**31)
-        note(f"seed {values['seed']}")
-    return plan_of(values, chosen)
+    plan = function_plan(chosen)
+    if chosen.get("seed") is None:
+        note(f"seed {plan.settings.seed}")
+    return plan
 
 
 def _read_point(x0: ArrayLike) -> Floats:

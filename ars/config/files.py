@@ -36,9 +36,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         settings = _without_repeats([(_spelling(key), value) for key, value in table.items()])
     except (ValueError, RecursionError) as error:
         unseen = " It has no-break spaces, which look like plain ones." * ("\xa0" in text)
-        raise InputError(f"cannot read {file} as {language}: {error}.{unseen} Mend that in the file.") from None
-    if not settings:
-        raise InputError(f"{file} is empty: it sets nothing. Check that it was saved, or leave it out.")
+        raise InputError(f"cannot read {file} as {language}: {error}.{unseen} Fix that in the file.") from None
     return settings
 
 

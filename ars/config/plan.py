@@ -35,6 +35,9 @@ class Plan:
     settings: Settings
     algorithm: Algorithm
     given: frozenset[str]  # The settings that the user chose, as opposed to a preset or a default.
+    preset_name: str = ""  # For the user. Only a new run has one.
+    needs_twin: bool = False  # The preset's table is the twin's, whose budget would take hours on another engine.
+    shrinking: frozenset[str] = frozenset()  # The algorithm's settings that `fitted_to_width` has yet to scale.
 
     def values(self) -> dict[str, Any]:
         return self.settings.values() | self.algorithm.values()

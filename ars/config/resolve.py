@@ -1,100 +1,177 @@
-"""Resolving settings: flags beat a config file, which beats a saved policy, which beats the preset."""
+"""Which value of a setting wins. No other module decides that.
+
+From the strongest: flags or keywords, a config file, and then either the run that is being changed or, for a new one,
+the starting policy, the preset and the defaults.
+"""
 
 from __future__ import annotations
 
 import math
 import secrets
 from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+from ars.algorithms.base import Algorithm
 from ars.config.plan import Plan, checked_values, known_settings, plan_of
 from ars.config.presets import preset_values, shrinking_settings
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
 from ars.errors import InputError
-from ars.options import Setting, flag
+from ars.options import Setting, flag, settings_of
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
 
 _GENERAL_PRESET_WIDTH = 4
 
 
-def new_plan(
-    chosen: dict[str, Any], start: Policy | FlatVector | None, inherited: dict[str, Any], on_twin: bool = False
-) -> tuple[Plan, str]:
-    """A new run's plan from the user's checked values, and the name of its preset.
+@dataclass(frozen=True)
+class NewRun:
+    """What lies under the user's choices in a new run, besides the defaults."""
 
-    `inherited` is what the starting policy remembers of the environment.
-    """
-    algo = chosen.get("algo", Settings.algo)
-    known = known_settings(algo)
-    values, preset_name = preset_values(algo, chosen.get("preset", Settings.preset), chosen["env"], on_twin)
-    values = checked_values(values, algo, "the preset")
-    if start is not None:
-        values = (
-            {
-                name: value
-                for name, value in values.items()
-                if not (known[name].option.curriculum or known[name].option.group == POLICY)
-            }
-            | _policy_values(start)
-            | inherited
-        )
-    if any(chosen.get(name) is not None for name in BUDGETS):
-        values |= dict.fromkeys(BUDGETS)
-    if "eval_every" in chosen:
-        values["eval_timesteps"] = None
-    if chosen.get("eval_every") == 0 and not chosen.get("eval_timesteps"):
-        values["target"] = None
-    if start is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values.get("hidden")):
-        values["bias"] = None  # The preset spoke of the other kind of network.
-    if chosen.get("workers") == 0:
-        values["episode_timeout"] = None  # There is no worker to replace.
-    if start is None and "env_kwargs" in chosen:
-        chosen = chosen | {"env_kwargs": values.get("env_kwargs", {}) | chosen["env_kwargs"]}
+    on_twin: bool = False  # Whether to take the preset's table for the twin.
+    policy: Policy | FlatVector | None = None  # The one to start from.
+    inherited: dict[str, Any] = field(default_factory=dict)  # What that policy remembers of the environment.
+
+
+@dataclass(frozen=True)
+class OngoingRun:
+    """What lies under the user's changes in `resume` and `Trainer.set`."""
+
+    plan: Plan
+    spent_budgets: Collection[str] = ()
+
+
+def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
+    """The plan in which the user's checked values, `chosen`, are laid over `base`."""
+    if isinstance(base, OngoingRun):
+        chosen = {name: value for name, value in chosen.items() if value is not None or name != "seed"}
+        _refuse_fixed(chosen, base.plan)
+        values, given = _laid_over(base.plan.values(), chosen, base.plan.given, base.spent_budgets)
+        return plan_of(values, given)
+
+    algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), chosen["env"]
+    from_preset, preset_name = preset_values(algo, preset, env, base.on_twin)
+    values = _starting_values(algo, checked_values(from_preset, algo, "the preset"), base)
+    if base.policy is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values["hidden"]):
+        values["bias"] = None  # The preset's value was meant for the other kind of network.
+    if base.policy is None and "env_kwargs" in chosen:
+        chosen = chosen | {"env_kwargs": values["env_kwargs"] | chosen["env_kwargs"]}
     # None leaves a budget unchosen, where for other settings it is a value.
     chosen = {name: value for name, value in chosen.items() if value is not None or name not in BUDGETS}
-    defaults = {name: setting.default for name, setting in known.items()}
-    values = overlaid(defaults | values, chosen, known, ())
+    values, given = _laid_over(values, chosen, frozenset(), ())
     if values["seed"] is None:
-        values["seed"] = secrets.randbelow(2**31)
+        values["seed"] = _drawn_seed()
     if all(values[name] is None for name in BUDGETS):
         values["iterations"] = DEFAULT_ITERATIONS
-    return plan_of(values, chosen), preset_name
+    return replace(
+        plan_of(values, given),
+        preset_name=preset_name,
+        needs_twin=preset_name != preset_values(algo, preset, env)[1],
+        shrinking=frozenset(shrinking_settings(algo, preset, env, base.on_twin) - given),
+    )
 
 
-def fitted_to_width(plan: Plan, inputs: int, on_twin: bool) -> Plan:
+def chosen_values(
+    keywords: dict[str, Any], from_file: dict[str, Any], given_in_run: Collection[str] | None = None
+) -> dict[str, Any]:
+    """The user's own checked values: the keywords, laid over those of a config file.
+
+    If the file is a run's config.json, `given_in_run` names the settings that its user chose. The rest give way as a
+    preset's do.
+    """
+    algo = settings_of(Settings)["algo"].checked(keywords.get("algo") or from_file.get("algo", Settings.algo))
+    keywords = checked_values(keywords, algo)
+    if given_in_run is not None:
+        if _sets_a_budget(keywords):
+            from_file = from_file | dict.fromkeys(BUDGETS)
+        if keywords.get("policy") is not None:
+            from_file = {name: value for name, value in from_file.items() if name in given_in_run}
+        from_file = _overlaid(from_file, keywords, known_settings(algo), given_in_run)
+        from_file = {name: value for name, value in from_file.items() if name not in ("logdir", "quiet", "ray_address")}
+    return from_file | keywords
+
+
+def algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that an `algo` argument stands for, whether it is a name or an instance."""
+    if not isinstance(algo, Algorithm):
+        return {} if algo is None else {"algo": algo}
+    if twice := sorted(algo.values().keys() & keywords.keys()):
+        raise InputError(f"{flag(twice[0])} belongs in {type(algo).__name__}(...), since you pass one.")
+    return {"algo": algo.name, **algo.values()}
+
+
+def saved_plan(values: dict[str, Any], given: Collection[str], folder: Path) -> Plan:
+    """The plan in a run's config.json. Three flags are not resumed: the display or the cluster may be gone by now."""
+    return plan_of(values | {"logdir": str(folder), "quiet": False, "render": False, "ray_address": None}, given)
+
+
+def function_plan(chosen: dict[str, Any]) -> Plan:
+    """The plan of `maximize`, which has no environment and therefore no preset."""
+    values = {"weight_decay": 0.0} | chosen  # ES's decay would pull the answer away from the maximum.
+    if values.get("iterations") is None and values.get("minutes") is None:
+        values["iterations"] = DEFAULT_ITERATIONS
+    if values.get("seed") is None:
+        values["seed"] = _drawn_seed()
+    return plan_of(values, chosen)
+
+
+def fitted_to_width(plan: Plan, inputs: int) -> Plan:
     """A perturbation moves a unit by the noise times the root of its fan-in, so general presets shrink by that."""
-    settings, values = plan.settings, plan.values()
-    factor = min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / max((inputs, *settings.hidden))))
-    for name in shrinking_settings(settings.algo, settings.preset, settings.env, on_twin) - plan.given:
-        values[name] = float(f"{values[name] * factor:.2g}")
-    return plan_of(values, plan.given)
+    factor = min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / max((inputs, *plan.settings.hidden))))
+    shrunk = {name: float(f"{getattr(plan.algorithm, name) * factor:.2g}") for name in plan.shrinking}
+    return replace(plan, algorithm=replace(plan.algorithm, **shrunk), shrinking=frozenset())  # type: ignore[type-var]
 
 
-def changed_plan(plan: Plan, changes: dict[str, Any], spent_budgets: Collection[str]) -> Plan:
-    """A running plan with checked changes. A new budget replaces those that are spent or were not chosen."""
+def _starting_values(algo: str, from_preset: dict[str, Any], base: NewRun) -> dict[str, Any]:
+    known = known_settings(algo)
+    defaults = {name: setting.default for name, setting in known.items()}
+    if base.policy is None:
+        return defaults | from_preset
+    kept = {
+        name: value
+        for name, value in from_preset.items()
+        if not (known[name].option.curriculum or known[name].option.group == POLICY)
+    }
+    return defaults | kept | _policy_values(base.policy) | base.inherited
+
+
+def _laid_over(
+    values: dict[str, Any], chosen: dict[str, Any], given: frozenset[str], spent_budgets: Collection[str]
+) -> tuple[dict[str, Any], frozenset[str]]:
+    """The values and the names that the user has given, after `chosen`. What was never given makes way for it."""
+    values = dict(values)
+    if "eval_every" in chosen and "eval_timesteps" not in given:
+        values["eval_timesteps"] = None
+    if chosen.get("eval_every") == 0 and not (values | chosen)["eval_timesteps"] and "target" not in given:
+        values["target"] = None
+    if chosen.get("workers") == 0 and "episode_timeout" not in given:
+        values["episode_timeout"] = None  # There is no worker to replace.
+    if _sets_a_budget(chosen):
+        replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
+        values, given = values | dict.fromkeys(replaced), given - replaced
+    return _overlaid(values, chosen, known_settings(chosen.get("algo", values["algo"])), given), given.union(chosen)
+
+
+def _refuse_fixed(changes: dict[str, Any], plan: Plan) -> None:
     known, values = known_settings(plan.settings.algo), plan.values()
-    changes = {name: value for name, value in changes.items() if value is not None or name != "seed"}
     for name, value in changes.items():
         if known[name].option.fixed and value != values[name]:
             raise InputError(
                 f"{flag(name)} cannot change within a run, and this one has {values[name]!r:.80}. "
                 "Start a new run; --policy carries the weights over."
             )
-    given = plan.given
-    if "eval_every" in changes and "eval_timesteps" not in given:
-        values["eval_timesteps"] = None
-    if changes.get("eval_every") == 0 and not (values | changes)["eval_timesteps"] and "target" not in given:
-        values["target"] = None
-    if changes.get("workers") == 0 and "episode_timeout" not in given:
-        values["episode_timeout"] = None
-    if any(changes.get(name) is not None for name in BUDGETS):
-        replaced = {name for name in BUDGETS if name in spent_budgets or name not in given}
-        values, given = values | dict.fromkeys(replaced), given - replaced
-    return plan_of(overlaid(values, changes, known, given), given | changes.keys())
 
 
-def overlaid(
+def _sets_a_budget(chosen: dict[str, Any]) -> bool:
+    return any(chosen.get(name) is not None for name in BUDGETS)
+
+
+def _drawn_seed() -> int:
+    return secrets.randbelow(2**31)
+
+
+def _overlaid(
     values: dict[str, Any], chosen: dict[str, Any], known: dict[str, Setting], given: Collection[str]
 ) -> dict[str, Any]:
     """`chosen` over `values`. A setting that was never `given` keeps its ratio to the one it scales with."""

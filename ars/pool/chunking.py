@@ -7,10 +7,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# A chunk should be short enough to balance the load and to redo.
+# Short chunks balance the load, and are cheap to redo after a crash.
 _MOST_CHUNK_SECONDS = 0.1
-# Lanes drain at the end of each chunk, so a chunk for them is longer, and is never cut below so many jobs a lane.
-_MOST_WIDE_CHUNK_SECONDS = 0.5
+# A SIMD lane idles from its last job to the chunk's end, so such chunks are longer, with a least size for each lane.
+_MOST_LANE_CHUNK_SECONDS = 0.5
 _JOBS_PER_LANE = 16
 
 # A job is overdue at this many times the slowest so far, but never sooner than the floor.
@@ -28,12 +28,12 @@ class Workload(NamedTuple):
 
 
 @dataclass
-class Pace:
+class ChunkTimes:
     """What the chunks of one workload have taken so far."""
 
     width: int
-    job_seconds: float | None = None  # A running mean of a chunk's time over its jobs.
-    slowest_seconds: float | None = None  # Of a job in its lane.
+    job_seconds: float | None = None  # A running mean of a chunk's seconds divided by its jobs.
+    slowest_seconds: float | None = None  # The longest that one job has taken.
 
     def record(self, jobs: int, seconds: float) -> None:
         in_lane = max(seconds / self.turns(jobs), 1e-9)
@@ -44,13 +44,13 @@ class Pace:
         """A chunk is done within this many times its slowest job."""
         return math.ceil(jobs / self.width)
 
-    def patience(self, jobs: int) -> float:
+    def overdue_after(self, jobs: int) -> float:
         """The seconds after which a chunk is overdue."""
         if (slowest := self.slowest_seconds) is None:
             return _OVERDUE_WITHOUT_PEERS_SECONDS * self.turns(jobs)
         return 2 * slowest * (self.turns(jobs) - 1) + max(_OVERDUE_FLOOR_SECONDS, _OVERDUE_FACTOR * slowest)
 
-    def narrow_chunk(self, share: int, unsent: int, workers: int, least_seconds: float) -> int:
+    def serial_chunk_size(self, share: int, unsent: int, workers: int, least_seconds: float) -> int:
         """For jobs that run one by one. `share` is a worker's part of the whole batch."""
         if self.job_seconds is None:
             return 1
@@ -59,8 +59,8 @@ class Pace:
             size = min(size, max(unsent / (2 * workers), least_seconds / self.job_seconds))
         return max(1, int(size))
 
-    def wide_chunk(self, share: int) -> int:
+    def lane_chunk_size(self, share: int) -> int:
         """For jobs that run in lanes: the whole share, or an equal part of a long one, in multiples of the width."""
-        affordable = _MOST_WIDE_CHUNK_SECONDS / self.job_seconds if self.job_seconds else 0
+        affordable = _MOST_LANE_CHUNK_SECONDS / self.job_seconds if self.job_seconds else 0
         parts = math.ceil(share / max(affordable, _JOBS_PER_LANE * self.width))
         return self.width * self.turns(math.ceil(share / parts))

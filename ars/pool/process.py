@@ -26,8 +26,8 @@ GRACE_SECONDS = 2.0  # For a worker to close its handler and exit.
 class WorkerProcess:
     """A worker in a process group of its own, so that Ctrl-C misses it and a kill takes its children too."""
 
-    def __init__(self, guarded: bool = False) -> None:
-        """`guarded` is for a parent whose children are killed just before it, which would disarm the lifeline."""
+    def __init__(self, watchdog: bool = False) -> None:
+        """`watchdog` adds a process that ends the worker's children even if the worker is killed before its parent."""
         request_in, request_out = os.pipe()
         reply_in, reply_out = os.pipe()
         crash_in, crash_out = os.pipe()
@@ -51,7 +51,7 @@ class WorkerProcess:
                 env={**os.environ, **SINGLE_THREAD_ENVIRONMENT, "PYTHONHASHSEED": "0"},
                 **_in_group(0),
             )
-            if guarded:  # An orphan in the worker's group, which ends the group when the lifeline closes.
+            if watchdog:  # An orphan in the worker's group, which ends the group when the lifeline closes.
                 guard = ["/bin/sh", "-c", "exec 3<&0; (read -r line <&3; kill -9 0) &"]
                 subprocess.run(guard, stdin=lifeline_in, **_in_group(self._popen.pid))
         finally:

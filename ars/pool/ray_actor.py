@@ -28,7 +28,7 @@ class WorkerHost:
         with contextlib.suppress(OSError):  # This node may not have the trainer's folders.
             os.chdir(folder)
         sys.path[:] = [*filter(os.path.exists, path), *self._own_path]
-        self._process = WorkerProcess(guarded=True)  # Ray kills an actor's children, but not theirs.
+        self._process = WorkerProcess(watchdog=True)  # Ray kills an actor's children, but not theirs.
         self._process.write(builder)
         return self._reply(None)
 

@@ -86,7 +86,7 @@ class RayBackend:
             finished.append(self._finished.get(timeout=patience if timeout is None else min(timeout, patience)))
             while True:
                 finished.append(self._finished.get_nowait())
-        # A call that was made before its worker was stopped is no longer anybody's.
+        # Ignore the reply to a call whose worker has since been stopped.
         current = {slot: call for slot, call in finished if slot in self._actors and self._actors[slot].call is call}
         replies = self._replies(current)
         if any(isinstance(reply.value, Fault) for _, reply in replies):

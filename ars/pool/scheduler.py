@@ -12,12 +12,12 @@ from typing import Any
 
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
-from ars.messages import warn
-from ars.pool.chunking import Pace, Workload
+from ars.messages import WarnOnce, warn
+from ars.pool.chunking import ChunkTimes, Workload
 from ars.pool.protocol import Backend, Builder, Fault, Reply
 from ars.pool.ticket import ATTEMPTS, Ticket
 
-_PLAIN_JOBS = Workload()
+_DEFAULT_WORKLOAD = Workload()
 _LEAST_START_TIMEOUT_SECONDS = 120.0
 _STARTS_KILLED_FROM_OUTSIDE = 20
 
@@ -74,10 +74,10 @@ class Pool:
         self._backend = backend
         self._workers = [_Worker(slot) for slot in range(size)]
         self._tickets: list[Ticket] = []
-        self._paces: dict[Workload, Pace] = {}
+        self._times: dict[Workload, ChunkTimes] = {}
         self._memory_share = WORKERS_MEMORY_SHARE * memory / size
-        self._warned_of: set[str] = set()
-        self._established = False
+        self._warn_once = WarnOnce()
+        self._has_started = False
         self._closed = False
         self._reports: dict[int, Any] = {}
         try:
@@ -87,7 +87,7 @@ class Pool:
         except BaseException:
             self.close()
             raise
-        self._established = True
+        self._has_started = True
         self.reports = [self._reports[slot] for slot in range(size)]
 
     def submit(
@@ -96,7 +96,7 @@ class Pool:
         jobs: Any,
         tolerant: bool = False,
         unattended: bool = False,
-        workload: Workload = _PLAIN_JOBS,
+        workload: Workload = _DEFAULT_WORKLOAD,
     ) -> Ticket:
         """Queue a batch. If `tolerant`, a job that always fails gives a `Fault` as its result.
 
@@ -104,15 +104,15 @@ class Pool:
         """
         assert not self._closed, "the pool is closed"
         ticket = Ticket(context, jobs, tolerant, unattended, workload)
-        self._paces.setdefault(workload, Pace(workload.width))
-        with self._abandoning_on_error():
+        self._times.setdefault(workload, ChunkTimes(workload.width))
+        with self._killing_on_error():
             self._tickets.append(ticket)
             self._dispatch()
         return ticket
 
     def wait(self, ticket: Ticket) -> list[Any]:
         """The results of the batch's chunks, in job order."""
-        with self._abandoning_on_error():
+        with self._killing_on_error():
             while not ticket.settled:
                 assert ticket in self._tickets, "the batch was cancelled"
                 self._await_replies()
@@ -127,7 +127,7 @@ class Pool:
         return self.wait(self.submit(context, jobs, tolerant))
 
     def cancel(self, ticket: Ticket) -> None:
-        """Forget a batch. Chunks that are under way finish unheeded."""
+        """Forget a batch. Chunks that are under way finish, and their results are dropped."""
         if ticket in self._tickets:
             self._tickets.remove(ticket)
 
@@ -143,14 +143,14 @@ class Pool:
             self._backend.close()
 
     @contextlib.contextmanager
-    def _abandoning_on_error(self) -> Iterator[None]:
+    def _killing_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self._abandon()
+            self._kill_busy_workers()
             raise
 
-    def _abandon(self) -> None:
+    def _kill_busy_workers(self) -> None:
         """Kill whatever is under way: it may hang, and an interrupt may have cut its message in two."""
         self._tickets.clear()
         self._stop([worker for worker in self._workers if worker.phase is not _Phase.IDLE], gently=False)
@@ -173,16 +173,16 @@ class Pool:
                 self._backend.send(worker.slot, ticket.context, ticket.jobs[chunk.start : chunk.stop])
 
     def _chunk_size(self, ticket: Ticket, worker: _Worker) -> int:
-        workers, pace = len(self._workers), self._paces[ticket.workload]
-        if pace.width > 1:
+        workers, times = len(self._workers), self._times[ticket.workload]
+        if times.width > 1:
             # Where enough batches wait to keep the others busy, a worker takes a whole one.
             queued = sum(len(t.jobs) for t in self._tickets if t.unsent and t.workload == ticket.workload)
-            return pace.wide_chunk(min(len(ticket.jobs), math.ceil(queued / workers)))
+            return times.lane_chunk_size(min(len(ticket.jobs), math.ceil(queued / workers)))
         if self.limits.timeout:  # A timeout can only judge one job at a time.
             return 1
         size = math.ceil(len(ticket.jobs) / workers)
         if not ticket.unattended:
-            size = pace.narrow_chunk(size, ticket.unsent, workers, self._backend.least_chunk_seconds)
+            size = times.serial_chunk_size(size, ticket.unsent, workers, self._backend.least_chunk_seconds)
         if self.limits.recycle_every:
             size = min(size, self.limits.recycle_every - worker.jobs_done)
         return max(1, size)
@@ -206,10 +206,10 @@ class Pool:
         to_start = max(_LEAST_START_TIMEOUT_SECONDS, 10 * (timeout or 0))
         if worker.phase is _Phase.STARTING and timeout:
             return worker.since + to_start
-        if worker.ticket is None or (not timeout and "overdue" in self._warned_of):
+        if worker.ticket is None or (not timeout and "overdue" in self._warn_once.topics):
             return math.inf
-        pace, jobs = self._paces[worker.ticket.workload], len(worker.chunk)
-        allowed = timeout * pace.turns(jobs) if timeout else pace.patience(jobs)
+        times, jobs = self._times[worker.ticket.workload], len(worker.chunk)
+        allowed = timeout * times.turns(jobs) if timeout else times.overdue_after(jobs)
         return worker.since + allowed + to_start * worker.warming_up
 
     def _on_overdue(self, worker: _Worker, seconds: float) -> None:
@@ -217,12 +217,12 @@ class Pool:
             self._on_reply(worker, Reply(Fault(f"hung for {self.limits.timeout:g} s (--episode-timeout)")))
             return
         assert worker.ticket is not None
-        slowest = self._paces[worker.ticket.workload].slowest_seconds
+        slowest = self._times[worker.ticket.workload].slowest_seconds
         self._warn_once(
-            "overdue",
             f"an episode has run for {seconds:.0f} s, and "
             + ("none has finished yet" if slowest is None else f"the others took {slowest:.2g} s at most")
             + ". If the simulator can hang, --episode-timeout SECONDS replaces its worker.",
+            topic="overdue",
         )
 
     def _on_reply(self, worker: _Worker, reply: Reply) -> None:
@@ -235,7 +235,7 @@ class Pool:
 
     def _on_started(self, worker: _Worker, reply: Reply) -> None:
         worker.phase, worker.failed_starts, worker.fresh_bytes = _Phase.IDLE, 0, reply.resident_bytes
-        if self._established:
+        if self._has_started:
             return
         if self.limits.memory_mb and reply.resident_bytes > self.limits.memory_mb * 2**20:
             raise InputError(
@@ -250,7 +250,7 @@ class Pool:
         if worker.warming_up:
             worker.warmed_up.add(worker.ticket.workload)
         else:
-            self._paces[worker.ticket.workload].record(len(worker.chunk), reply.seconds)
+            self._times[worker.ticket.workload].record(len(worker.chunk), reply.seconds)
         worker.phase, worker.ticket = _Phase.IDLE, None
         worker.jobs_done += len(worker.chunk)
 
@@ -258,9 +258,9 @@ class Pool:
         allowed = given * 2**20 if given else max(self._memory_share, 2 * worker.fresh_bytes)
         if leaks := reply.resident_bytes > allowed:
             self._warn_once(
-                "memory",
                 f"a worker grew past {allowed / 2**20:.0f} MB (--worker-memory), so the simulator may leak. "
                 "Such workers are replaced, which does not change the result.",
+                topic="memory",
             )
         if leaks or worker.jobs_done >= (self.limits.recycle_every or math.inf):
             self._stop([worker], gently=True)
@@ -277,25 +277,19 @@ class Pool:
             if fault.from_outside and ticket.awaits_a_last_try:
                 # Workers that are killed together die one by one, so an idle one may be the next.
                 self._stop([other for other in self._workers if other.phase is _Phase.IDLE], gently=True)
-            if not ticket.fatal and fault.cause not in ticket.warned_of:
-                ticket.warned_of.add(fault.cause)
-                warn(f"a worker {fault.cause}. It is replaced, and its episode is redone.")
+            if not ticket.fatal:
+                ticket.warn_once(f"a worker {fault.cause}. It is replaced, and its episode is redone.")
 
     def _on_failed_start(self, worker: _Worker, fault: Fault) -> None:
-        if fault.bad_input and not self._established:
+        if fault.bad_input and not self._has_started:
             raise InputError(fault.cause)
         worker.failed_starts += 1
         # What cannot be built the first time never will be. What was built before deserves more tries.
         tries = _STARTS_KILLED_FROM_OUTSIDE if fault.from_outside else ATTEMPTS
-        if worker.failed_starts >= (tries if self._established or fault.from_outside else 1):
+        if worker.failed_starts >= (tries if self._has_started or fault.from_outside else 1):
             worker.failed_starts = 0
             raise RunError(_explain("the environment could not be built. Its worker", fault))
         warn(_explain("while starting, a worker", fault, details=False) + " It is replaced.")
-
-    def _warn_once(self, topic: str, message: str) -> None:
-        if topic not in self._warned_of:
-            self._warned_of.add(topic)
-            warn(message)
 
 
 def _explain(lead: str, fault: Fault, details: bool = True) -> str:

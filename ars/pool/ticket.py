@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from typing import Any
 
+from ars.messages import WarnOnce
 from ars.pool.chunking import Workload
 from ars.pool.protocol import Fault
 
@@ -19,7 +20,7 @@ class Ticket:
         self.unattended = unattended
         self.workload = workload
         self.fatal: Fault | None = None
-        self.warned_of: set[str] = set()
+        self.warn_once = WarnOnce()
         self._next = 0
         self._unfinished = len(jobs)
         self._retries: deque[int] = deque()
@@ -39,7 +40,7 @@ class Ticket:
         return any(self._failures[job] == ATTEMPTS - 1 for job in self._retries)
 
     def take(self, size: int) -> range:
-        """The next jobs to run. A job that failed runs alone, so that the blame finds the right one."""
+        """The next jobs to run. A job that failed runs alone, so that a second failure is traced to it."""
         if self._retries:
             job = self._retries.popleft()
             return range(job, job + 1)

@@ -42,11 +42,11 @@ def existing_run(path: str | os.PathLike[str]) -> Path:
     if not os.path.exists(folder):
         raise InputError(f"the run folder {folder} does not exist. Check the path.")
     if not folder.is_dir():
-        mend = f"Give its folder, {folder.parent}" if holds_run(folder.parent) else "Use `ars train --policy`"
-        raise InputError(f"{folder} is a file, not a run folder. {mend}.")
+        fix = f"Give its folder, {folder.parent}" if holds_run(folder.parent) else "Use `ars train --policy`"
+        raise InputError(f"{folder} is a file, not a run folder. {fix}.")
     inside = sorted(config.parent for config in folder.glob(f"*/{CONFIG}") if holds_run(config.parent))
-    mend = f"Did you mean {inside[-1]}?" if inside else "Give a folder that `ars train` made."
-    raise InputError(f"{folder} holds no run. {mend}")
+    fix = f"Did you mean {inside[-1]}?" if inside else "Give a folder that `ars train` made."
+    raise InputError(f"{folder} holds no run. {fix}")
 
 
 def refuse_if_taken(path: Path) -> None:
@@ -145,7 +145,7 @@ class RunFolder:
 
     def amend(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
         """Write the settings that hold from this checkpoint on."""
-        self._require_own()
+        self._require_same_folder()
         if checkpoint.best is not None and checkpoint.best_return is None:
             self._keep_former_best(checkpoint.best, checkpoint.clock.iteration)
         if (self._absolute / CONFIG).exists():
@@ -158,12 +158,12 @@ class RunFolder:
 
     def append(self, row: Row) -> None:
         assert self._metrics is not None
-        self._require_own()
+        self._require_same_folder()
         self._metrics.append(row)
 
     def save(self, checkpoint: Checkpoint) -> None:
         assert self._metrics is not None
-        self._require_own(checkpoint)
+        self._require_same_folder(checkpoint)
         self._metrics.sync()  # A checkpoint must never be ahead of the rows on the disk.
         previous = self._absolute / PREVIOUS_STATE if self._state_is_whole else None
         with self._writing(STATE, keep_old_as=previous) as file:
@@ -176,7 +176,7 @@ class RunFolder:
         self.saved = checkpoint
 
     def keep_policy(self, checkpoint: Checkpoint) -> None:
-        self._require_own()
+        self._require_same_folder()
         with contextlib.suppress(OSError):  # The write reports whatever is wrong.
             (self._absolute / SNAPSHOTS).mkdir()
         self._write_policy(checkpoint.state.policy, f"{SNAPSHOTS}/policy-{checkpoint.clock.iteration:06}.npy")
@@ -192,8 +192,8 @@ class RunFolder:
             self._rows.close()
         self._lock.close()
 
-    def _require_own(self, latest: Checkpoint | None = None) -> None:
-        """Another run may have the name by now. Ours is then saved in a new folder nearby, and stops."""
+    def _require_same_folder(self, latest: Checkpoint | None = None) -> None:
+        """If our folder was deleted or replaced, save the run in a new one nearby, and stop."""
         held = {_LOCK: self._lock} | ({} if self._rows is None else {METRICS: self._rows})
         if all(_is_at(file, self._absolute / name) for name, file in held.items()):
             return
@@ -212,10 +212,10 @@ class RunFolder:
 
     @contextlib.contextmanager
     def _writing(self, name: str, keep_old_as: Path | None = None) -> Iterator[BinaryIO]:
-        self._require_own()
+        self._require_same_folder()
         with atomic_write(self._absolute / name, keep_old_as) as file:
             yield file
-            self._require_own()  # A large file takes long enough for the folder to change hands.
+            self._require_same_folder()  # A large file takes long enough for the folder to be replaced.
 
     def _write_policy(self, policy: Policy, name: str) -> None:
         with self._writing(name) as file:

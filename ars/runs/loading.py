@@ -143,7 +143,7 @@ def with_trusted_env(policy: Policy, spec: WorkerSpec) -> Policy:
 
 
 def inherited_settings(opened: LoadedPolicy, source: EnvSource, given_kwargs: Collection[str]) -> dict[str, Any]:
-    """What a policy remembers of its environment, if that is the one in hand."""
+    """What a policy remembers of its environment, if `source` is that environment."""
     if isinstance(opened, FlatVector):
         return {}
     trusted = opened.trusted_env
@@ -161,7 +161,7 @@ def inherited_settings(opened: LoadedPolicy, source: EnvSource, given_kwargs: Co
             f"the policy was trained with env_kwargs that it cannot pass to {source}: {', '.join(missing)}. "
             "Unless they are built in, give them again with --env-kwargs (env_kwargs= in Python)."
         )
-    # It cannot tell, so the environment that it is given is taken for its own.
+    # The policy names no environment, so assume that this is the one it was trained on.
     return {"episode_length": opened.episode_length} if opened.episode_length else {}
 
 
@@ -170,7 +170,7 @@ def _same_maker(one: EnvSource, other: EnvSource) -> bool:
 
 
 def spec_for(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> WorkerSpec:
-    """The task on which to play a saved policy: its own evaluation task, with the user's overrides."""
+    """The workers' spec for playing a saved policy: its own evaluation environment, with the user's overrides."""
     spec = own_spec(opened, env, settings)
     return replace(spec, env_kwargs=spec.env_kwargs | spec.eval_env_kwargs, eval_env_kwargs={})
 
@@ -184,7 +184,7 @@ def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> W
 
 
 def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:
-    """The policy on the workers's environment, with statistics estimated if its file had none."""
+    """The policy on the workers' environment, with statistics estimated if its file had none."""
     report = workers.report
     if isinstance(opened, FlatVector):
         mapping = settings.action_mapping if settings.policy is not None else "clip"

@@ -106,7 +106,8 @@ def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
 
 def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:
     """A run's `config.json`, or a user's config file, which has only values. `algo` overrides the file's."""
-    table = read_config(path)
+    if not (table := read_config(path)):
+        raise InputError(f"{path} is empty: it sets nothing. Check that it was saved, or leave it out.")
     extras = {}
     if "format_version" in table:
         try:

@@ -1,53 +1,51 @@
-"""From what a user asks for to a plan, for a new run or a saved one. Nothing here starts a process."""
+"""Opens the config file, policy or run folder that a call names, for `resolve`. Nothing here starts a process."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ars.algorithms.base import Algorithm
-from ars.config.plan import Plan, checked_values, known_settings, plan_of
-from ars.config.presets import preset_values
-from ars.config.resolve import new_plan, overlaid
-from ars.config.settings import BUDGETS, DEFAULT_ENV, Settings
+from ars.config.plan import Plan
+from ars.config.resolve import NewRun, algorithm_keywords, chosen_values, resolve, saved_plan
+from ars.config.settings import DEFAULT_ENV, Settings
 from ars.engines.selection import TWIN, for_training
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
 from ars.files import user_path
 from ars.messages import note, warn
-from ars.options import flag, settings_of
 from ars.policy.core import Policy
 from ars.runs.folder import CONFIG
-from ars.runs.loading import LoadedPolicy, inherited_settings, open_start, own_env
+from ars.runs.loading import inherited_settings, open_start, own_env
 from ars.runs.manifest import Manifest, read_manifest
 
 
 @dataclass(frozen=True)
 class Request:
+    """A new run. Its plan counts on the twin wherever that is allowed, until the workers have tried it."""
+
     plan: Plan
     source: EnvSource
-    preset_name: str
-    start: LoadedPolicy | None = None  # The policy to start from.
-    manifest: Manifest | None = None  # Of a saved run, as it was.
-    changes: dict[str, Any] = field(default_factory=dict)  # To a saved run's plan.
-    repeats: Manifest | None = None  # Of the run whose config.json a new one was given.
-    on_twin: bool = False  # A new plan counts on the twin wherever it is allowed, until the workers have tried it.
-    planner: Callable[[bool], tuple[Plan, str]] | None = None  # Makes the plan again, for the twin or not.
-
-    @property
-    def has_twin_preset(self) -> bool:
-        settings = self.plan.settings
-        return self.preset_name != preset_values(settings.algo, settings.preset, settings.env)[1]
+    chosen: dict[str, Any]
+    base: NewRun
+    repeats: Manifest | None  # Of the run whose config.json this one was given.
 
     def without_twin(self) -> Request:
-        assert self.planner is not None, "only a new run reads a preset"
-        plan, preset_name = self.planner(False)
+        base = replace(self.base, on_twin=False)
+        plan = resolve(self.chosen, base)
         plan = replace(plan, settings=replace(plan.settings, seed=self.plan.settings.seed))
-        return replace(self, plan=plan, preset_name=preset_name, on_twin=False)
+        return replace(self, plan=plan, base=base)
+
+
+@dataclass(frozen=True)
+class SavedRequest:
+    """A saved run as it was, and the user's changes to it."""
+
+    plan: Plan
+    source: EnvSource
+    manifest: Manifest
+    changes: dict[str, Any]
 
 
 def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
@@ -75,12 +73,11 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     inherited = {} if start is None else inherited_settings(start, source, given_kwargs)
     repeats = manifest if manifest and manifest.engine_used and not keywords.keys() & {"env", "engine"} else None
     engines = for_training(chosen.get("engine", Settings.engine), recorded=repeats.engine_used if repeats else None)
-    on_twin, planner = engines.names[0] == TWIN, partial(new_plan, chosen, start, inherited)
-    plan, preset_name = planner(on_twin)
-    return Request(plan, source, preset_name, start, repeats=repeats, on_twin=on_twin, planner=planner)
+    base = NewRun(engines.names[0] == TWIN, start, inherited)
+    return Request(resolve(chosen, base), source, chosen, base, repeats)
 
 
-def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
+def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> SavedRequest:
     manifest = read_manifest(folder / CONFIG)
     if manifest.values.get("seed") is None:
         raise InputError(f"{folder / CONFIG} has lost the run's seed. Put it back, or any other to go on inexactly.")
@@ -90,11 +87,10 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> Request:
     if config is not None and not config.engine_used:
         _warn_of_unused(config.values, folder, algo)
     replace(manifest, python_objects=manifest.objects_for_resume).require_objects(changes, folder)
-    # Where and how loudly it ran belongs to that sitting: a cluster may be long gone.
-    plan = plan_of(manifest.values | {"logdir": str(folder), "quiet": False, "ray_address": None}, manifest.given)
+    plan = saved_plan(manifest.values, manifest.given, folder)
     workdir = None if "env" in changes else manifest.usable_workdir()
     source = find_env(changes.get("env", plan.settings.env), workdir)
-    return Request(plan, source, plan.settings.preset, manifest=manifest, changes=changes)
+    return SavedRequest(plan, source, manifest, changes)
 
 
 def _warn_of_unused(from_file: dict[str, Any], folder: Path, algo: str) -> None:
@@ -105,27 +101,9 @@ def _warn_of_unused(from_file: dict[str, Any], folder: Path, algo: str) -> None:
 
 
 def _chosen(keywords: dict[str, Any]) -> tuple[dict[str, Any], Manifest | None]:
-    """The user's own checked values: the keywords, laid over the config file that they may name."""
+    """The user's own checked values, and the config file that the keywords may name."""
     keywords = dict(keywords)
-    path = keywords.pop("config", None)
-    manifest = None if path is None else read_manifest(path, keywords.get("algo"))
-    from_file = {} if manifest is None else dict(manifest.values)
-    algo = settings_of(Settings)["algo"].checked(keywords.get("algo") or from_file.get("algo", Settings.algo))
-    keywords = checked_values(keywords, algo)
-    if manifest is not None and manifest.engine_used:
-        # A run's own file holds more than its user chose, and those parts give way as a preset's do.
-        if any(keywords.get(name) is not None for name in BUDGETS):
-            from_file |= dict.fromkeys(BUDGETS)
-        if keywords.get("policy") is not None:
-            from_file = {name: value for name, value in from_file.items() if name in manifest.given}
-        from_file = overlaid(from_file, keywords, known_settings(algo), manifest.given)
-        from_file = {name: value for name, value in from_file.items() if name not in ("logdir", "quiet", "ray_address")}
-    return from_file | keywords, manifest
-
-
-def algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(algo, Algorithm):
-        return {} if algo is None else {"algo": algo}
-    if twice := sorted(algo.values().keys() & keywords.keys()):
-        raise InputError(f"{flag(twice[0])} belongs in {type(algo).__name__}(...), since you pass one.")
-    return {"algo": algo.name, **algo.values()}
+    if (path := keywords.pop("config", None)) is None:
+        return chosen_values(keywords, {}), None
+    manifest = read_manifest(path, keywords.get("algo"))
+    return chosen_values(keywords, manifest.values, manifest.given if manifest.engine_used else None), manifest

@@ -25,7 +25,7 @@ from ars.workers.group import WorkerGroup
 
 # The sweep decides these for each run.
 _SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
-# These say how to run and not what, so they may differ from one sitting to the next.
+# These do not change the results, so they may differ when a sweep is continued.
 _MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory")
 
 
@@ -36,8 +36,7 @@ class Baseline:
         self._asked_engine = asked.plan.settings.engine
         if engine := _engine_in_place_of_twin(asked):
             asked = new_request(env, algo, given | {"engine": engine})
-        self.asked, self.source, self._start = asked.plan, asked.source, asked.start
-        self._on_twin = asked.on_twin
+        self.asked, self.source, self._start = asked.plan, asked.source, asked.base.policy
         values = self.asked.values()
         from_file = values["target"] if "target" in self.asked.given else None
         self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
@@ -47,7 +46,7 @@ class Baseline:
         name, workdir = self.source.name, Path(self.source.workdir)
         if name and names_file(name) and workdir != Path.cwd():  # A saved run named it from another folder.
             chosen["env"] = str(workdir / user_path(name, "the environment"))
-        # The target only judges here: a run that stopped at its first lucky evaluation would score below it.
+        # In a sweep the target stops no run: one that stopped at its first lucky evaluation would score below it.
         untargeted = new_request(None, None, chosen).plan.values()
         budgets = {name: untargeted[name] for name in BUDGETS if name != "target" and untargeted[name] is not None}
         budgets = budgets or {"iterations": DEFAULT_ITERATIONS}
@@ -65,7 +64,7 @@ class Baseline:
         settings = self.asked.settings
         count = 0 if settings.workers == 0 else 1
         with WorkerGroup(worker_spec(settings, self.source, GENERIC), count, limits_of(settings)) as workers:
-            return fitted_to_width(self.asked, flat_size(workers.report.observations), self._on_twin).values()
+            return fitted_to_width(self.asked, flat_size(workers.report.observations)).values()
 
     def check(self, changes: dict[str, Any]) -> None:
         """Raise an InputError if no run could start with these changes."""
@@ -88,14 +87,14 @@ class Baseline:
 def _engine_in_place_of_twin(asked: Request) -> str | None:
     """The engine for all the runs, where the plan counts on a twin that the sweep began without or cannot have."""
     settings = asked.plan.settings
-    if not asked.on_twin or settings.engine == TWIN:
+    if not asked.base.on_twin or settings.engine == TWIN:
         return None
     folder = None if settings.logdir is None else user_path(settings.logdir, "--logdir")
     earlier = folder and next((path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG))), None)
     engine = read_manifest(earlier).engine_used if earlier else None
     if engine == "bullet":
         return engine
-    if not asked.has_twin_preset:
+    if not asked.plan.needs_twin:
         return None
     if engine is None:
         spec = worker_spec(settings, asked.source, settings.engine)

@@ -1,4 +1,4 @@
-"""Sharing the cores among a sweep's runs, and outliving the runs that fail."""
+"""Sharing the cores among a sweep's runs, and going on when a run fails."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import partial
 
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
-from ars.messages import note, short, warn
+from ars.messages import WarnOnce, note, short, warn
 from ars.pool.machine import usable_memory
 from ars.pool.opening import worker_count
 from ars.pool.pipes import PipeBackend
@@ -59,7 +59,7 @@ class Dispatcher:
         self._backend: Backend = SerialBackend() if self._in_process else PipeBackend(self._cores)
         self._started: set[int] = set()
         self._active: dict[int, _ActiveRun] = {}
-        self._warned_of: set[str] = set()
+        self._warn_once = WarnOnce()
         self._shown_at = time.monotonic()
         self._waiting = self._ended = self._count = 0
 
@@ -138,7 +138,7 @@ class Dispatcher:
 
     def _on_fault(self, slot: int, active: _ActiveRun, fault: Fault) -> None:
         active.crashes += 1
-        if active.entry.status != UNFINISHED:  # It was only being put away.
+        if active.entry.status != UNFINISHED:  # It had ended, and was only being saved.
             del self._active[slot]
         elif fault.bad_input and not any(entry.timesteps for entry in self._ledger.entries.values()):
             raise InputError(fault.cause)  # No run has worked yet, so the rest would meet the same.
@@ -147,14 +147,15 @@ class Dispatcher:
         elif active.crashes >= ATTEMPTS:
             self._fail(slot, active, f"its process {fault.cause}.\n{fault.traceback}".strip())
         else:
-            self._warn_once(active, f"its process {fault.cause}. The run goes on in a new one.")
+            warning = f"its process {fault.cause}. The run goes on in a new one."
+            self._warn_once(f"{active.assignment.name}: {warning}", topic=warning)
             active.needs_worker = not self._in_process
             self._proceed(slot)
 
     def _on_report(self, slot: int, active: _ActiveRun, report: Report) -> None:
         entry, active.latest = active.entry, report
         for warning in report.warnings:
-            self._warn_once(active, warning)
+            self._warn_once(f"{active.assignment.name}: {warning}", topic=warning)
         if entry.status != UNFINISHED:
             del self._active[slot]
             return
@@ -191,11 +192,6 @@ class Dispatcher:
         if outcome and not self._quiet:
             name, steps = active.assignment.name, active.entry.timesteps
             note(f"[{self._ended}/{self._count}] {name} {outcome} after {steps:,} steps")
-
-    def _warn_once(self, active: _ActiveRun, warning: str) -> None:
-        if warning not in self._warned_of:
-            self._warned_of.add(warning)
-            warn(f"{active.assignment.name}: {warning}")
 
     def _show_progress(self) -> None:
         if self._active and not self._quiet and time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:

@@ -1,4 +1,4 @@
-"""The handler in each of a sweep's processes: it trains one run at a time, a slice for each order."""
+"""The handler in each of a sweep's processes: it trains one run at a time, half a second for each order."""
 
 from __future__ import annotations
 
@@ -10,16 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ars.envs.building import build_env
 from ars.errors import RunError
 from ars.messages import logger
-from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.folder import holds_run
-from ars.training.budget import fraction_done, spent_budgets
 from ars.training.run import Run
-from ars.training.session import Session
 from ars.training.trainer import Trainer
 from ars.workers.runner import WorkerSpec
 
@@ -62,10 +57,10 @@ class Host:
     def __init__(self, keywords: dict[str, Any]) -> None:
         self._keywords = keywords
         self._open = contextlib.ExitStack()
-        self._training: tuple[Trainer, Session, Iterator[Any]] | None = None
+        self._training: tuple[Trainer, Iterator[Any]] | None = None
 
     def __call__(self, context: None, order: Order | None, /) -> Report:
-        """None in place of an order puts the run in hand away."""
+        """None in place of an order saves and closes the current run."""
         report = Report()
         with _collecting(report.warnings):
             try:
@@ -84,72 +79,51 @@ class Host:
         self._open.close()
 
     def _advance(self, order: Order, report: Report) -> None:
-        trainer, session, rows = self._training = self._training or self._begin(order)
-        if session.plan.settings.workers != order.workers:
+        trainer, rows = self._training = self._training or self._begin(order)
+        config, seeds = trainer.config, order.assignment.episodes
+        if config["workers"] != order.workers:
             trainer.set(workers=order.workers)
-            _forget_workers(session)
+            trainer.forget_workers()
         deadline = time.monotonic() + _SLICE_SECONDS
         while True:
-            settings, checkpoint = session.plan.settings, session.checkpoint
-            if order.check_at is not None and checkpoint.clock.timesteps >= order.check_at:
-                report.check = _score(session, order.assignment.episodes[: settings.eval_episodes])
+            status = trainer.status
+            if order.check_at is not None and status.timesteps >= order.check_at:
+                report.check = trainer.score(seeds[: config["eval_episodes"]])
                 break
-            if spent_budgets(settings, checkpoint):
+            if status.finished:
                 next(rows, None)  # The loop's end waits for the closing video.
-                report.score = _score(session, order.assignment.episodes, settings.engine)
-                report.threshold = _threshold(session.workers.spec)
+                report.score = trainer.score(seeds, final=True)
+                report.threshold = _threshold(trainer.policy.trusted_env)
                 report.run = _portable(trainer.result()) if order.wants_run else None
                 break
             if time.monotonic() > deadline:
                 break
             next(rows, None)
-        report.timesteps, report.seconds = checkpoint.clock.timesteps, checkpoint.seconds
-        report.done = fraction_done(settings, checkpoint) or 0.0
+        report.timesteps, report.seconds, report.done = status.timesteps, status.seconds, status.fraction_done or 0.0
 
-    def _begin(self, order: Order) -> tuple[Trainer, Session, Iterator[Any]]:
-        keywords = self._keywords | order.assignment.changes | {"workers": order.workers, "quiet": True}
+    def _begin(self, order: Order) -> tuple[Trainer, Iterator[Any]]:
+        keywords = self._keywords | order.assignment.changes
+        keywords |= {"workers": order.workers, "quiet": True}
         if order.logdir is not None and holds_run(order.logdir):
             keywords.pop("policy", None)  # It is in the checkpoint by now.
             if keywords.get("engine") == "auto":  # Given again, it would choose again.
                 del keywords["engine"]
-            session = Session.saved(order.logdir, None, keywords)
+            trainer = Trainer.resume(order.logdir, **keywords)
         else:
-            session = Session.new(None, None, keywords | {"logdir": order.logdir})
-        trainer = self._open.enter_context(Trainer._from_session(session))
-        _forget_workers(session)
+            trainer = Trainer(**keywords, logdir=order.logdir)
+        self._open.enter_context(trainer)
+        trainer.forget_workers()  # It has only a share of the cores here.
         rows: Any = trainer.run()
         self._open.callback(rows.close)
-        return trainer, session, rows
+        return trainer, rows
 
 
-def _forget_workers(session: Session) -> None:
-    """Keep this run's share of the cores out of config.json, so that `ars resume` takes them all."""
-    manifest = session.manifest
-    given = [name for name in manifest.given if name != "workers"]
-    session.journal.amend(
-        replace(manifest, values=manifest.values | {"workers": None}, given=given), session.checkpoint
-    )
-
-
-def _score(session: Session, seeds: range, engine: str | None = None) -> float:
-    """On the engine that evaluates, or on `engine` as `ars eval` reads it."""
-    rollout = Rollout(
-        session.checkpoint.state.policy, session.workers.horizon(evaluation=True), evaluation=True, scored_on=engine
-    )
-    episodes = session.workers.play(
-        rollout, Jobs(np.array(seeds)), tolerant=session.plan.settings.on_failure == "worst"
-    )
-    if not episodes.scorable:
-        raise RunError("most of the episodes that score the run failed, or had NaN or infinity.")
-    return float(np.mean(episodes.returns[episodes.sound]))
-
-
-def _threshold(task: WorkerSpec) -> float | None:
-    spec = task.source.load()
-    if not hasattr(spec, "reward_threshold"):  # A function may still return a registered environment.
-        with contextlib.closing(build_env(task.source, task.env_kwargs)) as built:
-            spec = getattr(getattr(built.env, "unwrapped", None), "spec", None)
-    threshold = getattr(spec, "reward_threshold", None)
+def _threshold(spec: WorkerSpec) -> float | None:
+    registered = spec.source.load()
+    if not hasattr(registered, "reward_threshold"):  # A function may still return a registered environment.
+        with contextlib.closing(build_env(spec.source, spec.env_kwargs)) as built:
+            registered = getattr(getattr(built.env, "unwrapped", None), "spec", None)
+    threshold = getattr(registered, "reward_threshold", None)
     return None if threshold is None else float(threshold)
 
 
@@ -164,9 +138,9 @@ def _portable(run: Run) -> Run:
 def _collecting(warnings: list[str]) -> Iterator[None]:
     """Drop a run's notes, and keep its warnings for the sweep to show once each."""
 
-    def divert(manifest: logging.LogRecord) -> bool:
-        if manifest.levelno >= logging.WARNING:
-            warnings.append(manifest.getMessage())
+    def divert(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
         return False
 
     logger.addFilter(divert)

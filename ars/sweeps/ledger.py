@@ -98,7 +98,7 @@ class Ledger:
                     f"{value!r:.200}. Give its command again, or choose another --logdir."
                 )
         for entry in entries.values():
-            if entry.status == FAILED:  # The cause may have been mended since.
+            if entry.status == FAILED:  # The cause may have been fixed since.
                 entry.status, entry.failure = UNFINISHED, ""
         self.entries = entries
 

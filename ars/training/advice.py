@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from ars.messages import warn
+from ars.messages import WarnOnce
 from ars.runs.metrics import Row
 
 _PLATEAU_EVALUATIONS = 5
@@ -25,7 +25,7 @@ _STANDING = (
 
 class Advice:
     def __init__(self) -> None:
-        self._given: set[str] = set()
+        self._warn_once = WarnOnce()
         self._standing: deque[bool] = deque([False], maxlen=_PLATEAU_EVALUATIONS)
 
     def consider(self, row: Row, algorithm_warning: str | None, horizon: int) -> None:
@@ -45,8 +45,3 @@ class Advice:
         for name, value in row.items():
             if value is None and name.startswith("info_"):
                 self._warn_once(f"no step's info had {name.removeprefix('info_')!r}. Check --log-info.")
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._given:
-            self._given.add(message)
-            warn(message)

@@ -24,7 +24,7 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 
 
 class Iteration:
-    """Making one sends its first batch to the workers. It changes nothing, so it can be dropped."""
+    """Creating one sends its first batch to the workers. It changes nothing, so it can be dropped."""
 
     def __init__(self, plan: Plan, workers: WorkerGroup, before: Search) -> None:
         self._settings = settings = plan.settings

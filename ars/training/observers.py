@@ -37,7 +37,7 @@ class _Observer(Protocol):
 
 
 class Observers:
-    """Making this refuses what cannot work. After that, an observer that fails is dropped with a warning."""
+    """One that cannot work is refused at the start. Later, an observer that fails is dropped with a warning."""
 
     def __init__(self, settings: Settings, workers: WorkerGroup, journal: Journal, has_folder: bool) -> None:
         self._journal = journal

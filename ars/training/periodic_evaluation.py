@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Collection
+import numbers
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ars.algorithms.base import Clock
 from ars.arrays import Floats
 from ars.config.plan import PROGRESS_ONLY, has_alive_bonus
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
+from ars.errors import InputError, RunError
 from ars.files import is_json, to_json
+from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.messages import warn
+from ars.policy.core import Policy
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
 from ars.runs.checkpoint import Checkpoint
@@ -22,7 +29,7 @@ from ars.training.budget import spent_budgets, with_average
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
-# Returns that hardly vary would otherwise make a trifling gap significant.
+# Returns that hardly vary would otherwise make a tiny gap significant.
 _HARMLESS_GAP = 0.02
 
 
@@ -46,12 +53,12 @@ def is_due(settings: Settings, before: Clock, after: Clock) -> bool:
 
 
 class PendingEvaluation:
-    """An evaluation under way. Making one sends its episodes to the workers."""
+    """An evaluation under way. Creating one sends its episodes to the workers."""
 
     def __init__(self, workers: WorkerGroup, settings: Settings, checkpoint: Checkpoint, scheduled: bool) -> None:
         self._workers, self._settings, self._snapshot = workers, settings, checkpoint
         self._scheduled = scheduled
-        # The return is always the true one. The score is free, so it measures progress where that matters.
+        # Evaluation reports the true return, which leaves the learning score free to measure distance travelled.
         reward = PROGRESS_ONLY if has_alive_bonus(settings) else LearningReward()
         self._rollout = Rollout(
             checkpoint.state.policy, workers.horizon(evaluation=True), reward=reward, evaluation=True
@@ -94,6 +101,23 @@ class PendingEvaluation:
 
     def _play(self, **changes: Any) -> Episodes:
         return self._workers.play(replace(self._rollout, **changes), self._jobs, self._tolerant)
+
+
+def mean_return(workers: WorkerGroup, settings: Settings, policy: Policy, seeds: Iterable[int], final: bool) -> float:
+    """An evaluation outside the schedule, from the caller's seeds."""
+    engine = settings.engine if final else None
+    checked = list(itertools.islice(seeds, MAX_EPISODES_PER_BATCH + 1)) if isinstance(seeds, Iterable) else []
+    sound = all(isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**63 for seed in checked)
+    if not (sound and 0 < len(checked) <= MAX_EPISODES_PER_BATCH):
+        raise InputError(
+            f"seeds must be 1 to {MAX_EPISODES_PER_BATCH:,} whole numbers from 0 up, such as range(10), "
+            f"not {seeds!r:.80}."
+        )
+    rollout = Rollout(policy, workers.horizon(evaluation=True), evaluation=True, scored_on=engine)
+    episodes = workers.play(rollout, Jobs(np.array(checked)), tolerant=settings.on_failure == "worst")
+    if not episodes.scorable:
+        raise RunError("most of the episodes that score the run failed, or had NaN or infinity.")
+    return float(np.mean(episodes.returns[episodes.sound]))
 
 
 def _scored(checkpoint: Checkpoint, eval_return: float | None) -> Checkpoint:

@@ -1,4 +1,4 @@
-"""From a plan to workers and a first policy, with every check that must pass before training starts."""
+"""A run's first policy and checkpoint, with every check that must pass before training starts."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> N
 
 
 def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quiet: bool = False) -> Policy:
-    """The policy as these settings and this environment have it. Its numbers stay as they are."""
+    """The policy with these settings and this environment's spaces. Its weights and statistics stay."""
     policy = fitted(policy, workers.report.observations, workers.report.actions, workers.spec.source)
     result = replace(
         with_env_name(policy, workers.spec),

@@ -9,8 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ars.config.plan import WORKER_SETTINGS, Plan, checked_values, limits_of, refuse_oversized, worker_spec
-from ars.config.resolve import changed_plan, fitted_to_width
+from ars.config.plan import (
+    WORKER_SETTINGS,
+    Plan,
+    checked_values,
+    known_settings,
+    limits_of,
+    refuse_oversized,
+    worker_spec,
+)
+from ars.config.resolve import OngoingRun, fitted_to_width, resolve
 from ars.config.settings import Settings
 from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import EnvSource, find_env
@@ -56,13 +64,13 @@ class Session:
             refuse_if_taken(wanted)
         with (session := Session())._closing_on_error():
             session._start_workers(plan, _first_spec(request))
-            if request.has_twin_preset and session.workers.report.engine.name != TWIN:
-                request = request.without_twin()  # The twin's budget would take hours on any other engine.
+            if plan.needs_twin and session.workers.report.engine.name != TWIN:
+                request = request.without_twin()
                 plan = request.plan
-                session._refit_workers(request)
-            session._announce_and_probe(plan, request.preset_name)
-            session.plan = plan = fitted_to_width(plan, flat_size(session.workers.report.observations), request.on_twin)
-            session.checkpoint = preparing.first_checkpoint(plan, session.workers, request.start)
+                session._restart_workers_if_needed(request)
+            session._announce_and_probe(plan)
+            session.plan = plan = fitted_to_width(plan, flat_size(session.workers.report.observations))
+            session.checkpoint = preparing.first_checkpoint(plan, session.workers, request.base.policy)
             session._start_observers(has_folder=wanted is not None)
             folder = None if wanted is None else session._create_folder(wanted, inside=logdir is None)
             session._begin(folder, None, (), state_is_whole=False)
@@ -83,17 +91,14 @@ class Session:
             if checkpoint is not None:
                 preparing.refuse_edited_network(request.plan.settings, checkpoint.state.policy, path / CONFIG)
             spent = [] if checkpoint is None else spent_budgets(request.plan.settings, checkpoint)
-            # A window belongs to the sitting that asked for it: this one may have no display.
-            windowless = replace(request.plan, settings=replace(request.plan.settings, render=False))
-            session.plan = plan = changed_plan(windowless, request.changes, spent)
+            session.plan = plan = resolve(request.changes, OngoingRun(request.plan, spent))
             refuse_oversized(plan)
-            assert request.manifest is not None
             # The run keeps its own engine where it can, and otherwise goes on with what there is.
             engine = request.changes.get("engine", "auto")
             session._start_workers(
                 plan, _continued_spec(plan, request.source, engine, request.manifest, request.changes)
             )
-            session._announce_and_probe(plan, request.preset_name)
+            session._announce_and_probe(plan)
             if checkpoint is None:  # It was killed before its first checkpoint.
                 start = open_start(plan.settings.values())
                 checkpoint = preparing.first_checkpoint(plan, session.workers, start)
@@ -113,33 +118,42 @@ class Session:
         if "logdir" in changes:
             raise InputError("a trainer cannot change its logdir. Fork the run with ars.resume(run, logdir=NEW).")
         old = self.plan.settings
-        plan = changed_plan(self.plan, changes, spent_budgets(old, self.checkpoint))
+        plan = resolve(changes, OngoingRun(self.plan, spent_budgets(old, self.checkpoint)))
         refuse_oversized(plan)
         workers = self.workers
-        with contextlib.ExitStack() as discarded:
+        with contextlib.ExitStack() as to_close:
             if changes.keys() & WORKER_SETTINGS:
                 source = find_env(changes["env"]) if "env" in changes else workers.spec.source
                 spec = worker_spec(plan.settings, source, changes.get("engine", workers.spec.engine))
                 if workers.spec.recorded_engine:
                     spec = _continued_spec(plan, source, spec.engine, self.manifest, changes)
-                workers = discarded.enter_context(_workers(plan, spec))
+                workers = to_close.enter_context(_workers(plan, spec))
                 startup.probe(workers, plan.settings)
             observers = self.observers
             if workers is not self.workers or changes.keys() & OBSERVER_SETTINGS:
                 observers = Observers(plan.settings, workers, self.journal, self.journal.path is not None)
-                discarded.callback(observers.close)
+                to_close.callback(observers.close)
             checkpoint = _under_new_plan(self.checkpoint, old, changes.keys(), plan, workers)
             manifest = self._next_manifest(self.manifest, plan, workers)
             with uninterrupted():
                 self.journal.amend(manifest, checkpoint)
-                discarded.pop_all()
+                to_close.pop_all()
                 if workers is not self.workers:
-                    discarded.callback(self.workers.close)
+                    to_close.callback(self.workers.close)
                 if observers is not self.observers:
-                    discarded.callback(self.observers.close)
+                    to_close.callback(self.observers.close)
                 self.observers = observers
                 self.plan, self.workers, self.checkpoint, self.manifest = plan, workers, checkpoint, manifest
                 workers.pool.limits = limits_of(plan.settings)
+
+    def omit_from_config(self, name: str) -> None:
+        manifest = self.manifest
+        default = known_settings(self.plan.settings.algo)[name].default
+        given = [other for other in manifest.given if other != name]
+        with uninterrupted():
+            self.journal.amend(
+                replace(manifest, values=manifest.values | {name: default}, given=given), self.checkpoint
+            )
 
     def close(self) -> None:
         self._resources.close()
@@ -155,10 +169,10 @@ class Session:
     def _start_workers(self, plan: Plan, spec: WorkerSpec) -> None:
         startup.note_start(spec.source)
         self.workers = _workers(plan, spec)
-        self._resources.callback(lambda: self.workers.close())  # Whichever workers there is by then.
+        self._resources.callback(lambda: self.workers.close())  # A lambda, since `change` may replace them.
 
-    def _refit_workers(self, request: Request) -> None:
-        """Suit the workers to a plan that was made after they started."""
+    def _restart_workers_if_needed(self, request: Request) -> None:
+        """Restart the workers if the plan without the twin needs others."""
         refuse_oversized(request.plan)
         spec = _first_spec(request)
         if spec != self.workers.spec:
@@ -166,8 +180,8 @@ class Session:
             self.workers = _workers(request.plan, spec)
         self.workers.pool.limits = limits_of(request.plan.settings)
 
-    def _announce_and_probe(self, plan: Plan, preset_name: str) -> None:
-        startup.announce(plan.settings, preset_name, self.workers)
+    def _announce_and_probe(self, plan: Plan) -> None:
+        startup.announce(plan.settings, plan.preset_name or plan.settings.preset, self.workers)
         startup.probe(self.workers, plan.settings)
 
     def _start_observers(self, has_folder: bool) -> None:
@@ -213,7 +227,7 @@ def _first_spec(request: Request) -> WorkerSpec:
 def _continued_spec(
     plan: Plan, source: EnvSource, engine: str, manifest: Manifest, changes: dict[str, Any]
 ) -> WorkerSpec:
-    """The task on the engine and in the precision that a run has used so far, unless `changes` ask for others."""
+    """The spec with the engine and the precision that a run has used so far, unless `changes` ask for others."""
     chooses_again = changes.get("engine") == "auto" or (engine == "fast" and manifest.engine_used == GENERIC)
     precision = manifest.precision_used if manifest.engine_used == TWIN and "precision" not in changes else None
     recorded = None if chooses_again else manifest.engine_used

@@ -21,11 +21,11 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 TRIAL_EPISODES = 32
 
 # In a smaller iteration, a majority of bad episodes may be chance, so the whole run's count must agree.
-_EPISODES_FOR_A_VERDICT = 8
+_EPISODES_TO_TRUST_A_MAJORITY = 8
 
 
 class MultiStartIteration:
-    """Making one sends every search's first batch to the workers. It changes nothing, so it can be dropped."""
+    """Creating one sends every search's first batch to the workers. It changes nothing, so it can be dropped."""
 
     def __init__(self, plan: Plan, workers: WorkerGroup, searches: list[Search]) -> None:
         self._settings, self._workers = plan.settings, workers
@@ -101,11 +101,11 @@ def _ranked(searches: list[Search], scores: dict[int, float]) -> list[Search]:
 def _stop_if_mostly_set_aside(before: Checkpoint, episodes: int, nonfinite: int, failed: int) -> None:
     bad = nonfinite + failed
     whole_run_agrees = 2 * (before.set_aside + bad) > before.clock.episodes + episodes
-    if 2 * bad > episodes and (episodes >= _EPISODES_FOR_A_VERDICT or whole_run_agrees):
+    if 2 * bad > episodes and (episodes >= _EPISODES_TO_TRUST_A_MAJORITY or whole_run_agrees):
         cause = "failed" if failed > nonfinite else "had NaN or infinity in a reward or observation"
         raise RunError(
             f"most episodes ({bad} of {episodes}) in iteration {before.clock.iteration + 1} {cause}. "
-            "Mend the environment, or try a lower --noise or --step-size if large actions upset it."
+            "Fix the environment, or try a lower --noise or --step-size if large actions upset it."
         )
 
 

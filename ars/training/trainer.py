@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 import weakref
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any
 
@@ -21,11 +22,22 @@ from ars.runs.metrics import Row, strict
 from ars.signals import first_report_of, sigterm_as_exception, uninterrupted
 from ars.training import periodic_evaluation
 from ars.training.advice import Advice
-from ars.training.budget import describe_budget, spent_budgets
+from ars.training.budget import describe_budget, fraction_done, spent_budgets
 from ars.training.progress import ProgressDisplay
 from ars.training.run import Run, copy_for_user
 from ars.training.session import Session
 from ars.training.starts import MultiStartIteration
+
+
+@dataclass(frozen=True)
+class Status:
+    """How far a run has come. The counts are totals."""
+
+    iteration: int
+    timesteps: int
+    seconds: float
+    fraction_done: float | None  # Of the nearest budget. None if the run has only a target.
+    finished: bool  # A budget is met.
 
 
 class Trainer:
@@ -52,7 +64,7 @@ class Trainer:
     def _attach(self, session: Session) -> None:
         self._session = session
         self._release = weakref.finalize(self, _save_and_close, session)
-        self._ahead: MultiStartIteration | None = None
+        self._next_iteration: MultiStartIteration | None = None
         self._advice = Advice()
 
     def __enter__(self) -> Trainer:
@@ -79,6 +91,34 @@ class Trainer:
     def history(self) -> list[Row]:
         return self._session.journal.rows()
 
+    @property
+    def config(self) -> dict[str, Any]:
+        """A copy of every setting that holds now, as in config.json."""
+        return copy.deepcopy(self._session.manifest.as_json())
+
+    @property
+    def status(self) -> Status:
+        settings, checkpoint = self._session.plan.settings, self._session.checkpoint
+        done, finished = fraction_done(settings, checkpoint), bool(spent_budgets(settings, checkpoint))
+        return Status(checkpoint.clock.iteration, checkpoint.clock.timesteps, checkpoint.seconds, done, finished)
+
+    def score(self, seeds: Iterable[int], *, final: bool = False) -> float:
+        """The policy's mean return from these reset seeds, on the run's own workers. The run does not change.
+
+        The engine that evaluates plays them. A `final` score is the stock simulator's, unless the run's `engine`
+        asks for the twin as it would in `ars.evaluate`.
+        """
+        self._require_open()
+        session = self._session
+        return periodic_evaluation.mean_return(
+            session.workers, session.plan.settings, session.checkpoint.state.policy, seeds, final
+        )
+
+    def forget_workers(self) -> None:
+        """Leave the worker count out of config.json until the next `set`, so that a resume takes every core."""
+        self._require_open()
+        self._session.omit_from_config("workers")
+
     def result(self) -> Run:
         """The run as it stands."""
         session = self._session
@@ -88,7 +128,7 @@ class Trainer:
     def set(self, **changes: Any) -> None:
         """Change settings from the next iteration on, and keep the rest."""
         self._require_open()
-        self._drop_ahead()
+        self._cancel_next_iteration()
         self._session.change(changes)
 
     def run(
@@ -135,7 +175,7 @@ class Trainer:
                 error = failure
             except BaseException as other:
                 error = other
-                # An environment that breaks its contract this late has failed a run, not refused one.
+                # Once training is under way, a bad environment is a failed run (exit 1) and not bad input (exit 2).
                 late = session.checkpoint.clock.iteration > started_at and self._release.alive
                 if not (late and isinstance(other, InputError)):
                     raise
@@ -151,7 +191,10 @@ class Trainer:
     def _iterate(self, origin: float) -> Row:
         session = self._session
         settings, workers, before = session.plan.settings, session.workers, session.checkpoint
-        iteration, self._ahead = self._ahead or MultiStartIteration(session.plan, workers, before.searches), None
+        iteration, self._next_iteration = (
+            self._next_iteration or MultiStartIteration(session.plan, workers, before.searches),
+            None,
+        )
         after, metrics, warning = iteration.finish(before)
         after, clock = replace(after, seconds=time.perf_counter() - origin), after.clock
 
@@ -164,7 +207,7 @@ class Trainer:
         )
         if not is_last:
             # The workers go straight on while we evaluate, write and yield. If the run stops, this is dropped.
-            self._ahead = MultiStartIteration(session.plan, workers, after.searches)
+            self._next_iteration = MultiStartIteration(session.plan, workers, after.searches)
         scores: Row = {}
         if evaluation is not None:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
@@ -183,7 +226,7 @@ class Trainer:
     def _pause(self, error: BaseException | None) -> None:
         """Leave the last complete iteration on the disk, whatever brought the loop to a stop."""
         with uninterrupted():
-            self._drop_ahead()
+            self._cancel_next_iteration()
             try:
                 self._session.journal.save(self._session.checkpoint)
             except WriteError as failure:
@@ -201,14 +244,14 @@ class Trainer:
     def _how_to_continue(self) -> str:
         journal = self._session.journal
         if journal.path is None:
-            return f"The run stands at iteration {self._session.checkpoint.clock.iteration:,}, in memory only."
+            return f"The run is at iteration {self._session.checkpoint.clock.iteration:,}, in memory only."
         command = f"ars resume {quote(str(journal.path))}"
         if (objects := self._session.manifest.objects_for_resume) or in_notebook():
             command = f"ars.resume({', '.join([repr(str(journal.path)), *(f'{name}=...' for name in objects)])})"
         return f"Iteration {journal.saved_iteration:,} is saved. Continue with: {command}"
 
-    def _drop_ahead(self) -> None:
-        ahead, self._ahead = self._ahead, None
+    def _cancel_next_iteration(self) -> None:
+        ahead, self._next_iteration = self._next_iteration, None
         if ahead is not None:
             ahead.drop()
 

@@ -53,8 +53,8 @@ class Camera:
             with contextlib.suppress(NotImplementedError):
                 picture = self.env.render() if hasattr(self.env, "render") else None
         except DependencyNotInstalled as error:
-            mend = f"it needs the `viz` extra: {install_hint('viz')}" if "pygame" in str(error) else error
-            raise InputError(f"the environment cannot draw itself: {mend}.") from None
+            fix = f"it needs the `viz` extra: {install_hint('viz')}" if "pygame" in str(error) else error
+            raise InputError(f"the environment cannot draw itself: {fix}.") from None
         return _as_rgb(picture, type(self.core).__name__)
 
 

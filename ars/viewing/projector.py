@@ -19,7 +19,7 @@ from ars.rollout.jobs import Rollout
 from ars.viewing.filming import Filming, Screen
 from ars.viewing.mujoco_camera import working_opengl
 from ars.viewing.video import ffmpeg_program
-from ars.viewing.window import NO_WINDOW_MEND, has_display
+from ars.viewing.window import NO_WINDOW_FIX, has_display
 from ars.workers.runner import WorkerSpec
 
 
@@ -39,7 +39,7 @@ class Projector:
         if suffix is not None:
             ffmpeg_program()
         elif not has_display():
-            raise InputError(f"there is no display to open a window on (DISPLAY is not set). {NO_WINDOW_MEND}")
+            raise InputError(f"there is no display to open a window on (DISPLAY is not set). {NO_WINDOW_FIX}")
         self.video: Path | None = None  # The last recording, until the next one starts.
         self.busy = True
         with contextlib.ExitStack() as resources:
@@ -53,7 +53,7 @@ class Projector:
                 if suffix is not None:
                     raise
                 # Bullet ends its process when the display does not answer.
-                raise InputError(f"no window can be opened: {error}\n{NO_WINDOW_MEND}") from None
+                raise InputError(f"no window can be opened: {error}\n{NO_WINDOW_FIX}") from None
             self._resources = resources.pop_all()
 
     def start(self, rollout: Rollout, seeds: list[int]) -> None:

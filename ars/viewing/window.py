@@ -8,7 +8,7 @@ import sys
 from ars.arrays import Array
 from ars.errors import InputError, import_extra
 
-NO_WINDOW_MEND = "Record a video instead: `ars play --video out.mp4`, or `ars train --movie 1`."
+NO_WINDOW_FIX = "Record a video instead: `ars play --video out.mp4`, or `ars train --movie 1`."
 
 
 class WindowClosed(Exception):
@@ -34,7 +34,7 @@ class Window:
             pygame.display.set_caption(title)
             pygame.display.set_mode(size, pygame.RESIZABLE)
         except pygame.error as error:
-            raise InputError(f"no window can be opened ({error}). {NO_WINDOW_MEND}") from None
+            raise InputError(f"no window can be opened ({error}). {NO_WINDOW_FIX}") from None
 
     def add(self, frame: Array) -> None:
         pygame = self._pygame

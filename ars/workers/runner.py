@@ -26,7 +26,7 @@ DEFAULT_EPISODE_LENGTH = 1000
 
 # A chunk's parameters and noise are expanded this many numbers at a time.
 _NUMBERS_AT_ONCE = 2**19
-_NUMBERS_AT_ONCE_FOR_LANES = 2**22  # They drain at the end of each call.
+_NUMBERS_AT_ONCE_FOR_LANES = 2**22  # Lanes idle at the end of each call, so their calls are larger.
 
 
 @dataclass(frozen=True)
@@ -64,21 +64,21 @@ class EpisodeRunner:
         # A non-finite episode is counted and warned of once, by the trainer.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"ars\.")
         self._spec = spec
-        self._scoring: dict[str, _Stage] = {}
+        self._scoring: dict[str, _EnvWithEngine] = {}
         candidates = for_training(spec.engine, spec.precision, spec.recorded_engine)
         if spec.scoring:
             candidates = for_scoring(spec.engine, spec.precision)
-        self._training = self._evaluation = training = _Stage(spec, candidates, f"--engine {spec.engine}")
+        self._training = self._evaluation = training = _EnvWithEngine(spec, candidates, f"--engine {spec.engine}")
         name = training.choice.name
         if spec.eval_env_kwargs or spec.eval_engine not in (None, name, spec.engine):
             asked = f"--eval-engine {spec.eval_engine}" if spec.eval_engine else f"--engine {spec.engine}"
             candidates = for_training(
                 spec.eval_engine or spec.engine, spec.precision, None if spec.eval_engine else name
             )
-            self._evaluation = _Stage(spec, candidates, asked, evaluation=True)
+            self._evaluation = _EnvWithEngine(spec, candidates, asked, evaluation=True)
         evaluation = self._evaluation
         if list(map(spaces.label, training.spaces)) != list(map(spaces.label, evaluation.spaces)):
-            found, needed = (" -> ".join(map(spaces.label, stage.spaces)) for stage in (evaluation, training))
+            found, needed = (" -> ".join(map(spaces.label, env.spaces)) for env in (evaluation, training))
             raise InputError(
                 f"--eval-env-kwargs changes the spaces from {needed} to {found}. "
                 "Put that argument in --env-kwargs, so that training has it too."
@@ -89,8 +89,8 @@ class EpisodeRunner:
         )
 
     def __call__(self, rollout: Rollout, jobs: Jobs) -> Episodes:
-        stage = self._stage(rollout)
-        engine, width = stage.engine_for(rollout), stage.choice.width
+        env = self._env_for(rollout)
+        engine, width = env.engine_for(rollout), env.choice.width
         numbers_per_job = rollout.policy.params.size
         if rollout.exploration is not None:
             numbers_per_job += rollout.horizon * rollout.policy.network.outputs
@@ -105,28 +105,28 @@ class EpisodeRunner:
         return episodes
 
     def close(self) -> None:
-        for stage in dict.fromkeys([self._training, self._evaluation, *self._scoring.values()]):
-            stage.built.close()
+        for env in dict.fromkeys([self._training, self._evaluation, *self._scoring.values()]):
+            env.built.close()
 
-    def _stage(self, rollout: Rollout) -> _Stage:
+    def _env_for(self, rollout: Rollout) -> _EnvWithEngine:
         if not rollout.evaluation:
             return self._training
         if (name := other_engine(rollout, self.report)) is None:
             return self._evaluation
         if name not in self._scoring:  # Most workers never need it, or only once the run has ended.
             candidates = for_scoring(name, self._spec.precision if name == TWIN else None)
-            self._scoring[name] = _Stage(self._spec, candidates, f"--engine {name}", evaluation=True)
+            self._scoring[name] = _EnvWithEngine(self._spec, candidates, f"--engine {name}", evaluation=True)
         return self._scoring[name]
 
 
 def other_engine(rollout: Rollout, report: WorkerReport) -> str | None:
-    """The engine that a rollout is to be scored on, unless the one that evaluates will do."""
+    """The engine that a rollout is to be scored on, or None if that is the one that evaluates."""
     if (rollout.scored_on == TWIN) == (report.eval_engine.name == TWIN):
         return None
     return rollout.scored_on
 
 
-class _Stage:
+class _EnvWithEngine:
     """An environment with the engine that plays it."""
 
     def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
