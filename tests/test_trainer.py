@@ -232,6 +232,7 @@ def test_a_network_edited_in_the_config_is_refused(edit):
 
 def test_status_config_and_score_describe_a_run_without_changing_it():
     settings = {"engine": "gym", "workers": 0, "seed": 0, "episode_length": 5, "directions": 2, "iterations": 4}
+    settings |= {"episodes_per_direction": 1}
     with ars.Trainer("Pendulum-v1", logdir="run", **settings) as trainer:
         rows = trainer.run()
         next(rows)
