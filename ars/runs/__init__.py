@@ -1,0 +1,1 @@
+"""Storage: the run folder, its checkpoint, manifest and metrics, and reading them back."""
