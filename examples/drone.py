@@ -25,7 +25,9 @@ class Drone(ars.Simulator):
     def dynamics(self, state: np.ndarray, action: np.ndarray) -> np.ndarray:
         left, right = (1 + action) * self.mass * self.gravity / 2
         up = np.array([-np.sin(state[2]), np.cos(state[2])])
-        force = (left + right) * up + self.random.normal(0, self.gusts, 2)
+        force = (left + right) * up
+        if self.gusts:  # An `if` on a constant is fine.
+            force += self.random.normal(0, self.gusts, 2)
         acceleration = np.append(force / self.mass - [0, self.gravity], (right - left) * self.arm / self.inertia)
         rates = state[3:] + self.dt * acceleration
         return np.concatenate([state[:3] + self.dt * rates, rates])

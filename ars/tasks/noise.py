@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.functions import floor
 from ars.compiler.tracer import Scalar, where
 
 _MULTIPLIERS, _MODULI = (40014.0, 40692.0), (2147483563.0, 2147483399.0)
@@ -29,7 +28,7 @@ class Noise:
 
     def random(self, size: Any = None) -> Any:
         """Between 0 and 1, and neither of them."""
-        shape = np.broadcast_shapes(() if size is None else size)
+        shape = () if size is None else tuple(size) if np.iterable(size) else (size,)
         return self._array([self._next() for _ in range(math.prod(shape))], shape)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
@@ -43,14 +42,17 @@ class Noise:
         return np.add(loc, np.multiply(scale, self.standard_normal(_size(size, loc, scale))))
 
     def _array(self, items: list[Scalar], shape: tuple[int, ...]) -> Any:
-        return np.reshape(items, shape)[()]
+        return np.array(items).reshape(shape)[()]
 
     def _next(self) -> Scalar:
-        products = [word * multiplier for word, multiplier in zip(self.words, _MULTIPLIERS, strict=True)]
-        # The half keeps a quotient clear of whole numbers, however it is rounded.
-        self.words = [p - m * floor((p + 0.5) / m) for p, m in zip(products, _MODULI, strict=True)]
-        gap = self.words[0] - self.words[1]
+        first, second = self.words
+        first = self._remainder(first * _MULTIPLIERS[0], _MODULI[0])
+        second = self._remainder(second * _MULTIPLIERS[1], _MODULI[1])
+        self.words, gap = [first, second], first - second
         return where(gap < 1, gap + (_MODULI[0] - 1), gap) * (1 / _MODULI[0])
+
+    def _remainder(self, product: Scalar, modulus: float) -> Scalar:
+        return product % modulus
 
 
 def _size(size: Any, *parameters: Any) -> Any:

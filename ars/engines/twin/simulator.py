@@ -11,6 +11,7 @@ import numpy as np
 
 from ars.arrays import Floats, Ints
 from ars.compiler.arrays import KEEPS_STATE, TracedArray, lift, typed
+from ars.compiler.functions import floor
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
 from ars.compiler.stand_ins import DRAWS, fingerprint
@@ -39,6 +40,10 @@ class _TracedNoise(Noise):
     def _next(self) -> Scalar:
         check_length()
         return super()._next()
+
+    def _remainder(self, product: Scalar, modulus: float) -> Scalar:
+        """The half keeps the quotient clear of whole numbers, however it is rounded."""
+        return product - modulus * floor((product + 0.5) / modulus)
 
 
 class SimulatorTask:
