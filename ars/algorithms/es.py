@@ -65,9 +65,10 @@ class ES(Algorithm):
 
     def initial_params(self, policy: Policy, rng: np.random.Generator) -> Floats:
         """Each unit's incoming weights have norm 1, or nearly none in the output layer. Biases are zero."""
-        params = np.zeros(policy.network.size)
-        norms = [1.0] * len(policy.network.hidden) + [_OUTPUT_NORM]
-        for (weights, _), norm in zip(policy.network.layers(params), norms, strict=True):
+        network = policy.network
+        params, norms = np.zeros(network.size), [1.0] * len(network.hidden) + [_OUTPUT_NORM, 1.0]
+        for layer, norm in zip((*network.stack, network.cell), norms, strict=True):
+            weights, _ = layer.weights(params)
             drawn = rng.standard_normal(weights.shape)
             weights[:] = norm * drawn / np.sqrt(np.square(drawn).sum(axis=1, keepdims=True))
         return params

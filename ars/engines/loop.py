@@ -14,6 +14,7 @@ from ars.envs import contract
 from ars.envs.shaping import Shaping
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.controller import Controller
 from ars.policy.core import forward_pass
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes, Trajectory
@@ -57,26 +58,35 @@ class LoopEngine:
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
         episodes = Episodes.blank(len(seeds), self._size, len(self._info_keys))
-        if rollout.policy.actions != self._last_actions:  # Reading the bounds takes as long as several steps.
-            self._decode, self._last_actions = self._decoder(rollout.policy.actions), rollout.policy.actions
+        policy = rollout.policy
         for index, seed in enumerate(seeds.tolist()):
+            # Reading the bounds takes as long as several steps, so only a filter gets a new decoder each time.
+            if policy.actions != self._last_actions or policy.actions.filter:
+                self._decode, self._last_actions = self._decoder(policy.actions), policy.actions
             tally = _Tally(rollout, self._info_keys, None if rollout.evaluation else self._shaping)
-            forward = forward_pass(rollout.policy, params[index])
+            observation, step = self._simulator.reset(seed), self._simulator.step
+            forward: Callable[[Floats], Floats]
+            if isinstance(policy.network, Controller):
+                relay = _Relay(step, observation, policy.network.begin(params[index], policy.actions.space))
+                step, forward = relay.step, relay.forward
+            else:
+                forward = forward_pass(policy, params[index])
             if noise is not None or rollout.record:
                 forward = tally.watching(forward, None if noise is None else noise[index])
-            self._play(self._simulator.reset(seed), forward, self._decode, rollout.horizon, tally)
+            self._play(observation, step, forward, self._decode, rollout.horizon, tally)
             tally.write(episodes, index)
         return episodes
 
     def _play(
         self,
         observation: Any,
+        step: Callable[[Any], Any],
         forward: Callable[[Floats], Floats],
         decode: Callable[[Floats], Any],
         steps_left: int,
         tally: _Tally,
     ) -> None:
-        step, flatten, plain_shape = self._simulator.step, self._flatten, self._plain_shape
+        flatten, plain_shape = self._flatten, self._plain_shape
         listen, ndarray = tally.listen if tally.listens else None, np.ndarray
         ending = None
         while ending is None:
@@ -114,6 +124,20 @@ class LoopEngine:
             if ending is None and steps_left == 0:
                 ending = TRUNCATED
         tally.end(ending, flatten(observation))
+
+
+class _Relay:
+    """Hands a user's controller each observation as the environment gave it, where a network gets it flat."""
+
+    def __init__(self, step: Callable[[Any], Any], observation: Any, outputs: Callable[[Any], Floats]) -> None:
+        self._step, self._result, self._outputs = step, (observation,), outputs
+
+    def step(self, action: Any) -> Any:
+        self._result = self._step(action)
+        return self._result
+
+    def forward(self, padded: Floats) -> Floats:
+        return self._outputs(self._result[0]) if np.isfinite(padded).all() else np.array([nan])
 
 
 class _Tally:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ars.arrays import Array, Floats
 from ars.errors import InputError
+from ars.policy.operations import Arrays, Operations, V
 from ars.policy.spaces import Space, box_bounds, flat_size, label
 
 MAPPINGS = ("scale", "clip", "tanh")
@@ -37,12 +36,16 @@ class ActionMap:
     they are. With `bins`, each dimension has that many outputs instead, and the largest picks one of as many
     evenly spaced values. Each discrete choice is its largest output, and each bit is `output > 0`.
     With `limit`, `clip` first clips the outputs to plus or minus that.
+
+    `filter` is the weight of the previous action, which before the first step is that of zero outputs.
+    Bins, choices and bits cannot be mixed, so there it is the weight of the previous, filtered outputs.
     """
 
     space: Space
     mapping: str = "scale"
     bins: int | None = None
     limit: float | None = None
+    filter: float = 0.0
 
     def __post_init__(self) -> None:
         if self.kind not in ("Box", "Discrete", "MultiDiscrete", "MultiBinary") or not flat_size(self.space):
@@ -86,46 +89,59 @@ class ActionMap:
         _, _, low, high = self.box_range()
         return np.linspace(low, high, self.bins or 1, axis=1)
 
-    def decoder(self) -> Callable[[Floats], Any]:
-        """A function from one output vector to a fresh action. It runs every step, so it is specialised."""
-        shape, dtype = tuple(self.space["shape"]), np.dtype(self.space["dtype"])
-        if self.kind == "Discrete":
-            start = self.space["start"]
-            if dtype != np.int64:
-                return lambda outputs: dtype.type(int(outputs.argmax()) + start)
-            return lambda outputs: int(outputs.argmax()) + start
+    def mapper(self, ops: Operations[V]) -> Callable[[V], V]:
+        """The function from the outputs to the flat action. Reading the bounds is slow, so it is done here, once."""
+        if self.kind == "Box" and not self.bins:
+            return self._box_mapper(ops)
+        at_rest = np.zeros(self.outputs)
         if self.kind == "MultiBinary":
-            return lambda outputs: (outputs > 0).astype(dtype).reshape(shape)
-        if self.kind == "MultiDiscrete":
-            groups = list(pairwise([0, *np.cumsum(self.space["nvec"])]))
-            starts = np.array(self.space["start"], dtype)
-            return lambda outputs: np.array([outputs[a:b].argmax() for a, b in groups], dtype).reshape(shape) + starts
-        if self.bins:
-            values = self.bin_values()
-            table = (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
-            rows = np.arange(math.prod(shape))
-            return lambda outputs: table[rows, outputs.reshape(table.shape).argmax(axis=1)].reshape(shape)
-        return self._box_decoder(shape, dtype)
+            return lambda x: ops.positive(self._filtered(ops, x, at_rest))
+        edges, choices = self._choices()
+        return lambda x: ops.pick(self._filtered(ops, x, at_rest), edges, choices)
 
-    def _box_decoder(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[Floats], Array]:
+    def decoder(self) -> Callable[[Floats], Any]:
+        """A function from one output vector to a fresh action. With a filter, it serves one episode."""
+        shape, dtype = tuple(self.space["shape"]), np.dtype(self.space["dtype"])
+        if self.kind == "Discrete" and dtype == np.int64 and not self.filter:
+            start = self.space["start"]
+            return lambda outputs: int(outputs.argmax()) + start  # The general way takes a tenth of CartPole's step.
+        mapped = self.mapper(Arrays({}))
+        if self.kind == "Discrete":
+            number: Any = int if dtype == np.int64 else dtype.type
+            return lambda outputs: number(mapped(outputs)[0])
+        if len(shape) == 1:
+            return lambda outputs: mapped(outputs).astype(dtype)
+        return lambda outputs: mapped(outputs).astype(dtype).reshape(shape)
+
+    def _box_mapper(self, ops: Operations[V]) -> Callable[[V], V]:
         scale, offset, low, high = self.box_range()
-        squashes, scales, shifts = self.mapping == "tanh", bool((scale != 1).any()), bool(offset.any())
-        rounds, reshapes = dtype.kind != "f", len(shape) != 1
-        fmin, fmax = np.fmin, np.fmax  # Unlike clip, these turn NaN into a bound.
+        rescaling = scale if (scale != 1).any() else None, offset if offset.any() else None
+        rounds, at_rest = np.dtype(self.space["dtype"]).kind != "f", offset.clip(low, high)
 
-        def decode(outputs: Floats) -> Array:
-            if squashes:
-                outputs = np.tanh(outputs)
-            if scales:
-                outputs = outputs * scale
-            if shifts:
-                outputs = outputs + offset
-            if rounds:
-                outputs = np.rint(outputs)
-            action = fmin(fmax(outputs, low), high).astype(dtype)
-            return action.reshape(shape) if reshapes else action
+        def mapped(x: V) -> V:
+            x = ops.rescale(ops.tanh(x) if self.mapping == "tanh" else x, *rescaling)
+            if self.filter:
+                x = self._filtered(ops, ops.clip(x, low, high), at_rest)
+            return ops.clip(ops.round(x) if rounds else x, low, high)
 
-        return decode
+        return mapped
+
+    def _filtered(self, ops: Operations[V], x: V, at_rest: Floats) -> V:
+        if not self.filter:
+            return x
+        size = len(at_rest)
+        return ops.remember("filtered", size, ops.blend(ops.recall("filtered", size, at_rest), x, self.filter))
+
+    def _choices(self) -> tuple[Sequence[int], Array]:
+        """Where each part of the action has its outputs, and the value that each output stands for."""
+        if self.bins:
+            values, dtype = self.bin_values().ravel(), np.dtype(self.space["dtype"])
+            return range(0, values.size + 1, self.bins), (values if dtype.kind == "f" else np.rint(values)).astype(
+                dtype
+            )
+        counts, starts = np.ravel(self.space["n" if self.kind == "Discrete" else "nvec"]), np.ravel(self.space["start"])
+        choices = np.concatenate([start + np.arange(count) for start, count in zip(starts, counts, strict=True)])
+        return [0, *counts.cumsum().tolist()], choices
 
 
 def _extremes(dtype: np.dtype[Any]) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,10 @@ from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.batches import unbatched
-from ars.policy.network import ACTIVATIONS, Network
+from ars.policy.controller import Controller
+from ars.policy.network import Network
 from ars.policy.normalizer import Moments, Normalizer
+from ars.policy.operations import Arrays
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,26 +39,36 @@ class Policy:
     # The Task of the run that this policy came from. No file sets it, since it may import code.
     trusted_env: Any = None
     omitted_kwargs: tuple[str, ...] = ()  # The names of an unnamed environment's arguments.
+    io: dict[str, Any] | None = None  # From the environment's `describe_io`: inputs, outputs and rate.
+
+    @property
+    def has_memory(self) -> bool:
+        return self.network.has_memory or self.actions.filter > 0
+
+    def reset(self) -> None:
+        """Start an episode: forget what `act` has seen. A policy without memory does not need it."""
+        if self.has_memory:
+            vars(self).pop("_act", None)
 
     def act(self, observation: Any) -> Any:
-        """The action for one raw observation. Nothing in the policy changes."""
-        flatten, forward, decode = self._stages
-        vector = flatten(observation)
-        if not np.isfinite(vector).all():
-            raise InputError(f"the observation holds NaN or infinity: {observation!r:.120}")
-        return decode(forward(np.append(vector, 1.0)))
+        """The action for one raw observation. A policy with memory remembers it until `reset`."""
+        return self._act(observation)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[Array, Any]:
         """`(action, state)` for one observation or a batch, as stable-baselines3's models give it.
 
-        A policy has no memory and draws nothing, so `state` comes back as it is and the rest is ignored.
+        With memory, pass the last `state` back, and mark the environments that were reset in `episode_start`.
+        Without, `state` comes back as it is. A policy draws nothing, so `deterministic` is ignored.
         """
-        space = self.actions.space
-        if (batch := unbatched(self.observations, observation)) is None:
-            return np.asarray(self.act(observation), space["dtype"]), state
-        return np.array([self.act(one) for one in batch], space["dtype"]).reshape(-1, *space["shape"]), state
+        space, batch = self.actions.space, unbatched(self.observations, observation)
+        observations = [observation] if batch is None else batch
+        if self.has_memory:
+            state = self._continued(state, episode_start, len(observations))
+        actors = state if self.has_memory else [self._act] * len(observations)
+        actions = np.array([act(one) for act, one in zip(actors, observations, strict=True)], space["dtype"])
+        return actions.reshape(space["shape"] if batch is None else (-1, *space["shape"])), state
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, statistics included, as one `.npy` file."""
@@ -96,15 +108,46 @@ class Policy:
             "Observations": f"{spaces.label(self.observations)}, with statistics of {self.obs_count:,} steps",
             "Actions": spaces.label(self.actions.space),
         }
-        return facts_table(facts) + ("" if self.network.hidden else heat_map(self.network.layers(self.params)[0][0]))
+        is_matrix = not (self.network.hidden or self.network.has_memory)
+        return facts_table(facts) + (heat_map(self.network.layers(self.params)[0][0]) if is_matrix else "")
 
     def __getstate__(self) -> dict[str, Any]:
         # Neither the cached closures nor a user's environment need be picklable.
         return {item.name: getattr(self, item.name) for item in fields(self)} | {"trusted_env": None}
 
     @cached_property
-    def _stages(self) -> tuple[Callable[[Any], Floats], Callable[[Floats], Floats], Callable[[Floats], Any]]:
-        return spaces.flattener(self.observations), forward_pass(self, self.params), self.actions.decoder()
+    def _act(self) -> Callable[[Any], Any]:
+        return self._new_episode()
+
+    def _new_episode(self) -> Callable[[Any], Any]:
+        flatten, decode, network = spaces.flattener(self.observations), self.actions.decoder(), self.network
+        is_code = isinstance(network, Controller)
+        if isinstance(network, Controller):
+            forward = network.begin(self.params, self.actions.space)
+        else:
+            forward = forward_pass(self, self.params)
+
+        def act(observation: Any) -> Any:
+            vector = flatten(observation)
+            if not np.isfinite(vector).all():
+                raise InputError(f"the observation holds NaN or infinity: {observation!r:.120}")
+            outputs = forward(observation if is_code else np.append(vector, 1.0))
+            if is_code and np.isnan(outputs[0]):
+                raise InputError(f"the controller's action holds NaN or infinity, for {observation!r:.120}")
+            return decode(outputs)
+
+        return act
+
+    def _continued(self, state: Any, episode_start: Any, count: int) -> list[Callable[[Any], Any]]:
+        """The episode of each environment in a batch."""
+        state = [None] * count if state is None else state
+        starts = np.zeros(count, bool) if episode_start is None else np.ravel(episode_start)
+        if not isinstance(state, list) or len(state) != count or len(starts) != count:
+            raise InputError(
+                f"there are {count} observations, and state or episode_start is not of that length. "
+                "Pass the state that predict last returned, or None to start every episode."
+            )
+        return [self._new_episode() if act is None or start else act for act, start in zip(state, starts, strict=True)]
 
 
 def advanced(policy: Policy, params: Floats, seen: Moments) -> Policy:
@@ -113,34 +156,28 @@ def advanced(policy: Policy, params: Floats, seen: Moments) -> Policy:
 
 
 def forward_pass(policy: Policy, params: Floats) -> Callable[[Floats], Floats]:
-    """The network's outputs under `params`, as a function of a flat observation with a 1 appended.
+    """One episode's outputs under `params`, as a function of each flat observation with a 1 appended.
 
-    The 1 carries the first bias. Unless the normalizer clips, it is folded into the first layer too,
-    so a linear policy costs one product a step.
+    The 1 carries the first bias. Unless the normalizer clips or the network has memory, the normalizer is folded into
+    the first layer too, so a linear policy costs one product a step.
     """
-    normalizer = policy.normalizer
-    (weights, bias), *later = policy.network.layers(params)
-    first = np.empty((weights.shape[0], weights.shape[1] + 1))
-    first[:, :-1] = weights
-    first[:, -1] = 0.0 if bias is None else bias
-    clips = normalizer.clip is not None
-    if not clips:
-        first[:, :-1] /= normalizer.std
-        first[:, -1] -= (first[:, :-1] * normalizer.mean).sum(axis=1)
-        if not later:
-            return first.dot
-    activation = ACTIVATIONS[policy.network.activation]
+    network, normalizer = policy.network, policy.normalizer
+    weights = {layer: layer.weights(params) for layer in (*network.stack, network.cell) if layer.units}
+    if not network.has_memory:
+        matrix, bias = weights.pop(network.stack[0])
+        first = np.empty((matrix.shape[0], matrix.shape[1] + 1))
+        first[:, :-1] = matrix
+        first[:, -1] = 0.0 if bias is None else bias
+        if normalizer.clip is None:
+            first[:, :-1] /= normalizer.std
+            first[:, -1] -= (first[:, :-1] * normalizer.mean).sum(axis=1)
+            if not network.hidden:
+                return first.dot
+        weights[network.stack[0]] = first, None
     # Copies, because BLAS may round differently at another alignment, and a view's depends on the chunk.
-    later = [(layer.copy(), layer_bias) for layer, layer_bias in later]
-
-    def forward(padded: Floats) -> Floats:
-        if clips:
-            padded = np.append(normalizer.apply(padded[:-1]), 1.0)
-        values = first.dot(padded)
-        for layer, layer_bias in later:
-            values = layer.dot(activation(values))
-            if layer_bias is not None:
-                values += layer_bias
-        return values
-
+    forward = partial(network.forward, Arrays({at: (m.copy(), b) for at, (m, b) in weights.items()}))
+    if network.has_memory:
+        return lambda padded: forward(normalizer.apply(padded[:-1]))
+    if normalizer.clip is not None:
+        return lambda padded: forward(np.append(normalizer.apply(padded[:-1]), 1.0))
     return forward

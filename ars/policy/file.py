@@ -15,12 +15,14 @@ from ars.limits import MAX_EPISODE_LENGTH
 from ars.options import read_bool, read_float, read_int, read_object, read_sizes, read_text
 from ars.policy import spaces
 from ars.policy.actions import MAPPINGS, ActionMap
+from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS, Network
 from ars.policy.normalizer import Moments, Normalizer
 from ars.policy.npy import Unreadable
 
-FORMAT_VERSION = 1
+# Format 2 adds memory and controllers. Any other policy is written as format 1, which every release reads.
+FORMAT_VERSION = 2
 
 
 class NewerFormat(InputError):
@@ -38,8 +40,8 @@ def write_policy(policy: Policy, path: Path) -> None:
 
 def to_record(policy: Policy) -> Array:
     network, normalizer = policy.network, policy.normalizer
-    meta = {
-        "format_version": FORMAT_VERSION,
+    meta: dict[str, Any] = {
+        "format_version": 2 if policy.has_memory else 1,
         "network": {"hidden": network.hidden, "activation": network.activation, "bias": network.bias},
         "normalizer": {
             "enabled": normalizer.enabled,
@@ -60,6 +62,16 @@ def to_record(policy: Policy) -> Array:
         meta["omitted_kwargs"] = policy.omitted_kwargs
     if policy.actions.limit is not None:
         meta["action_limit"] = policy.actions.limit
+    if policy.io is not None:
+        meta["io"] = policy.io
+    if policy.has_memory:
+        meta["memory"] = {
+            "history": network.history,
+            "recurrent": network.recurrent,
+            "action_filter": policy.actions.filter,
+        }
+    if isinstance(network, Controller):
+        meta["controller"] = {"name": network.name, "parameter_count": network.count}
     columns = {
         "params": np.asarray(policy.params, "<f8"),
         "obs_mean": np.asarray(normalizer.mean, "<f8"),
@@ -107,13 +119,21 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         spaces.observation_size(meta["observation_space"]),
         spaces.flat_size(meta["action_space"]),
     )
+    memory = meta["memory"] if meta["format_version"] > 1 else {"history": 1, "recurrent": 0, "action_filter": 0}
+    history, recurrent = read_int(memory["history"]), read_int(memory["recurrent"])
+    if history < 1 or recurrent < 0 or not 0 <= (smoothing := read_float(memory["action_filter"])) < 1:
+        raise ValueError(f"its memory is {memory}")
     network = Network(
         inputs,
         outputs * (bins or 1),
         read_sizes(shape["hidden"]),
         shape["activation"],
         read_bool(shape["bias"]),
+        history,
+        recurrent,
     )
+    if (code := meta.get("controller")) is not None:
+        network = Controller(inputs, outputs, name=read_text(code["name"]), count=read_int(code["parameter_count"]))
     if params.shape != (network.size,) or not mean.shape == std.shape == m2.shape == (inputs,):
         raise ValueError(f"its arrays do not fit its network, {network}")
     count = int(record["obs_count"])
@@ -130,9 +150,10 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
     if episode_length is not None and not 1 <= episode_length <= MAX_EPISODE_LENGTH:
         raise ValueError(f"its episode length is {episode_length}")
     actions = ActionMap(
-        meta["action_space"], meta["action_mapping"], bins, _optional(read_float, meta.get("action_limit"))
+        meta["action_space"], meta["action_mapping"], bins, _optional(read_float, meta.get("action_limit")), smoothing
     )
-    actions.decoder()  # So that a damaged space fails here, not in the first episode.
+    if not isinstance(network, Controller):  # Whose parameters do not bound the size of its action.
+        actions.decoder()  # So that a damaged space fails here, not in the first episode.
     return Policy(
         params,
         network,
@@ -145,6 +166,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         episode_length=episode_length,
         algorithm=_optional(read_text, meta["algorithm"]),
         omitted_kwargs=tuple(map(str, meta.get("omitted_kwargs", ()))),
+        io=None if meta.get("io") is None else spaces.read_io(meta["io"], meta["observation_space"], actions.space),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ars.errors import InputError
 from ars.messages import note, warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.controller import Controller, controller_of
 from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
@@ -25,6 +27,11 @@ _SAME_SHAPE = {
 
 def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, env: object) -> Policy:
     """The policy with the environment's spaces in place of its own."""
+    if isinstance(policy.network, Controller):  # Only its own code knows what it can read.
+        inputs, mapped = spaces.flat_size(observations), replace(policy.actions, space=actions, mapping="clip")
+        network = replace(policy.network, inputs=inputs, outputs=mapped.outputs)
+        normalizer = Normalizer.identity(inputs, enabled=False)
+        return replace(policy, network=network, normalizer=normalizer, actions=mapped, observations=observations)
     own_actions = policy.actions.space
     imported = own_actions == spaces.unbounded_box(policy.network.outputs)
     layout = ("type", "nvec")
@@ -50,6 +57,31 @@ def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, en
                 "If the matrix was trained on the whole range, save it as text."
             )
     return replace(policy, observations=spaces.numbered_as(observations, policy.observations), actions=mapped)
+
+
+def from_code(code: Any) -> Policy:
+    """A user's controller at its initial parameters. Its spaces are placeholders until it is `fitted`."""
+    network, space = controller_of(code), spaces.unbounded_box(1)
+    return Policy(network.initial_params(), network, Normalizer.identity(1, False), ActionMap(space, "clip"), space)
+
+
+def with_code(saved: Policy | FlatVector, code: Any) -> Policy:
+    """Saved parameters, with the controller that they belong to."""
+    fresh = from_code(code)
+    given = fresh.network
+    assert isinstance(given, Controller)
+    if isinstance(saved, FlatVector):
+        saved = replace(fresh, params=saved.values.ravel())
+    if not isinstance(saved.network, Controller):
+        raise InputError(f"the policy is a network, {saved.network}, and has no controller. Leave --controller out.")
+    if saved.params.size != given.count:
+        raise InputError(
+            f"the policy has {saved.params.size:,} parameters, and {given.name} takes {given.count:,}. "
+            "Give the controller that they were trained with."
+        )
+    if saved.network.name != given.name:
+        warn(f"the parameters were trained with the controller {saved.network.name!r:.80}, and this is {given.name}.")
+    return replace(saved, network=replace(saved.network, name=given.name, code=given.code))
 
 
 def from_vector(

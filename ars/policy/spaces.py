@@ -122,6 +122,15 @@ def observation_size(space: Space) -> int:
     return size
 
 
+def read_io(io: Any, observations: Space, actions: Space) -> dict[str, Any]:
+    """What `describe_io` gave, as JSON. It names each flat input and each item of the action."""
+    inputs, outputs, rate = list(map(str, io["inputs"])), list(map(str, io["outputs"])), float(io["rate"])
+    sizes = flat_size(observations), math.prod(actions["shape"])
+    if (len(inputs), len(outputs)) != sizes or not 0 < rate < math.inf:
+        raise ValueError(f"it must describe {sizes[0]} inputs and {sizes[1]} outputs, at a rate above zero")
+    return {"inputs": inputs, "outputs": outputs, "rate": rate}
+
+
 def label(space: Space) -> str:
     kind = space["type"]
     if "spaces" in space:
@@ -131,7 +140,7 @@ def label(space: Space) -> str:
     return f"{kind}({space.get('n') or space.get('nvec') or space.get('max_length')})"
 
 
-def flattener(space: Space) -> Callable[[Any], Floats]:
+def flattener(space: Space, noun: str = "observation") -> Callable[[Any], Floats]:
     """A function from an observation to its vector, lenient about containers, dtypes and shapes."""
     flatten, size = _part_flattener(space), flat_size(space)
 
@@ -144,8 +153,8 @@ def flattener(space: Space) -> Callable[[Any], Floats]:
         except (TypeError, ValueError, KeyError, IndexError, AssertionError) as error:
             problem = f"{type(error).__name__}: {error}"
         raise InputError(
-            f"the observation {observation!r:.120} does not fit the observation space {label(space)} "
-            f"({problem}). Make the observations and observation_space agree."
+            f"the {noun} {observation!r:.120} does not fit the {noun} space {label(space)} "
+            f"({problem}). Make the {noun}s and {noun}_space agree."
         )
 
     return checked

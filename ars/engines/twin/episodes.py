@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ars.compiler.control import call, each_lane, otherwise, procedure, repeat, when
-from ars.compiler.functions import clip, is_finite, sign
+from ars.compiler.functions import clip, is_finite, sign, to_single
 from ars.compiler.ir import Program, Type
 from ars.compiler.memory import Slots, argument, variables
 from ars.compiler.tracer import Scalar, double, fma, invert, tracing, where
-from ars.engines.twin.policy import decode, forward
+from ars.engines.twin.policy import TracedOperations
 from ars.engines.twin.task import TracedTask
 from ars.policy.actions import ActionMap
 from ars.policy.network import Network
@@ -83,10 +85,11 @@ class EpisodeLoop:
     def _play(self) -> None:
         task, tally = self._task, self._tally
         for _ in repeat(self.counters[BUDGET], lambda: self.busy[0]):
-            outputs = forward(self._network, self._params, self._observe())
+            in_loops = TracedOperations(self._params, self._starting, repeat)
+            outputs = in_loops.stored(self._network.forward(in_loops, self._observe()))
             with when(self.counters[EXPLORES] == 1):
                 self._explore(outputs)
-            task.action.write(decode(self._actions, outputs.read()))
+            task.action.write(self._action(outputs))
             # A NaN in the observation spreads to every output, so one look finds it.
             acted = self.busy[0] & is_finite(outputs[0])
             with when(self.counters[RECORDS] == 1):
@@ -122,6 +125,14 @@ class EpisodeLoop:
             tally[origin + 2 * size] = fma(offset, offset, tally[origin + 2 * size])
             inputs[item] = clip((value - self.mean[item]) * self.inverse_std[item], -bound[0], bound[0])
         return inputs
+
+    def _starting(self) -> Scalar:
+        return self._tally[LENGTH] == 0
+
+    def _action(self, outputs: Slots) -> list[Scalar]:
+        mapped = self._actions.mapper(TracedOperations(self._params, self._starting, range))(outputs)
+        action = [mapped[item] for item in range(len(mapped))]
+        return list(map(to_single, action)) if np.dtype(self._actions.space["dtype"]) == np.float32 else action
 
     def _explore(self, outputs: Slots) -> None:
         noise = Slots(len(outputs), temporary=True)
