@@ -69,7 +69,7 @@ def run_play(arguments: dict[str, Any]) -> None:
 
 def configure_export(parser: Parser) -> None:
     add_setting(parser, FORMAT)
-    parser.add_argument("--out", metavar="FILE", help="The file (default: policy.onnx, policy.py or matrix.npy).")
+    parser.add_argument("--out", metavar="FILE", help="The file (default: policy.onnx, .py or .h, or matrix.npy).")
     add_policy_flags(parser, EXPORT_SETTINGS, "The environment, for another tool's file that holds only weights.")
 
 

@@ -10,19 +10,21 @@ from ars.config.settings import Settings
 from ars.destinations import destination
 from ars.envs.naming import EnvLike
 from ars.errors import InputError
+from ars.exporters.c_header import c_header
 from ars.exporters.matrix import matrix_file
 from ars.exporters.onnx_graph import onnx_file
 from ars.exporters.python_file import python_file
 from ars.files import atomic_write
 from ars.options import Option, Setting
+from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.runs.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
 from ars.runs.loading import PolicyLike, open_to_play, playable, single_worker, spec_for
 
-_FORMATS = {".onnx": "onnx", ".py": "python", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
-_DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "matrix": "matrix.npy"}
+_FORMATS = {".onnx": "onnx", ".py": "python", ".h": "c", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
+_DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "c": "policy.h", "matrix": "matrix.npy"}
 _RUN_FILES = (POLICY, BEST, CONFIG, METRICS, STATE, PREVIOUS_STATE)
 
 FORMAT = Setting(
@@ -44,7 +46,7 @@ def export(
     best: bool = False,
     **settings: Any,
 ) -> Path:
-    """Write a policy as `onnx`, `python` or `matrix`, and return the path. By default, `out`'s ending tells which.
+    """Write a policy as `onnx`, `python`, `c` or `matrix`, and return the path. By default, `out`'s ending tells which.
 
     Another tool's file may need `env` and the other keywords of `load`.
     """
@@ -57,7 +59,14 @@ def export(
         raise InputError(f"--out {path} would replace the policy itself. Choose another name.")
     if path.name in _RUN_FILES and holds_run(path.parent):
         raise InputError(f"--out {path} would replace one of that run's own files. Choose another name.")
-    if format == "matrix":
+    if isinstance(whole.network, Controller):
+        raise InputError(
+            f"the policy is the controller {whole.network.name!r:.80}, whose code cannot be exported. "
+            "Its parameters are ars.load(POLICY).params."
+        )
+    if format == "c":
+        content = c_header(whole, path.stem)
+    elif format == "matrix":
         content = matrix_file(whole, path.suffix.lower())
     else:
         content = onnx_file(whole) if format == "onnx" else python_file(whole)
@@ -76,7 +85,7 @@ def _target(out: Any, format: str | None) -> tuple[Path, str]:
     if format and implied and format != implied:
         raise InputError(f"--format is {format}, but {path} is named as {implied}. Change one of them.")
     if (format := format or implied) is None:
-        raise InputError(f"the ending of {path} tells no format. Give --format onnx, python or matrix.")
+        raise InputError(f"the ending of {path} tells no format. Give --format onnx, python, c or matrix.")
     return path, format
 
 

@@ -14,7 +14,7 @@ _PRODUCT = "M @ append(observation, 1)"
 
 def matrix_file(policy: Policy, suffix: str) -> bytes:
     if obstacle := _obstacle(policy):
-        raise InputError(f"a matrix cannot hold this policy, because {obstacle}. Use --format python or onnx.")
+        raise InputError(f"a matrix cannot hold this policy, because {obstacle}. Use --format python or onnx, or c.")
     ((weights, bias),) = policy.network.layers(policy.params)
     weights = weights / policy.obs_std
     matrix = np.column_stack([weights, (0.0 if bias is None else bias) - weights @ policy.obs_mean])
@@ -37,6 +37,8 @@ def matrix_file(policy: Policy, suffix: str) -> bytes:
 
 
 def _obstacle(policy: Policy) -> str | None:
+    if policy.has_memory:
+        return "it has memory"
     if policy.network.hidden:
         return "it has hidden layers"
     if policy.normalizer.clip is not None:

@@ -3,32 +3,99 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from importlib import resources
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ars.arrays import Array, Floats
 from ars.errors import InputError
-from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
+from ars.policy.operations import Layer
 from ars.policy.spaces import Space
 
 _BLANK = "POLICY: dict[str, Any] = {}"
+_BLANK_STEP = "raise NotImplementedError"
+
+
+class _Source:
+    """A policy's operations as lines of NumPy. The numbers go to `layers` and `actions`, which become data."""
+
+    def __init__(self, params: Floats) -> None:
+        self._params = params
+        self.lines: list[str] = []
+        self.layers: list[list[Floats]] = []
+        self.actions: dict[str, Any] = {}
+
+    def dense(self, layer: Layer, x: str) -> str:
+        (weights, bias), name = layer.weights(self._params), f"_LAYERS[{len(self.layers)}]"
+        self.layers.append([weights, np.zeros(layer.units) if bias is None else bias])
+        return self._assigned(f"{name}[0] @ {x} + {name}[1]")
+
+    def tanh(self, x: str) -> str:
+        return self._assigned(f"np.tanh({x})")
+
+    def relu(self, x: str) -> str:
+        return self._assigned(f"np.maximum({x}, 0.0)")
+
+    def join(self, first: str, second: str) -> str:
+        return self._assigned(f"np.concatenate([{first}, {second}])")
+
+    def recall(self, name: str, size: int, at_start: str | Floats) -> str:
+        first = at_start if isinstance(at_start, str) else _literal(at_start)
+        return self._assigned(f"_memory[{name!r}] if {name!r} in _memory else np.resize({first}, {size})")
+
+    def remember(self, name: str, size: int, x: str) -> str:
+        self.lines.append(f"_memory[{name!r}] = {x}[:{size}]")
+        return x
+
+    def blend(self, old: str, new: str, weight: float) -> str:
+        return self._assigned(f"{_literal(weight)} * {old} + {_literal(1 - weight)} * {new}")
+
+    def rescale(self, x: str, scale: Floats | None, offset: Floats | None) -> str:
+        x = x if scale is None else self._assigned(f"{x} * {self._data('scale', scale)}")
+        return x if offset is None else self._assigned(f"{x} + {self._data('offset', offset)}")
+
+    def clip(self, x: str, low: Floats, high: Floats) -> str:
+        return self._assigned(f"np.fmin(np.fmax({x}, {self._data('low', low)}), {self._data('high', high)})")
+
+    def round(self, x: str) -> str:
+        return self._assigned(f"np.rint({x})")
+
+    def positive(self, x: str) -> str:
+        return self._assigned(f"{x} > 0")
+
+    def pick(self, x: str, edges: Sequence[int], choices: Array) -> str:
+        groups, values = self._data("groups", list(pairwise(edges))), self._data("values", choices)
+        return self._assigned(f"np.array([{values}[start + {x}[start:end].argmax()] for start, end in {groups}])")
+
+    def _assigned(self, expression: str) -> str:
+        name = f"v{len(self.lines)}"
+        self.lines.append(f"{name} = {expression}")
+        return name
+
+    def _data(self, name: str, values: Any) -> str:
+        self.actions[name] = values
+        return f"_ACTIONS[{name!r}]"
 
 
 def python_file(policy: Policy) -> bytes:
-    layers = policy.network.layers(policy.params)
+    source, space = _Source(policy.params), policy.actions.space
+    action = policy.actions.mapper(source)(policy.network.forward(source, "x"))
+    described = {"type": space["type"], "shape": space["shape"], "dtype": np.dtype(space["dtype"]).name}
     content = {
         "env": policy.env,
         "observations": _observations(policy.observations),
-        "actions": _actions(policy.actions),
-        "activation": policy.network.activation,
+        "actions": described | source.actions,
         "clip": policy.normalizer.clip,
         "mean": policy.obs_mean,
         "std": policy.obs_std,
-        "layers": [[weights, np.zeros(len(weights)) if bias is None else bias] for weights, bias in layers],
+        "layers": source.layers,
     }
     template = resources.files("ars.exporters").joinpath("template.py").read_text()
+    template = template.replace(_BLANK_STEP, "\n    ".join([*source.lines, f"return {action}"]))
     return template.replace(_BLANK, _BLANK.removesuffix("{}") + _literal(content)).encode("ascii")
 
 
@@ -44,15 +111,6 @@ def _observations(space: Space) -> dict[str, Any]:
     raise InputError(
         f"the Python format cannot read a {kind} observation. Use --format onnx, whose input is the flattened one."
     )
-
-
-def _actions(actions: ActionMap) -> dict[str, Any]:
-    space = actions.space
-    described = {"type": actions.kind, "shape": space["shape"], "dtype": np.dtype(space["dtype"]).name}
-    if actions.kind == "Box":
-        described |= {"tanh": actions.mapping == "tanh", **actions.box_range()._asdict()}
-        return described | ({"bins": actions.bin_values()} if actions.bins else {})
-    return described if actions.kind == "MultiBinary" else described | {"choices": _choices(space)}
 
 
 def _choices(space: Space) -> Any:

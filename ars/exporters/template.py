@@ -1,6 +1,7 @@
 """A control policy exported by ars-toolkit. It needs only NumPy.
 
 Call `act(observation)` with one raw observation, as the environment gives it, to get a valid action.
+Call `reset()` at the start of each episode, which a policy with memory needs.
 """
 
 from typing import Any
@@ -12,6 +13,11 @@ POLICY: dict[str, Any] = {}
 _MEAN, _STD = np.array(POLICY["mean"]), np.array(POLICY["std"])
 _LAYERS = [(np.array(weights), np.array(bias)) for weights, bias in POLICY["layers"]]
 _ACTIONS = POLICY["actions"]
+_memory: dict[str, Any] = {}
+
+
+def reset() -> None:
+    _memory.clear()
 
 
 def act(observation: Any) -> Any:
@@ -21,11 +27,7 @@ def act(observation: Any) -> Any:
     values = (values - _MEAN) / _STD
     if POLICY["clip"] is not None:
         values = values.clip(-POLICY["clip"], POLICY["clip"])
-    for depth, (weights, bias) in enumerate(_LAYERS):
-        if depth:
-            values = np.tanh(values) if POLICY["activation"] == "tanh" else np.maximum(values, 0.0)
-        values = weights @ values + bias
-    action = _choose(values)
+    action = _step(values)
     if _ACTIONS["type"] == "Discrete":
         return int(action[0]) if _ACTIONS["dtype"] == "int64" else action.astype(_ACTIONS["dtype"])[0]
     return action.astype(_ACTIONS["dtype"]).reshape(_ACTIONS["shape"])
@@ -43,17 +45,6 @@ def _flatten(value: Any, space: dict[str, Any]) -> Any:
     return np.concatenate(picks).astype(np.float64)
 
 
-def _choose(outputs: Any) -> Any:
-    if _ACTIONS["type"] == "MultiBinary":
-        return outputs > 0
-    if "choices" in _ACTIONS:
-        starts, counts = np.array(_ACTIONS["choices"]).T
-        return starts + [group.argmax() for group in np.split(outputs, np.cumsum(counts)[:-1])]
-    if "bins" in _ACTIONS:
-        table = np.array(_ACTIONS["bins"])
-        action = table[np.arange(len(table)), outputs.reshape(table.shape).argmax(axis=1)]
-    else:
-        action = (np.tanh(outputs) if _ACTIONS["tanh"] else outputs) * _ACTIONS["scale"] + _ACTIONS["offset"]
-    if np.dtype(_ACTIONS["dtype"]).kind != "f":
-        action = np.rint(action)
-    return np.fmin(np.fmax(action, _ACTIONS["low"]), _ACTIONS["high"])
+def _step(x: Any) -> Any:
+    """From a normalized observation to the flat action."""
+    raise NotImplementedError

@@ -11,27 +11,9 @@ from support import run_ars
 
 import ars
 from ars.exporters.api import export
-from ars.policy import spaces
-from ars.policy.actions import ActionMap
-from ars.policy.network import Network
-from ars.policy.normalizer import Moments, Normalizer
+from ars.policy.normalizer import Normalizer
+from policies import ACTIONS, MEMORIES, NETWORKS, UNEVEN, VECTOR, episode, make_policy, samples
 
-VECTOR = gym.Box(-3, 3, (5,))
-UNEVEN = gym.Box(np.array([-2, 0, -np.inf, 1], np.float32), np.array([3, 0.1, np.inf, np.inf], np.float32))
-ACTIONS = {
-    "scale": (UNEVEN, "scale", None),
-    "clip": (UNEVEN, "clip", None),
-    "tanh": (UNEVEN, "tanh", None),
-    "bins": (gym.Box(-1, 2, (2, 2)), "scale", 5),
-    "whole bins": (gym.Box(0, 10, (2,), np.int32), "scale", 4),
-    "whole": (gym.Box(-4, 9, (3,), np.int16), "scale", None),
-    "double": (gym.Box(-0.1, 0.1, (2, 3), np.float64), "scale", None),
-    "scalar": (gym.Box(-1, 1, ()), "scale", None),
-    "discrete": (gym.Discrete(4, start=-1), "scale", None),
-    "multi": (gym.MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [-2, 0]]), "scale", None),
-    "bits": (gym.MultiBinary([2, 2]), "scale", None),
-}
-NETWORKS = {"linear": {}, "tanh": {"hidden": (7, 6), "bias": True}, "relu": {"hidden": (7,), "activation": "relu"}}
 OBSERVATIONS = [
     VECTOR,
     gym.Box(0, 3, (2, 3), np.uint8),
@@ -40,24 +22,6 @@ OBSERVATIONS = [
     gym.MultiBinary(4),
     gym.Dict({"b": gym.Tuple([gym.Discrete(3), VECTOR]), "a": gym.Box(-1, 1, (2, 2))}),
 ]
-
-
-def make_policy(actions="scale", observations=VECTOR, clip=None, **network):
-    rng = np.random.default_rng(0)
-    space, mapping, bins = ACTIONS[actions]
-    head, seen = ActionMap(spaces.describe(space), mapping, bins), spaces.describe(observations)
-    size = spaces.flat_size(seen)
-    std = rng.uniform(0.5, 2, size)
-    std[1] = np.inf
-    normalizer = Normalizer(Moments(9, rng.normal(size=size), np.ones(size)), std, clip=clip)
-    shape = Network(size, head.outputs, **network)
-    return ars.Policy(rng.normal(0, 0.5, shape.size), shape, normalizer, head, seen)
-
-
-def samples(policy, count=40):
-    space = policy.observation_space
-    space.seed(0)
-    return [space.sample() for _ in range(count)]
 
 
 def run_onnx(policy, batch):
@@ -91,6 +55,26 @@ def check_every_form(policy):
 @pytest.mark.parametrize("actions", ACTIONS)
 def test_exports_act_as_the_policy_does(actions, network):
     check_every_form(make_policy(actions, clip=0.8 if network == "tanh" else None, **NETWORKS[network]))
+
+
+@pytest.mark.parametrize("memory", MEMORIES)
+@pytest.mark.parametrize("actions", ["scale", "tanh", "whole", "bins", "multi", "bits"])
+def test_exports_remember_as_the_policy_does(actions, memory):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    policy = make_policy(actions, **MEMORIES[memory])
+    observations = np.array(samples(policy)).reshape(2, 20, 5)
+    expected = np.array([episode(policy, one) for one in observations])
+    module = runpy.run_path(str(export(policy, "p.py")))
+    for one, wanted in zip(observations, expected, strict=True):
+        module["reset"]()
+        np.testing.assert_allclose([module["act"](observation) for observation in one], wanted, atol=1e-6)
+
+    onnx.checker.check_model(path := str(export(policy, "p.onnx")), full_check=True)
+    session = runtime.InferenceSession(path)
+    state = np.zeros((2, session.get_inputs()[1].shape[1]), np.float32)
+    for step in range(20):
+        action, state = session.run(["action", "next_state"], {"observation": observations[:, step], "state": state})
+        np.testing.assert_allclose(action, expected[:, step], atol=2e-5)
 
 
 @pytest.mark.parametrize("observations", OBSERVATIONS, ids=lambda space: type(space).__name__)
@@ -143,6 +127,8 @@ def test_a_matrix_holds_the_normalizer_and_the_scaling(actions, name):
     ("details", "cause"),
     [
         ({"hidden": (3,)}, "hidden"),
+        ({"history": 2}, "memory"),
+        ({"action_filter": 0.5}, "memory"),
         ({"clip": 1.0}, "clips"),
         ({"actions": "tanh"}, "tanh"),
         ({"actions": "bins"}, "bins"),
