@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ars.arrays import Floats
 
-HEADER = "| Task | Measure | Result | Target | Met | Detail |\n|---|---|---|---|---|---|"
-_RELATIONS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt, "under": operator.lt}
-
-
-class Target(NamedTuple):
-    relation: str
-    bound: float
+HEADER = "| Task | Measure | Result | Detail |\n|---|---|---|---|"
 
 
 @dataclass(frozen=True)
@@ -28,27 +20,23 @@ class Row:
     measure: str
     samples: Floats
     unit: str
-    target: Target | None = None
     detail: str = ""
 
     def __str__(self) -> str:
-        median = float(np.median(self.samples))
-        result, goal, met = f"{figure(median)} {self.unit}", "none", ""
+        result = f"{figure(float(np.median(self.samples)))} {self.unit}"
         if len(self.samples) > 1:
             result += f" ({figure(self.samples.min())} to {figure(self.samples.max())})"
-        if self.target:
-            goal = f"{self.target.relation} {self.target.bound:g} {self.unit}"
-            met = "yes" if _RELATIONS[self.target.relation](median, self.target.bound) else "**no**"
-        return f"| {self.task} | {self.measure} | {result} | {goal} | {met} | {self.detail} |"
+        return f"| {self.task} | {self.measure} | {result} | {self.detail} |"
 
 
 @dataclass(frozen=True)
 class Effort:
     repeats: int
-    scale: float  # Of each sample's size.
+    seconds: float  # About as long as each sample takes.
+    only: tuple[str, ...] = ()
 
-    def sized(self, count: int) -> int:
-        return max(1, round(count * self.scale))
+    def chosen(self, tasks: Iterable[str]) -> list[str]:
+        return [task for task in tasks if task in self.only or not self.only]
 
     def in_turns(self, *sides: Callable[[], float]) -> list[Floats]:
         """Each side's samples. Taking turns spreads a drift in the machine's speed over all of them."""
@@ -60,7 +48,7 @@ def figure(value: float) -> str:
 
 
 def rates(**sides: Floats) -> str:
-    medians = (f"{name.replace('_', ' ')} {np.median(samples):,.0f}" for name, samples in sides.items())
+    medians = (f"{name} {np.median(samples):,.0f}" for name, samples in sides.items())
     return "steps/s: " + ", ".join(medians)
 
 

@@ -1,103 +1,106 @@
-"""Runs in the peers' environment, without ars. For each line of JSON on stdin, it answers with steps a second."""
+"""Runs in a peer's environment, without ars. For each number of seconds on stdin, it answers with steps a second."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 Request = dict[str, Any]
-Work = Callable[[], int]  # Trains a little, and says how many steps it took.
+Work = Callable[[], int]  # Plays a little, and says how many steps it took.
 
-_POOLED_ENVS = 32  # Both signs of our default directions.
-_WARM_UP_STEPS = 50  # Enough to put the pool's episodes out of step with each other, where they end early.
+_POOLED_ENVS = 32
 
 
-@contextlib.contextmanager
-def envpool_rollouts(request: Request) -> Iterator[Work]:
-    """Rollouts alone, with a batched linear policy and normalizer. No environment ever waits for another's end."""
+def envpool(request: Request) -> Work:
+    """Rollouts alone, with a batched linear policy. No environment ever waits for another's end."""
     import envpool
 
-    pool = envpool.make_gymnasium(request["env"], num_envs=_POOLED_ENVS, num_threads=request["cores"], seed=0)
+    pool = envpool.make_gymnasium(str(request["env"]), num_envs=_POOLED_ENVS, num_threads=1, seed=0)
+    deltas = np.random.default_rng(0).standard_normal((_POOLED_ENVS, *request["weights"].shape))
+    weights, observations = request["weights"] + request["noise"] * deltas, pool.reset()[0]
     low, high = pool.action_space.low, pool.action_space.high
-    mean, std = np.array(request["mean"]), np.sqrt(np.array(request["variance"]) + 1e-14)
-    weights = request["noise"] * np.random.default_rng(0).standard_normal((_POOLED_ENVS, len(low), len(mean)))
-    observations, sums, squares = pool.reset()[0], np.zeros(len(mean)), np.zeros(len(mean))
-    returns = np.zeros(_POOLED_ENVS)
 
     def work() -> int:
-        nonlocal observations, sums, squares, returns
-        centred = observations - mean
-        sums += centred.sum(axis=0)
-        squares += np.einsum("ij,ij->j", centred, centred)
-        actions = np.matmul(weights, (centred / std)[:, :, None])[:, :, 0]
-        observations, rewards, _, _, info = pool.step(actions.clip(low, high))
-        returns += rewards
+        nonlocal observations
+        inputs = (observations - request["mean"]) / request["std"]
+        actions = (np.matmul(weights, inputs[:, :, None])[:, :, 0] + request["bias"]) * request["scale"]
+        observations, _, _, _, info = pool.step(actions.clip(low, high))
         return int(np.count_nonzero(info["elapsed_step"]))  # The call after an ending only resets.
 
-    for _ in range(_WARM_UP_STEPS):
-        work()
-    yield work
+    return work
 
 
-@contextlib.contextmanager
-def sb3_training(request: Request) -> Iterator[Work]:
-    from sb3_contrib import ARS
-    from sb3_contrib.common.vec_env import AsyncEval
+def rollout(request: Request) -> Work:
+    import mujoco.rollout
 
-    make = partial(_normalized_env, request)
-    directions = 4 if request["env"] == "Pendulum-v1" else 1  # Its iterations are slow, and its update is not.
-    model = ARS("LinearPolicy", make(), directions, learning_rate=0.0, delta_std=request["noise"], seed=0, device="cpu")
-    workers = AsyncEval([make] * request["cores"], model.policy) if request["cores"] > 1 else None
-    if workers:  # `learn` would close them, and their start is not to be timed.
-        close, workers.close = workers.close, lambda: None
+    model = mujoco.MjModel.from_xml_path(str(request["xml"]))
+    data, actions = mujoco.MjData(model), request["actions"]
+    states = np.pad(request["states"], [(0, 0), (1, 0)])  # Each begins with the time.
+    controls = actions.repeat(request["frames"], axis=1).astype(float)
 
     def work() -> int:
-        model.learn(1, async_eval=workers)
-        return model.num_timesteps
+        mujoco.rollout.rollout(model, data, states, controls)
+        return len(actions) * actions.shape[1]
 
-    try:
-        work()
-        yield work
-    finally:
-        if workers:
-            close()
+    return work
 
 
-def _normalized_env(request: Request) -> Any:
-    import pybullet_envs_gymnasium  # noqa: F401
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.vec_env import VecNormalize
+def mjbatch(request: Request) -> Work:
+    import mujoco
+    from mjbatch import Batch
 
-    env = VecNormalize(make_vec_env(request["env"], env_kwargs={"render_mode": None}), norm_reward=False)
-    statistics = env.obs_rms
-    statistics.mean, statistics.var = np.array(request["mean"]), np.array(request["variance"])
-    statistics.count = request["count"]
-    return env
+    model, actions = mujoco.MjModel.from_xml_path(str(request["xml"])), request["actions"]
+    batch = Batch(model, len(actions), num_threads=1)
+    qpos, qvel, ctrl = map(batch.bind, ("qpos", "qvel", "ctrl"))
+
+    def work() -> int:
+        qpos[:], qvel[:] = np.split(request["states"], [model.nq], axis=1)
+        for controls in actions.swapaxes(0, 1):
+            ctrl[:] = controls
+            batch.step(nstep=int(request["frames"]))
+        return len(actions) * actions.shape[1]
+
+    return work
+
+
+def mjx(request: Request) -> Work:
+    """In float32, with Newton's solver, since MJX has no PGS."""
+    import jax
+    import mujoco
+    from mujoco import mjx
+
+    source, actions = mujoco.MjModel.from_xml_path(str(request["xml"])), request["actions"]
+    source.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    model, blank = mjx.put_model(source), mjx.make_data(source)
+
+    def window(state: Any, controls: Any) -> Any:
+        data = blank.replace(qpos=state[: source.nq], qvel=state[source.nq :])
+        return jax.lax.scan(lambda data, ctrl: (mjx.step(model, data.replace(ctrl=ctrl)), None), data, controls)[0].qpos
+
+    play, controls = jax.jit(jax.vmap(window)), actions.repeat(request["frames"], axis=1)
+
+    def work() -> int:
+        play(request["states"], controls).block_until_ready()
+        return len(actions) * actions.shape[1]
+
+    return work
 
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The simulators print.
-    current = None
-    with contextlib.ExitStack() as stack:
-        for line in sys.stdin:
-            request = json.loads(line)
-            if request != current:
-                stack.close()
-                peer = envpool_rollouts if request["peer"] == "envpool" else sb3_training
-                current, work = request, stack.enter_context(peer(request))
-            steps, started = 0, time.perf_counter()
-            while time.perf_counter() - started < request["seconds"]:
-                steps += work()
-            print(steps / (time.perf_counter() - started), file=answers, flush=True)
+    peers = {peer.__name__: peer for peer in (envpool, rollout, mjbatch, mjx)}
+    work = peers[sys.argv[1]](dict(np.load(sys.argv[2])))
+    for line in sys.stdin:
+        steps, started = 0, time.perf_counter()
+        while time.perf_counter() - started < float(line):
+            steps += work()
+        print(steps / (time.perf_counter() - started), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -6,74 +6,68 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-import ars
-from ars.rollout.jobs import Jobs, Rollout
+import psutil
 
-NOISE = 0.03
-_DIRECTIONS = 16
-_COMMON: dict[str, Any] = {"preset": "none", "seed": 0, "noise": NOISE, "quiet": True}
+import ars
+
+DIRECTIONS = 64
+_POLICIES = Path(__file__).parents[2] / "policies"
+_WIDE = 100  # Inputs. With more, the usual noise would topple a trained robot at once.
 
 
 class Training:
-    """A live trainer. `batches` holds what its workers played in the last sample."""
+    """A live trainer, which plays only while it is being timed."""
 
-    def __init__(self, trainer: ars.Trainer) -> None:
-        self._trainer = trainer
-        self._last: dict[str, Any] = {"timesteps": 0, "seconds": 0.0, "iteration": 0, "episodes": 0}
-        self.batches: list[tuple[Rollout, Jobs]] = []
-        pool = trainer._session.workers.pool
-        submit = pool.submit
+    def __init__(self, trainer: ars.Trainer, workers: list[psutil.Process]) -> None:
+        self.workers = workers
+        self._rows: Iterator[Any] = iter(trainer.run(timesteps=10**15))
 
-        def noting(rollout: Rollout, jobs: Jobs, *options: Any, **keywords: Any) -> Any:
-            self.batches.append((rollout, jobs))
-            return submit(rollout, jobs, *options, **keywords)
-
-        pool.submit = noting  # type: ignore[method-assign, assignment]
-
-    def steps_per_second(self, steps: int) -> float:
-        """Over whole iterations that take at least so many steps. The closing evaluation's steps count too."""
-        self.batches.clear()
-        before = self._last
-        rows = self._trainer.run(timesteps=before["timesteps"] + steps)
-        started = time.process_time()  # As in a row's seconds, setting the budget and the last save are left out.
-        for row in rows:
-            self._last, self.trainer_cpu_seconds = dict(row), time.process_time() - started
-        closing = self._last["eval_length"] * sum(len(jobs) for rollout, jobs in self.batches if rollout.evaluation)
-        self.seconds: float = self._last["seconds"] - before["seconds"]
-        self.iterations: int = self._last["iteration"] - before["iteration"]
-        return (self._last["timesteps"] - before["timesteps"] + closing) / self.seconds
-
-    @property
-    def episode_length(self) -> float:
-        return self._last["timesteps"] / self._last["episodes"]
+    def steps_per_second(self, seconds: float) -> float:
+        """Over whole iterations that take at least so long."""
+        first = last = next(self._rows)  # Its episodes were played ahead, so it is not counted.
+        started, cpu_started = time.perf_counter(), time.process_time()
+        while time.perf_counter() - started < seconds:
+            last = next(self._rows)
+        elapsed, cpu = time.perf_counter() - started, time.process_time() - cpu_started
+        steps, episodes = (last[name] - first[name] for name in ("timesteps", "episodes"))
+        self.episode_length, self.trainer_seconds_per_episode = steps / episodes, cpu / episodes
+        while any(worker.status() == psutil.STATUS_RUNNING for worker in self.workers):
+            time.sleep(0.01)  # The next batch must not run into another side's turn.
+        return steps / elapsed
 
 
 @contextlib.contextmanager
-def training(env: Any, workers: int = 1, **settings: Any) -> Iterator[Training]:
-    """A trainer that has run one iteration, so that nothing is left to load."""
-    settings = _COMMON | {"step_size": 0, "eval_every": 0, "eval_episodes": workers} | settings
-    with tempfile.TemporaryDirectory() as logdir, ars.Trainer(env, workers=workers, logdir=logdir, **settings) as live:
-        warmed = Training(live)
-        warmed.steps_per_second(1)
+def training(env: Any, workers: int = 1, policy: ars.Policy | None = None, **settings: Any) -> Iterator[Training]:
+    """A trainer that has run an iteration, so that nothing is left to load."""
+    fixed = {"preset": "none", "seed": 0, "quiet": True, "step_size": 0, "eval_every": 0, "directions": DIRECTIONS}
+    if policy:
+        fixed |= {"policy": policy, "noise": noise_for(policy)}
+    others = set(psutil.Process().children())
+    with (
+        tempfile.TemporaryDirectory() as logdir,
+        ars.Trainer(env, workers=workers, logdir=logdir, **fixed | settings) as trainer,
+    ):
+        warmed = Training(trainer, list(set(psutil.Process().children()) - others))
+        warmed.steps_per_second(0.05)
         yield warmed
 
 
-def stock_training(env: str, steps: int, workers: int = 1) -> contextlib.AbstractContextManager[Training]:
-    """On a fast engine, with the default directions, or fewer if one iteration would overshoot `steps`."""
-    policy, length = starting_policy(env)
-    directions = max(1, min(_DIRECTIONS, int(steps / (2 * length))))
-    return training(env, workers, engine="fast", policy=policy, directions=directions)
+def noise_for(policy: ars.Policy) -> float:
+    return 0.03 if policy.network.inputs < _WIDE else 0.003
 
 
 @cache
-def starting_policy(env: str) -> tuple[ars.Policy, float]:
-    """The policy that every side perturbs, with its observation statistics, and its episodes' mean length."""
-    settings: dict[str, Any] = {"iterations": 2, "directions": 1, "step_size": 0, "eval_episodes": 1}
-    if env == "CartPole-v1":
-        settings = {"iterations": 100, "target": 500}
-    run = ars.train(env, workers=0, action_mapping="clip", **_COMMON, **settings)
-    last: dict[str, Any] = dict(run.history[-1])
-    return run.policy, last["train_length"]
+def trained_policy(env: str) -> ars.Policy:
+    """A linear one: the shipped policy, or where that is a network, what the task's preset for ARS gives."""
+    shipped = ars.load(_POLICIES / f"{env}.npy")
+    return ars.train(env, seed=0, hidden=(), quiet=True).policy if shipped.network.hidden else shipped
+
+
+def zero_policy(env: str) -> ars.Policy:
+    """With the trained one's observation statistics."""
+    return replace(trained_policy(env), params=0 * trained_policy(env).params)
