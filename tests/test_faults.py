@@ -382,8 +382,8 @@ def test_other_package_versions_warn(capsys):
 def test_a_missing_engine_warns_and_a_run_keeps_the_generic_one(monkeypatch, capsys):
     ars.train("Pendulum-v1", engine="fast", iterations=1, workers=0, logdir="run", **SETTINGS)
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "numba", None)
+        patch.setitem(sys.modules, "ars.engines.twin.engine", None)
         assert ars.resume("run", iterations=2).config["engine_used"] == "gym"
     stderr = capsys.readouterr().err
-    assert 'pip install ".[fast]"' in stderr and "bytes may differ" in stderr
+    assert "the twin engine failed to start" in stderr and "bytes may differ" in stderr
     assert ars.resume("run", iterations=3).config["engine_used"] == "gym"

@@ -9,7 +9,7 @@ from pathlib import Path
 from support import ROOT
 
 VIZ = ("matplotlib", "imageio", "imageio_ffmpeg", "pygame")
-EXTRAS = (*VIZ, "numba", "mujoco", "tensorboardX", "ray", "cmaes", "optuna", "onnx", "opensim")
+EXTRAS = (*VIZ, "mujoco", "tensorboardX", "ray", "cmaes", "optuna", "onnx", "opensim")
 
 
 def run(*command, code=0, **options):
@@ -60,7 +60,7 @@ def install(kind, folder):
 
 def test_a_git_url_installs_and_trains(tmp_path):
     ars = install("git", tmp_path)
-    assert 'pip install ".[fast]"' in ars("train", "CartPole-v1", "--iterations", 1).stderr
+    assert "engine       twin" in ars("train", "CartPole-v1", "--iterations", 1).stderr
 
 
 def test_the_wheel_solves_the_pendulum_and_names_each_missing_extra(tmp_path):

@@ -27,7 +27,7 @@ CURRICULA = {
 CASES = {
     "bullet": {"env": "HopperBulletEnv-v0", "engine": "bullet", "episode_length": 60, **CURRICULA},
     "twin": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
-    "mujoco": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
+    "twin of MuJoCo": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
     "gym": {"env": GlobalRandom, "reset_seed": "episode"},
 }
 
@@ -41,7 +41,7 @@ def test_any_worker_count_and_a_resume_give_the_same_bytes(engine):
     settings = CASES[engine] | {"preset": "none", "directions": 5, "seed": 7, "eval_every": 2, "eval_episodes": 3}
     for workers in range(4):
         run = ars.train(iterations=5, workers=workers, logdir=f"on-{workers}", **settings)
-        assert run.config["engine_used"] == engine
+        assert run.config["engine_used"] == engine.split()[0]
         assert policy_bytes(f"on-{workers}") == policy_bytes("on-0")
         assert without_clock(run.history) == without_clock(metrics("on-0"))
     assert run.policy.params.any()
@@ -164,7 +164,7 @@ def test_the_twin_gives_the_same_bytes_on_any_workers_after_a_resume_and_after_a
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the promise is for x86-64")
-@pytest.mark.parametrize(("algo", "own"), [("ars", {"orthogonal": True}), ("es", {"hidden": "8"})])
+@pytest.mark.parametrize(("algo", "own"), [("ars", {"orthogonal": True}), ("es", {"hidden": "8"}), ("pgpe", {})])
 def test_the_twin_gives_the_same_bytes_on_a_cpu_with_only_avx2(algo, own):
     settings = ON_THE_TWIN | own | {"algo": algo, "workers": 0, "engine": "twin"}
     ars.train(logdir="here", **settings)

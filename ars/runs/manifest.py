@@ -29,7 +29,6 @@ _PACKAGES = (
     "pybullet",
     "pybullet-envs-gymnasium",
     "mujoco",
-    "numba",
     "llvmlite",
     "cmaes",
     "opensim",

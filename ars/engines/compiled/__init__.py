@@ -1,1 +1,0 @@
-"""The compiled episode loop that the MuJoCo and classic-control engines share."""

@@ -1,0 +1,66 @@
+"""What the tests of the twin's tasks share."""
+
+import math
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import ars
+from ars.engines.twin.check import step_errors
+from ars.engines.twin.engine import Twin
+from ars.engines.verify import zero_policy
+from ars.envs.contract import read_spaces
+from ars.rollout.jobs import Rollout
+
+
+def shipped(env_id):
+    return ars.load(ROOT / "policies" / f"{env_id}.npy")
+
+
+def random_errors(task, env, steps=150):
+    """Single steps under random actions, from as many episodes as that takes."""
+    rng, space = np.random.default_rng(0), env.action_space
+    act = lambda _: rng.uniform(space.low, space.high).astype(space.dtype)  # noqa: E731
+    episodes = 2
+    while len((errors := step_errors(task, env, range(episodes), steps, act)).state) < steps:
+        episodes *= 4
+    return errors
+
+
+def trained_errors(task, env, policy, steps=400):
+    return step_errors(task, env, [0], steps, policy.act)
+
+
+def most(errors):
+    """The error that 99% of steps keep within."""
+    return np.quantile(errors, 0.99, method="lower")
+
+
+def twin_episodes(task, policy, seeds, horizon, keys=(), **rules):
+    params = np.tile(policy.params, (len(seeds), 1))
+    return Twin(task, keys).run(Rollout(policy, horizon, **rules), params, np.array(seeds), None)
+
+
+def stock_return(env, policy, seed, horizon):
+    observation, total = env.reset(seed=seed)[0], 0.0
+    for _ in range(horizon):
+        observation, reward, terminated, _, _ = env.step(policy.act(observation))
+        total += reward
+        if terminated:
+            break
+    return total
+
+
+def random_policy(env, size=0.05):
+    policy = zero_policy(*read_spaces(env))
+    policy.params[:] = np.random.default_rng(0).normal(0, size, policy.params.size)
+    return policy
+
+
+def assert_same_mean_return(task, env, policy, horizon=1000, stock_episodes=6):
+    """Within three standard errors, for which the twin's many episodes give the spread."""
+    twin = twin_episodes(task, policy, range(100, 164), horizon).returns
+    stock = [stock_return(env, policy, seed, horizon) for seed in range(stock_episodes)]
+    error = max(twin.std(), np.std(stock)) * math.sqrt(1 / len(twin) + 1 / len(stock))
+    assert twin.mean() == pytest.approx(np.mean(stock), abs=3 * error, rel=1e-4)
