@@ -32,6 +32,7 @@ class Option:
     fixed: bool = False  # It shapes the saved state, so a run cannot change it.
     curriculum: bool = False  # A preset's value is dropped when a run starts from a saved policy.
     scales_with: str | None = None  # Unless the user set it, it keeps its ratio to this other setting.
+    python_only: bool = False  # It has no flag, and is not saved with the run.
 
 
 def option(default: Any, help: str, **details: Any) -> Any:

@@ -79,6 +79,7 @@ class Algorithm(Options, abc.ABC):
     """A frozen dataclass whose fields are its hyperparameters."""
 
     name: ClassVar[str]
+    black_box: ClassVar[bool] = True  # It needs only each member's score, and not the steps of its episodes.
 
     def initial_params(self, policy: Policy, rng: np.random.Generator) -> Floats:
         """Where a run starts, unless it starts from a saved policy."""

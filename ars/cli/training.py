@@ -33,6 +33,8 @@ _MP = Setting("mp", True, "bool", False, Option("As in bullet3's script: 0 is --
 def add_training_flags(parser: Parser) -> None:
     groups: dict[str, Any] = {}
     for setting in settings_of(Settings).values():
+        if setting.option.python_only:
+            continue
         if (title := setting.option.group) not in groups:
             groups[title] = parser.add_argument_group(title)
         add_setting(groups[title], setting, *_ALIASES.get(setting.name, ()))

@@ -25,6 +25,7 @@ _WALKERS_WITH_BONUS = re.compile(r"((Hopper|Walker2[dD]|Ant|Humanoid)(BulletEnv)
 PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
 
 
+_PYTHON_ONLY = {name for name, setting in settings_of(Settings).items() if setting.option.python_only}
 _COPIED_TO_WORKERS = {field.name for field in fields(WorkerSpec)} & settings_of(Settings).keys()
 # A change to one of these needs new workers.
 WORKER_SETTINGS = _COPIED_TO_WORKERS | {"env", "reward_weights", "workers", "ray_address"}
@@ -41,6 +42,9 @@ class Plan:
 
     def values(self) -> dict[str, Any]:
         return self.settings.values() | self.algorithm.values()
+
+    def saved_values(self) -> dict[str, Any]:
+        return {name: value for name, value in self.values().items() if name not in _PYTHON_ONLY}
 
 
 def known_settings(algo: str) -> dict[str, Setting]:
@@ -67,6 +71,8 @@ def plan_of(values: Mapping[str, Any], given: Collection[str]) -> Plan:
     settings = Settings(**{name: values[name] for name in settings_of(Settings) if name in values})
     kind = ALGORITHMS[settings.algo]
     algorithm = kind(**{name: values[name] for name in settings_of(kind) if name in values})
+    if settings.aggregate != "mean" and not algorithm.black_box:
+        raise InputError(f"--algo {settings.algo} learns from each episode's steps, so it has no use for --aggregate.")
     return Plan(settings, algorithm, frozenset(given))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from ars.policy.statistics import read_path, read_path_or_numbers
 
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
+AGGREGATES = ("mean", "median", "min", "max")  # Each is NumPy's function of that name.
 BUDGETS = ("iterations", "timesteps", "minutes", "target")
 ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym")
 
@@ -38,6 +40,31 @@ def _read_shaping(value: Any) -> Any:
     if callable(value) or (isinstance(value, str) and value in SHAPINGS):
         return value
     raise ValueError(f"one of {', '.join(SHAPINGS)}, or a function")
+
+
+def _read_callbacks(value: Any) -> tuple[Any, ...]:
+    callbacks = () if value is None else tuple(value) if isinstance(value, list | tuple) else (value,)
+    for callback in callbacks:
+        if not _takes(callback, 2):
+            raise ValueError("a function of (row, trainer), or a list of them")
+    return callbacks
+
+
+def _read_aggregate(value: Any) -> Any:
+    if _takes(value, 1) or (isinstance(value, str) and value in AGGREGATES):
+        return value
+    raise ValueError(f"one of {', '.join(AGGREGATES)}, or a function of an array of returns")
+
+
+def _takes(function: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Compiled code may have no signature.
+        pass
+    return True
 
 
 @dataclass(frozen=True)
@@ -69,6 +96,13 @@ class Settings(Options):
     render: bool = option(False, "Show evaluation episodes in a window.", group=RUN)
     movie: bool = option(False, "Record evaluation episodes in the run folder's videos/.", group=RUN)
     tensorboard: bool = option(False, "Also log to the run folder's tensorboard/.", group=RUN)
+    callback: Any = option(
+        (),
+        "A function of (row, trainer) to call after each iteration, or a list of them.",
+        group=RUN,
+        read=_read_callbacks,
+        python_only=True,
+    )
 
     iterations: int | None = option(None, "Stop after this many updates in all.", group=BUDGET, least=1)
     timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)
@@ -158,7 +192,14 @@ class Settings(Options):
         curriculum=True,
     )
     round_timesteps: int = option(1_000_000, "The training steps of each search in a round.", group=LEARNING, least=1)
-    episodes_per_direction: int = option(1, "Average this many episodes for each sign.", group=LEARNING, least=1)
+    episodes_per_direction: int = option(1, "The episodes that score each candidate.", group=LEARNING, least=1)
+    aggregate: Any = option(
+        "mean",
+        f"What makes one score of those episodes' returns: {', '.join(AGGREGATES)}, or in Python a function.",
+        group=LEARNING,
+        metavar="NAME",
+        read=_read_aggregate,
+    )
     reset_seed: str = option(
         "pair",
         "What starts from the same state: nothing, both signs of a direction, or a whole iteration.",

@@ -161,6 +161,11 @@ class RunFolder:
         self._require_same_folder()
         self._metrics.append(row)
 
+    def replace_last(self, row: Row) -> None:
+        assert self._metrics is not None
+        self._require_same_folder()
+        self._metrics.replace_last(row)
+
     def save(self, checkpoint: Checkpoint) -> None:
         assert self._metrics is not None
         self._require_same_folder(checkpoint)

@@ -54,6 +54,13 @@ class Journal:
         else:
             self._folder.append(row)
 
+    def replace_last(self, row: Row) -> None:
+        if self._folder is None:
+            del self._lines[self._lines.rfind(b"\n", 0, -1) + 1 :]
+            self.append(row)
+        else:
+            self._folder.replace_last(row)
+
     def keep_policy(self, checkpoint: Checkpoint) -> None:
         if self._folder is not None:
             self._folder.keep_policy(checkpoint)

@@ -95,12 +95,11 @@ _EXTRAS = {
 
 
 def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
-    values = plan.values()
+    values = plan.saved_values()
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects)
-    return Manifest(
-        values, sorted(plan.given), objects, workdir, engine.name, dict(installed_versions()), [], engine.precision
-    )
+    given = sorted(plan.given & values.keys())
+    return Manifest(values, given, objects, workdir, engine.name, dict(installed_versions()), [], engine.precision)
 
 
 def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:

@@ -53,22 +53,32 @@ class MetricsFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
-            self._file = open(path, "ab", buffering=0)  # noqa: SIM115  It stays open until `close`.
+            self._file = open(path, "r+b" if path.exists() else "wb", buffering=0)  # noqa: SIM115  It stays open until `close`.
         except OSError as error:
             raise WriteError(path, error) from None
-        self._size = self._file.tell()
+        self._last_start = self._size = self._file.seek(0, os.SEEK_END)
 
     def append(self, row: Row) -> None:
+        self._write(row, self._size)
+
+    def replace_last(self, row: Row) -> None:
+        """Write over the row that was last appended."""
+        self._write(row, self._last_start)
+
+    def _write(self, row: Row, start: int) -> None:
         line = json.dumps(row).encode() + b"\n"
         try:
+            self._file.seek(start)
             written = 0
             while written < len(line):
                 written += self._file.write(line[written:])
+            if start + written < self._size:
+                self._file.truncate()
         except OSError as error:
             with contextlib.suppress(OSError):
                 self._file.truncate(self._size)
             raise WriteError(self._path, error) from None
-        self._size += len(line)
+        self._last_start, self._size = start, start + len(line)
 
     def sync(self) -> None:
         try:

@@ -26,7 +26,7 @@ from ars.workers.group import WorkerGroup
 # The sweep decides these for each run.
 _SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
 # These do not change the results, so they may differ when a sweep is continued.
-_MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory")
+_MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback")
 
 
 class Baseline:

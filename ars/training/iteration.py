@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
+from ars.arrays import Floats
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.errors import InputError
@@ -139,9 +141,21 @@ class Iteration:
             self.nonfinite += int((episodes.endings == NONFINITE).sum())
             self.failed += int((episodes.endings == FAILED).sum())
             scores = np.where(sound, scores, scores[sound].min() if sound.any() else 0.0)
-        if (repeats := self._settings.episodes_per_direction) > 1:
-            scores = scores.reshape(-1, repeats).mean(axis=1)
-        return Outcome(scores, episodes.moments(), episodes)
+        by_member = scores.reshape(-1, self._settings.episodes_per_direction)
+        return Outcome(_aggregated(by_member, self._settings.aggregate), episodes.moments(), episodes)
+
+
+def _aggregated(returns: Floats, aggregate: str | Callable[[Floats], Any]) -> Floats:
+    """One score for each row of returns."""
+    if isinstance(aggregate, str):
+        return returns[:, 0] if returns.shape[1] == 1 else getattr(np, aggregate)(returns, axis=1)
+    scores = np.empty(len(returns))
+    for member, row in enumerate(returns):
+        score = np.asarray(result := aggregate(row.copy()))
+        if score.size != 1 or score.dtype.kind not in "biuf" or not np.isfinite(score):
+            raise InputError(f"aggregate= returned {result!r:.80} for {row!r:.80}. Make it return one finite number.")
+        scores[member] = score.item()
+    return scores
 
 
 def training_horizon(settings: Settings, timesteps: int, full: int) -> int:

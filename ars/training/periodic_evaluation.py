@@ -68,15 +68,15 @@ class PendingEvaluation:
         self._tolerant = settings.on_failure == "worst"
         self._ticket = workers.submit(self._rollout, self._jobs, self._tolerant)
 
-    def finish(self, seconds: Callable[[], float]) -> tuple[Checkpoint, Row]:
-        """The checkpoint with its score, and the row's evaluation columns."""
+    def finish(self, seconds: Callable[[], float], stopped: bool = False) -> tuple[Checkpoint, Row]:
+        """The checkpoint with its score, and the row's evaluation columns. `stopped` makes it the closing one."""
         workers, settings = self._workers, self._settings
         episodes = workers.episodes(self._ticket)
         row = _metrics(settings, episodes)
         checkpoint = _scored(replace(self._snapshot, seconds=seconds()), row["eval_return"])
         if self._scheduled:  # A closing evaluation stays out of the average, or a pause would move the run's end.
             checkpoint = with_average(settings, checkpoint)
-        spent = spent_budgets(settings, checkpoint)
+        spent = spent_budgets(settings, checkpoint) + ["stop"] * stopped
         if spent:
             if workers.report.eval_engine.name == TWIN:
                 checkpoint, row = self._on_stock(checkpoint, row, episodes, spent)

@@ -24,6 +24,7 @@ from ars.training import periodic_evaluation
 from ars.training.advice import Advice
 from ars.training.budget import describe_budget, fraction_done, spent_budgets
 from ars.training.progress import ProgressDisplay
+from ars.training.row_log import RowLog
 from ars.training.run import Run, copy_for_user
 from ars.training.session import Session
 from ars.training.starts import MultiStartIteration
@@ -37,7 +38,7 @@ class Status:
     timesteps: int
     seconds: float
     fraction_done: float | None  # Of the nearest budget. None if the run has only a target.
-    finished: bool  # A budget is met.
+    finished: bool  # A budget is met, or `stop` was called.
 
 
 class Trainer:
@@ -66,6 +67,9 @@ class Trainer:
         self._release = weakref.finalize(self, _save_and_close, session)
         self._next_iteration: MultiStartIteration | None = None
         self._advice = Advice()
+        self._log = RowLog(session)
+        self._stopping = False
+        self._has_closing_score = False
 
     def __enter__(self) -> Trainer:
         return self
@@ -99,7 +103,7 @@ class Trainer:
     @property
     def status(self) -> Status:
         settings, checkpoint = self._session.plan.settings, self._session.checkpoint
-        done, finished = fraction_done(settings, checkpoint), bool(spent_budgets(settings, checkpoint))
+        done, finished = fraction_done(settings, checkpoint), self._is_finished()
         return Status(checkpoint.clock.iteration, checkpoint.clock.timesteps, checkpoint.seconds, done, finished)
 
     def score(self, seeds: Iterable[int], *, final: bool = False) -> float:
@@ -131,6 +135,15 @@ class Trainer:
         self._cancel_next_iteration()
         self._session.change(changes)
 
+    def log(self, **values: float | str | None) -> None:
+        """Add columns to the latest iteration's row, or to the next one if this trainer has made none yet."""
+        self._require_open()
+        self._log.add_own(values)
+
+    def stop(self) -> None:
+        """End the loop after the current iteration, with a closing evaluation. `run` or a resume can go on."""
+        self._stopping = True
+
     def run(
         self,
         iterations: int | None = None,
@@ -143,6 +156,7 @@ class Trainer:
         budgets = {"iterations": iterations, "timesteps": timesteps, "minutes": minutes, "target": target}
         if given := {name: value for name, value in budgets.items() if value is not None}:
             self.set(**given)
+        self._stopping = False
         return self._rows()
 
     def _rows(self) -> Iterator[Row]:
@@ -162,22 +176,32 @@ class Trainer:
         origin = time.perf_counter() - session.checkpoint.seconds
         started_at = session.checkpoint.clock.iteration
         error: BaseException | None = None
+        in_callback = False
         with sigterm_as_exception():
             try:
-                while not spent_budgets(session.plan.settings, session.checkpoint):
+                while not self._is_finished():
                     self._require_open()
                     row = self._iterate(origin)
+                    in_callback = True
+                    for callback in session.plan.settings.callback:
+                        callback(row, self)
+                    in_callback = False
+                    self._require_open()
+                    self._evaluate_if_stopped(origin)
+                    with uninterrupted():  # Only now, so that a checkpoint holds what the callbacks changed.
+                        session.journal.save_if_due(session.checkpoint)
                     if progress:
                         progress.update(session.plan.settings, session.checkpoint, row)
-                    session.observers.update(session.plan.settings, session.checkpoint.state.policy, row)
+                    self._log.publish()
                     yield row
+                    self._evaluate_if_stopped(origin)
             except RunError as failure:
                 error = failure
             except BaseException as other:
                 error = other
                 # Once training is under way, a bad environment is a failed run (exit 1) and not bad input (exit 2).
                 late = session.checkpoint.clock.iteration > started_at and self._release.alive
-                if not (late and isinstance(other, InputError)):
+                if in_callback or not (late and isinstance(other, InputError)):
                     raise
             finally:
                 if progress:
@@ -213,15 +237,32 @@ class Trainer:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
 
         counts = {"iteration": clock.iteration, "timesteps": clock.timesteps, "episodes": clock.episodes}
-        row = strict(counts | {"seconds": after.seconds} | metrics) | scores
+        own = strict(counts | {"seconds": after.seconds} | metrics) | scores
         with uninterrupted():
             if settings.snapshot_every and clock.iteration % settings.snapshot_every == 0:
                 session.journal.keep_policy(after)
-            session.journal.append(row)
+            row = self._log.append(own)
             session.checkpoint = after
-            session.journal.save_if_due(after)
-        self._advice.consider(row, warning, workers.horizon(evaluation=True))
+        self._has_closing_score = bool(spent_budgets(settings, after))
+        self._advice.consider(own, warning, workers.horizon(evaluation=True))
         return row
+
+    def _is_finished(self) -> bool:
+        return self._stopping or bool(spent_budgets(self._session.plan.settings, self._session.checkpoint))
+
+    def _evaluate_if_stopped(self, origin: float) -> None:
+        """Give a run that `stop` ends the closing evaluation that one ended by its budget has."""
+        if not self._stopping or self._has_closing_score or not self._release.alive:
+            return
+        self._cancel_next_iteration()
+        session = self._session
+        evaluation = periodic_evaluation.PendingEvaluation(
+            session.workers, session.plan.settings, session.checkpoint, scheduled=False
+        )
+        checkpoint, scores = evaluation.finish(lambda: time.perf_counter() - origin, stopped=True)
+        with uninterrupted():
+            self._log.add(scores)
+            session.checkpoint, self._has_closing_score = checkpoint, True
 
     def _pause(self, error: BaseException | None) -> None:
         """Leave the last complete iteration on the disk, whatever brought the loop to a stop."""

@@ -56,6 +56,7 @@ class DDPG(Algorithm):
     """In each iteration the workers play the actor as it stands, while the learner trains on all earlier episodes."""
 
     name: ClassVar[str] = "ddpg"
+    black_box: ClassVar[bool] = False
 
     trajectories: int = option(2, "Episodes collected in an iteration.", least=1)
     minibatch: int = option(128, "Replayed steps in an update.", least=1, most=_LARGEST_MINIBATCH)

@@ -28,6 +28,7 @@ class GPOMDP(Algorithm):
     """One step along the mean gradient of a batch of trajectories."""
 
     name: ClassVar[str] = "gpomdp"
+    black_box: ClassVar[bool] = False
 
     trajectories: int = option(10, "Episodes in the gradient of an iteration.", least=1)
     step_size: float = option(0.01, "Adam's rate.", least=0)
