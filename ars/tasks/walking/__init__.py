@@ -1,0 +1,1 @@
+"""The walking task: any legged robot follows a commanded speed."""

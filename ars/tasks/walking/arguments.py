@@ -1,0 +1,83 @@
+"""The walking task's arguments. Whatever is None is worked out from the robot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ars.errors import InputError, did_you_mean
+from ars.options import Options, Setting, option, read_float, read_items, read_weights, settings_of
+from ars.tasks.robot.ranges import Range, read_range
+
+
+def _read_pose(value: Any) -> str | tuple[float, ...] | dict[str, float]:
+    try:
+        if isinstance(value, Mapping) or (isinstance(value, str) and "=" in value):
+            return read_weights(value)
+        return tuple(map(read_float, read_items(value)))
+    except ValueError:
+        if isinstance(value, str) and not {"=", ","} & set(value):
+            return value
+        raise ValueError("a keyframe's name, the joints' angles, or pairs such as *knee*=-1.5,*hip*=0.8") from None
+
+
+def _read_angles(value: Any) -> tuple[float, ...]:
+    if len(items := read_items(value)) != 3:
+        raise ValueError("three angles in degrees, such as 90,0,0")
+    return tuple(map(read_float, items))
+
+
+def _range(help: str) -> Any:
+    return option(None, help, read=read_range)
+
+
+@dataclass(frozen=True)
+class Arguments(Options):
+    forward: Range | None = _range("The commanded forward speed, in m/s.")
+    sideways: Range | None = _range("The commanded speed to the left, in m/s.")
+    turn: Range | None = _range("The commanded rate of turn to the left, in rad/s.")
+    weights: dict[str, float] = option({}, "Factors on the reward's terms, such as gait=2,effort=0.")
+
+    pose: Any | None = option(
+        None, "The stance: a keyframe, an angle for each joint, or pairs such as *knee*=-1.5.", read=_read_pose
+    )
+    orientation: Any | None = option(
+        None, "Degrees about x, y and z that turn the robot until x is forward and z is up.", read=_read_angles
+    )
+    feet: tuple[str, ...] = option((), "The bodies, geoms or sites that it walks on.")
+    kp: float | None = option(None, "Every servo's stiffness, in N m/rad.", above=0)
+    kd: float | None = option(None, "Every servo's damping, in N m s/rad.", least=0)
+    torque: float | None = option(None, "Every servo's greatest torque, in N m.", above=0)
+    armature: float | None = option(None, "Every driven joint's rotor inertia, in kg m^2.", least=0)
+    action_range: float | None = option(None, "How far a target may be from the stance, in rad.", above=0)
+    rate: float = option(50.0, "The control rate, in Hz.", least=5, most=2000)
+    timestep: float | None = option(None, "The longest step of the physics, in seconds.", least=1e-4)
+    frequency: float | None = option(None, "The gait clock's strides in a second.", above=0)
+    lift: float | None = option(None, "How high a foot should swing, in m.", above=0)
+    self_contact: bool = option(True, "Let the twin model the robot's contacts with itself, where it can.")
+
+    randomize: bool = option(False, "Give each of the next seven a range that suits the robot.")
+    friction: Range | None = _range("The coefficient of friction on the floor.")
+    mass: Range | None = _range("A factor on every body's mass and inertia.")
+    payload: Range | None = _range("Kilograms on the base.")
+    strength: Range | None = _range("A factor on the servos' gains.")
+    delay: Range | None = _range("Seconds before an action reaches the servos, up to one control step.")
+    push: Range | None = _range("The change of speed from a shove every 3 seconds, in m/s.")
+    noise: float | None = option(None, "Sensor noise, where 1 is that of cheap sensors.", least=0)
+
+
+class _Argument(Setting):
+    @property
+    def flag(self) -> str:
+        return f"the environment argument {self.name}"
+
+
+def read_arguments(given: Mapping[str, Any]) -> Arguments:
+    known = settings_of(Arguments)
+    for name, value in given.items():
+        if name not in known:
+            hint = did_you_mean(name, known) or f" It takes: {', '.join(known)}."
+            raise InputError(f"the walking task has no argument {name!r}.{hint}")
+        _Argument(**vars(known[name])).checked(value)
+    return Arguments(**given)

@@ -1,0 +1,168 @@
+"""Position servos that suit a robot, and a step of the physics that they are stable under.
+
+Sizes follow from the robot's weight, the length of its legs, and the time sqrt(height / g) in which it would fall.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from ars.arrays import Floats
+from ars.tasks.robot.scene import HINGE, SLIDE
+from ars.tasks.walking.arguments import Arguments
+from ars.tasks.walking.legs import NotLegged, posed
+from ars.tasks.walking.stance import Stance
+
+_DAMPING_TIME, _ROTOR_TIME, _LONGEST_STEP = 0.15, 0.1, 1 / 30  # As shares of the time to fall.
+_BANDWIDTH = 1.5  # A servo swings its limb at least this many times as fast as the gait asks.
+_ITERATIONS, _TOLERANCE = 100, 1e-8  # MuJoCo's defaults.
+
+
+class Servo(NamedTuple):
+    joint: int
+    name: str
+    unit: str
+    kp: float
+    kd: float
+    torque: float  # Infinite if it has no limit.
+    travel: tuple[float, float]  # Targets are clipped to this.
+
+
+def fit_servos(
+    spec: Any, model: Any, stance: Stance, frequency: float, arguments: Arguments, notes: dict[str, str]
+) -> list[Servo]:
+    """Replace the actuators in `spec`, from which `model` was compiled. Servos that the file has keep their gains."""
+    driven = _driven_joints(model, stance)
+    data, base = posed(model, stance.qpos), model.body_rootid[stance.legs[0].body]
+    gravity = float(np.linalg.norm(model.opt.gravity))
+    fall, inertias = math.sqrt(stance.height / gravity), np.diag(_mass_matrix(model, data))
+    span = np.mean([np.linalg.norm(leg.foot(data) - data.xanchor[leg.joints[0]]) for leg in stance.legs])
+    carrying = model.body_subtreemass[base] * gravity * span * 4 / len(stance.legs)
+    servos, rotors, own = [], {}, 0
+    for joint, actuator in driven.items():
+        dof, slides = model.jnt_dofadr[joint], model.jnt_type[joint] == SLIDE
+        kp = max(carrying * (4 / span**2 if slides else 1), inertias[dof] * (_BANDWIDTH * math.tau * frequency) ** 2)
+        gains = _own_gains(model, actuator)
+        own += gains is not None
+        kp = arguments.kp or (gains[0] if gains else _rounded(kp))
+        kd = gains[1] if gains else _rounded(max(0.0, _DAMPING_TIME * fall * kp - model.dof_damping[dof]))
+        if arguments.armature is not None or not model.dof_armature[dof]:
+            guess = _rounded(min(kp, carrying) * (_ROTOR_TIME * fall) ** 2)
+            rotors[joint] = guess if arguments.armature is None else arguments.armature
+        name, torque = model.joint(joint).name or f"joint{joint}", arguments.torque or _torque(model, joint, actuator)
+        travel = gains[2] if gains else (-math.inf, math.inf)
+        kd = kd if arguments.kd is None else arguments.kd
+        servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, torque, travel))
+    _replace_actuators(spec, servos, rotors, arguments.torque is not None)
+
+    kp, kd, torque = (_span([getattr(servo, name) for servo in servos]) for name in ("kp", "kd", "torque"))
+    source = "the file's" if own == len(servos) else "in place of the file's actuators" if model.nu else "added"
+    notes["servos"] = (
+        f"{len(servos)}, {source}: kp {kp}, kd {kd}, torque {'unlimited' if torque == 'inf' else f'up to {torque}'} "
+        "[kp=, kd=, torque=]"
+    )
+    if rotors:
+        notes["rotors"] = f"an inertia of {_span(list(rotors.values()))} kg m^2 on {len(rotors)} joints [armature=]"
+    for joint, inertia in rotors.items():
+        model.dof_armature[model.jnt_dofadr[joint]] = inertia
+    _set_options(spec.option, model, data, servos, fall, arguments, notes)
+    return servos
+
+
+def _driven_joints(model: Any, stance: Stance) -> dict[int, int | None]:
+    """Each with its actuator. In a file with none, that is all the robot's hinges and slides."""
+    base = model.body_rootid[stance.legs[0].body]
+    own = np.isin(model.jnt_type, (HINGE, SLIDE)) & (model.body_rootid[model.jnt_bodyid] == base)
+    if not model.nu:
+        return dict.fromkeys(np.flatnonzero(own).tolist())
+    driven: dict[int, int | None] = {}
+    for actuator, joint in enumerate(model.actuator_trnid[:, 0].tolist()):
+        if model.actuator_trntype[actuator] != mujoco.mjtTrn.mjTRN_JOINT or not own[joint]:
+            name = model.actuator(actuator).name or actuator
+            raise NotLegged(f"its actuator `{name}` drives something other than one of its hinges or slides")
+        if joint not in driven or _own_gains(model, actuator):
+            driven[joint] = actuator
+    if not all(driven.keys() & set(leg.joints.tolist()) for leg in stance.legs):
+        raise NotLegged("one of its legs has no actuator")
+    return driven
+
+
+def _own_gains(model: Any, actuator: int | None) -> tuple[float, float, tuple[float, float]] | None:
+    """kp, kd and the range of targets, if this is a position servo."""
+    if actuator is None or model.actuator_biastype[actuator] != mujoco.mjtBias.mjBIAS_AFFINE:
+        return None
+    _, kp, kd = (0.0 - model.actuator_biasprm[actuator, :3] * model.actuator_gear[actuator, 0] ** 2).tolist()
+    if kp <= 0:
+        return None
+    in_radians = model.actuator_ctrllimited[actuator] and math.isclose(model.actuator_gainprm[actuator, 0], kp)
+    low, high = model.actuator_ctrlrange[actuator].tolist() if in_radians else (-math.inf, math.inf)
+    return kp, kd, (low, high)
+
+
+def _torque(model: Any, joint: int, actuator: int | None) -> float:
+    limits = [np.abs(model.jnt_actfrcrange[joint]).max() if model.jnt_actfrclimited[joint] else math.inf]
+    if actuator is not None:
+        gear = abs(model.actuator_gear[actuator, 0])
+        if model.actuator_forcelimited[actuator]:
+            limits.append(gear * np.abs(model.actuator_forcerange[actuator]).max())
+        if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
+            limits.append(gear * np.abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator]).max())
+    return float(min(limits))
+
+
+def _replace_actuators(spec: Any, servos: list[Servo], rotors: dict[int, float], lift_limits: bool) -> None:
+    joints = {joint.id: joint for joint in spec.joints}
+    for element in (*spec.sensors, *spec.keys, *spec.actuators):  # The first two may refer to actuators.
+        spec.delete(element)
+    for servo in servos:
+        joint = joints[servo.joint]
+        joint.name, joint.armature = servo.name, rotors.get(servo.joint, joint.armature)
+        if lift_limits:
+            joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        actuator = spec.add_actuator(name=servo.name, target=servo.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        actuator.set_to_position(servo.kp, servo.kd)
+        actuator.gear, actuator.dyntype = np.eye(6)[0], mujoco.mjtDyn.mjDYN_NONE  # Whatever the file's defaults say.
+        actuator.ctrllimited, actuator.forcelimited = math.isfinite(servo.travel[0]), math.isfinite(servo.torque)
+        actuator.ctrlrange = servo.travel if actuator.ctrllimited else (0, 0)
+        actuator.forcerange = (-servo.torque, servo.torque) if actuator.forcelimited else (0, 0)
+
+
+def _set_options(
+    options: Any, model: Any, data: Any, servos: list[Servo], fall: float, arguments: Arguments, notes: dict[str, str]
+) -> None:
+    dofs = model.jnt_dofadr[[servo.joint for servo in servos]]
+    mobility = np.diag(np.linalg.inv(_mass_matrix(model, data)))[dofs]
+    kp, kd = np.array([(servo.kp, servo.kd) for servo in servos]).T
+    stable = 1 / math.sqrt((kp * mobility).max())
+    longest = arguments.timestep or min(stable, max(options.timestep, min(_LONGEST_STEP * fall, 0.005)))
+    options.timestep = 1 / (arguments.rate * math.ceil(1 / (arguments.rate * longest) - 1e-9))
+    notes["physics"] = f"a step of {options.timestep * 1e3:.3g} ms (the file: {model.opt.timestep * 1e3:.3g}) [timestep=]"
+
+    explicit = options.integrator in (mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtIntegrator.mjINT_RK4)
+    if explicit and (kd * mobility).max() * options.timestep > 1:
+        options.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+        notes["integrator"] = "implicitfast, since the file's would be unstable with this much damping"
+    if options.iterations < _ITERATIONS // 5 or options.tolerance > 100 * _TOLERANCE:
+        notes["solver"] = f"it runs until it converges, where the file stops it at iteration {options.iterations}"
+        options.iterations, options.ls_iterations, options.tolerance = _ITERATIONS, _ITERATIONS // 2, _TOLERANCE
+
+
+def _mass_matrix(model: Any, data: Any) -> Floats:
+    mujoco.mj_crb(model, data)
+    columns = np.zeros((model.nv, model.nv))
+    for column, unit in zip(columns, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, column, unit)
+    return columns
+
+
+def _rounded(value: float) -> float:
+    """To two digits, which someone has to type into a motor's driver."""
+    return float(f"{value:.2g}")
+
+
+def _span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{value:.4g}" for value in (min(values), max(values))))
