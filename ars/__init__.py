@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from ars.policy.core import Policy
     from ars.sweeps.api import sweep
     from ars.sweeps.result import Sweep
+    from ars.tasks.robot.environment import Robot
     from ars.tasks.simulator import Simulator
+    from ars.tasks.walking.environment import Walking
     from ars.training.run import Run, load_run
     from ars.training.trainer import Trainer
     from ars.viewing.plotting import plot
@@ -49,9 +51,11 @@ _HOMES = {
     "SVRPG": "algorithms.gradient.svrpg",
     "Evaluation": "api.evaluate",
     "Policy": "policy.core",
+    "Robot": "tasks.robot.environment",
     "Run": "training.run",
     "Simulator": "tasks.simulator",
     "Trainer": "training.trainer",
+    "Walking": "tasks.walking.environment",
     "evaluate": "api.evaluate",
     "load": "api.load",
     "load_run": "training.run",
@@ -78,11 +82,13 @@ __all__ = [
     "Evaluation",
     "InputError",
     "Policy",
+    "Robot",
     "Run",
     "RunError",
     "Simulator",
     "Sweep",
     "Trainer",
+    "Walking",
     "evaluate",
     "export",
     "load",

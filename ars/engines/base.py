@@ -27,6 +27,10 @@ class LaneEngine(Engine, Protocol):
         """The number of lanes."""
 
     @property
+    def remark(self) -> str:
+        """What it leaves out of the environment, if anything."""
+
+    @property
     def precision(self) -> str:
         """Its arithmetic: single or double."""
 

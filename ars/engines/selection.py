@@ -108,7 +108,8 @@ def _package(name: str) -> ModuleType:
 def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
     engine: LaneEngine = _package(TWIN).build(built.env, precision, needs.info_keys)  # It checks itself.
     _refuse_keys([key for key in (*needs.info_keys, *needs.term_keys) if key not in engine.terms])
-    return engine, Choice(TWIN, "checked against the installed simulator", engine.width, engine.precision)
+    reason = "; ".join(filter(None, ["checked against the installed simulator", engine.remark]))
+    return engine, Choice(TWIN, reason, engine.width, engine.precision)
 
 
 def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:

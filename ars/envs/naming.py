@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeGuard, Union
@@ -21,10 +22,11 @@ from ars.errors import InputError, did_you_mean
 if TYPE_CHECKING:
     from ars.tasks.simulator import Simulator
 
-EnvLike = Union[str, Callable[..., Any], "Simulator"]
+EnvLike = Union[str, os.PathLike[str], Callable[..., Any], "Simulator"]
 
 _BULLET_PACKAGE = "pybullet_envs_gymnasium"  # Importing it registers its ids and does not load pybullet.
 _OWN_PREFIX = "ars:"
+_ROBOT_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class EnvSource:
     @property
     def portable_name(self) -> str | None:
         """The name without any folder, as a policy file records it."""
+        if self.name and names_robot(self.name):
+            return Path(self.name).name
         if self.name and names_file(self.name):
             path, _, attribute = self.name.rpartition(":")
             return f"{Path(path).name}:{attribute}"
@@ -59,6 +63,10 @@ class EnvSource:
         if self.maker is not None:
             return self.maker
         assert self.name is not None
+        if names_robot(self.name):
+            from ars.tasks.walking.environment import Walking
+
+            return partial(Walking, Path(self.workdir, os.path.expanduser(self.name)))
         origin, _, attribute = self.name.rpartition(":")
         module = _import(origin, Path(self.workdir))
         target: Any = module
@@ -102,6 +110,8 @@ def is_simulator(env: Any) -> TypeGuard[Simulator]:
 
 def find_env(env: Any, workdir: str | None = None) -> EnvSource:
     """Resolve ids here, where a notebook's registrations are known. Users' modules are left to the workers."""
+    if isinstance(env, os.PathLike):
+        env = os.fspath(env)
     if not isinstance(env, str):
         if is_simulator(env):
             env = _Copies(env)
@@ -114,6 +124,10 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
             raise InputError(f"an environment is an id, a class or a callable, not {env!r:.80}.")
         return EnvSource(None, env, registrations=Registrations())
     name = env.strip().removeprefix(f"{_BULLET_PACKAGE}:")  # A stock task gets its preset under either name.
+    if names_robot(name):
+        if not os.path.isfile(path := Path(workdir or os.getcwd(), os.path.expanduser(name))):
+            raise InputError(f"the robot's file {path} does not exist. Check the path, or give it with --env.")
+        return EnvSource(name, None, workdir or os.getcwd())
     if name.startswith(MAIN_PREFIX):
         return find_env(from_main(name) or name.removeprefix(MAIN_PREFIX))
     if name.startswith(_OWN_PREFIX):
@@ -126,11 +140,18 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
     return EnvSource(spec.id, spec, registrations=Registrations() if callable(spec.entry_point) else None)
 
 
+def names_robot(name: object) -> bool:
+    """Whether it is a model's file, which stands for the walking task on that robot."""
+    return isinstance(name, str) and name.lower().endswith(_ROBOT_SUFFIXES)
+
+
 def names_file(name: str) -> bool:
-    return name.rpartition(":")[0].endswith(".py")
+    return name.rpartition(":")[0].endswith(".py") or names_robot(name)
 
 
 def _parts(name: str) -> tuple[list[str], str]:
+    if names_robot(name):
+        return [], Path(name).name
     origin, _, attribute = name.removeprefix(MAIN_PREFIX).rpartition(":")
     return [Path(origin).stem] if names_file(name) else origin.split(".") if origin else [], attribute
 

@@ -48,7 +48,8 @@ class MujocoCamera(Camera):
 
         super().__init__(env)
         os.environ["MUJOCO_GL"] = working_opengl()
-        model, renderer = self.core.model, self.core.mujoco_renderer
+        renderer = self.core.mujoco_renderer
+        model = renderer.model
         self.core.render_mode = "rgb_array"
         if not kwargs.keys() & {"width", "height"}:
             renderer.width, renderer.height = simulator_size(width)
@@ -73,7 +74,7 @@ class MujocoCamera(Camera):
             viewer.make_context_current()
         if self._tracked is None:
             return super().frame()
-        model, data = self.core.model, self.core.data
+        model, data = self.core.mujoco_renderer.model, self.core.mujoco_renderer.data
         position = data.subtree_com[self._tracked, :2]
         geoms, lights = data.geom_xpos.copy(), data.light_xpos.copy()
         for floor in self._floors:

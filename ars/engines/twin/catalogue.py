@@ -44,6 +44,7 @@ _CLASSIC = {
 # The classes that users derive from. The twin traces a subclass's own methods.
 BASES = {
     "ars.tasks.simulator:Simulator": Entry("simulator:SimulatorTask", "double", "simulator_check:check"),
+    "ars.tasks.robot.environment:Robot": Entry("robot:RobotTask", "single", "robot:check"),
 }
 
 # By Gymnasium's entry point.

@@ -32,6 +32,7 @@ class Twin:
     ) -> None:
         self.traced = task
         self.width, self.precision, self.terms = task.program.width, task.program.real.value, task.term_names
+        self.remark: str = getattr(task.task, "remark", "")  # What it leaves out.
         self.lane_steps = 0  # So far, idle lanes included.
         self._info_columns = [layout.TERMS + self._term(key) for key in info_keys]
         self._new_machine = machine

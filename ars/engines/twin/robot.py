@@ -14,8 +14,9 @@ from ars.compiler.arrays import TracedArray, typed
 from ars.compiler.control import repeat
 from ars.compiler.memory import Slots, variables
 from ars.compiler.tracer import Scalar, real, where
+from ars.engines.twin import check as physics_check
 from ars.engines.twin.simulator import SimulatorTask
-from ars.engines.twin.task import Transition
+from ars.engines.twin.task import TracedTask, Transition
 from ars.physics.kinematics import kinematics
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco.model import MujocoModel
@@ -158,6 +159,13 @@ class RobotTask(SimulatorTask):
             contact_forces=_array(self._contact_forces.read().reshape(-1, 3)),
         )
         return State(robot._parts, values)
+
+
+def check(task: TracedTask, env: Robot) -> None:
+    """Against stock MuJoCo with the contacts that the twin has."""
+    assert isinstance(task.task, RobotTask)
+    with floor_contacts_only(env.mj_model) if task.task.remark else contextlib.nullcontext():
+        physics_check.check(task, env)
 
 
 def _array(items: Any) -> Any:

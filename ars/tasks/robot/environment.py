@@ -61,6 +61,14 @@ class Robot(Simulator):
     self_contact: bool = True
     randomize: Mapping[str, Any] = {}
     metadata = {"render_modes": ["rgb_array", "human"]}  # noqa: RUF012  As Gymnasium has it.
+    _folder = Path()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Noted now, since a script's class reaches the workers without its module.
+        if "model" in vars(cls):
+            script = getattr(sys.modules.get(cls.__module__), "__file__", None)
+            cls._folder = Path(script).absolute().parent if script else Path.cwd()
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode = render_mode
@@ -195,10 +203,8 @@ class Robot(Simulator):
     def _path(self) -> Path:
         if not isinstance(self.model, str | os.PathLike):
             raise InputError(f"{type(self).__name__}.model is {self.model!r:.80}. Set it to an MJCF or URDF file.")
-        owner = next((kind for kind in type(self).__mro__ if "model" in vars(kind)), Robot)
-        script = getattr(sys.modules.get(owner.__module__), "__file__", None) if owner is not Robot else None
         given = Path(self.model).expanduser()
-        places = [Path(script).parent / given, given] if script else [given]
+        places = [given, self._folder / given] if "model" in vars(self) else [self._folder / given, given]
         return next((place for place in places if place.exists()), places[0]).absolute()
 
     def _complete(self, spec: Any) -> None:
@@ -264,7 +270,7 @@ class Robot(Simulator):
         model, data = self.mj_model, self.mj_data
         self._np_random, self._steps = rng, 0
         self._start = start = self._drawn_start(rng)
-        self._noise.words = drawn_words(rng)
+        self._noise.words = self._noise.first_words = drawn_words(rng)
         mujoco.mj_resetData(model, data)
         if start.varied:
             self._variation(start.varied).apply(model, data, self._unvaried_model)

@@ -57,12 +57,16 @@ def _parsed(root: ElementTree.Element, path: Path) -> Any:
         compiler = _child(_child(root, "mujoco"), "compiler")
         # By default MuJoCo drops a URDF's looks, and the links that do not move.
         kept = {"discardvisual": "false", "fusestatic": "false", "strippath": "false", "balanceinertia": "true"}
-        compiler.attrib = kept | compiler.attrib
+        # Other simulators take a link without a mass.
+        compiler.attrib = kept | {"boundmass": "1e-6", "boundinertia": "1e-12"} | compiler.attrib
     elif root.find(".//include") is not None or root.find("asset/model") is not None:
         return mujoco.MjSpec.from_file(str(path))  # Only so does it know where to look for other files.
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
     spec.modelfiledir = f"{path.parent}/"
     if root.tag == "robot":
+        for geom in spec.geoms:
+            if not (geom.size[0] or geom.meshname or collides(geom, spec)):  # A way to hide a link.
+                spec.delete(geom)
         for body in spec.bodies:
             if not all(collides(geom, spec) for geom in body.geoms):
                 for geom in body.geoms:

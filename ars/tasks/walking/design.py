@@ -110,7 +110,7 @@ class Design:
                 f"NO: holding the stance, it {how}. Try another `pose` or `orientation`, or a higher `kp` or `torque`. "
                 "A robot that has to balance may still learn to"
             )
-        return friction, f"yes: holding the stance for {_STANDING_SECONDS:g} s, it sinks by {sag * 1e3:.0f} mm"
+        return friction, f"yes: holding the stance for {_STANDING_SECONDS:g} s, it sinks by {max(sag, 0) * 1e3:.0f} mm"
 
 
 def designed(spec: Any, path: Path, arguments: Arguments, notes: dict[str, str]) -> Design:
