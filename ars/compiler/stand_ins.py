@@ -147,5 +147,7 @@ def fingerprint(value: Any, depth: int = 0) -> Any:
     if depth < _DEEPEST and not isinstance(value, ModuleType | type | TracedArray | _Refused | _Numpy):
         parts = value if isinstance(value, (dict, *_CONTAINERS)) else getattr(value, "__dict__", None)
         if parts is not None:
-            return [fingerprint(part, depth + 1) for part in (parts.items() if isinstance(parts, dict) else parts)]
+            # Not a dict's items, which are new tuples each time.
+            flat = [*parts, *parts.values()] if isinstance(parts, dict) else parts
+            return [fingerprint(part, depth + 1) for part in flat]
     return id(value)
