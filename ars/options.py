@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -180,7 +181,13 @@ def read_names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part for part in parts if part and part.lower() != "none"))
 
 
+class Additions(dict[str, Any]):
+    """Items that join those which a setting would otherwise have, where a plain dict replaces them."""
+
+
 def read_object(value: Any) -> dict[str, Any]:
+    if isinstance(value, Additions):
+        return value
     if isinstance(value, str):
         try:
             value = json.loads(value)
@@ -191,6 +198,14 @@ def read_object(value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise ValueError("""a JSON object with double quotes, such as '{"g": 9.81}'""")
     return dict(value)
+
+
+def read_argument(text: str) -> Any:
+    """An environment's argument from a command line: JSON, Python's True, False or None, a number, or else text."""
+    for read in json.loads, {"True": True, "False": False, "None": None}.__getitem__, read_float:
+        with contextlib.suppress(ValueError, KeyError, RecursionError):
+            return read(text)
+    return text
 
 
 def read_weights(value: Any) -> dict[str, float]:

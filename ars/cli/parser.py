@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from ars.errors import InputError, did_you_mean
 from ars.messages import warn
-from ars.options import Setting, read_bool
+from ars.options import Additions, Setting, read_argument, read_bool, read_object
 
 _METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
 
@@ -47,7 +47,25 @@ class Parser(argparse.ArgumentParser):
             action = self._option_string_actions.get(word)
             if action and action.nargs == "?" and action.const is True and not _starts_with_bool(words[index + 1 :]):
                 words[index] += "=1"  # Or `--bias Hopper-v5` would take the environment for its value.
-        return super().parse_args(words, namespace)
+        parsed = super().parse_args(words, namespace)
+        if "env_arg" in parsed:
+            parsed.env_kwargs = _with_env_args(vars(parsed).get("env_kwargs"), vars(parsed).pop("env_arg"))
+        return parsed
+
+
+def _with_env_args(env_kwargs: str | None, pairs: list[str]) -> dict[str, Any]:
+    added = Additions()
+    for pair in pairs:
+        name, equals, text = map(str.strip, pair.partition("="))
+        if not (equals and name.isidentifier()):
+            raise InputError(f"--env-arg must be KEY=VALUE, such as forward=0.8, not {pair!r:.80}.")
+        if added.get(name, value := read_argument(text)) != value:
+            warn(f"--env-arg {name} is given more than once: {text} is used, and {added[name]} is not.")
+        added[name] = value
+    try:
+        return added if env_kwargs is None else read_object(env_kwargs) | added
+    except ValueError as error:
+        raise InputError(f"--env-kwargs must be {error}, not {env_kwargs!r:.80}.") from None
 
 
 def _starts_with_bool(words: list[str]) -> bool:
@@ -70,6 +88,9 @@ def add_setting(group: Any, setting: Setting, *aliases: str, help: str | None = 
         details["action"] = "append"
     text = help or described(setting)
     group.add_argument(setting.flag, *aliases, dest=setting.name, help=text.replace("%", "%%"), **details)
+    if setting.name == "env_kwargs":
+        text = "Set one of those arguments, to a number, JSON or text, and keep the rest. May be repeated."
+        group.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help=text)
 
 
 def described(setting: Setting) -> str:

@@ -18,7 +18,7 @@ from ars.config.plan import Plan, checked_values, known_settings, plan_of
 from ars.config.presets import preset_values, shrinking_settings
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
 from ars.errors import InputError
-from ars.options import Setting, flag, settings_of
+from ars.options import Additions, Setting, flag, settings_of
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
 
@@ -89,7 +89,7 @@ def chosen_values(
             from_file = {name: value for name, value in from_file.items() if name in given_in_run}
         from_file = _overlaid(from_file, keywords, known_settings(algo), given_in_run)
         from_file = {name: value for name, value in from_file.items() if name not in ("logdir", "quiet", "ray_address")}
-    return from_file | keywords
+    return _merged(from_file, keywords)
 
 
 def algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -171,11 +171,16 @@ def _drawn_seed() -> int:
     return secrets.randbelow(2**31)
 
 
+def _merged(values: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
+    added = [name for name in chosen.keys() & values.keys() if isinstance(chosen[name], Additions)]
+    return values | chosen | {name: values[name] | chosen[name] for name in added}
+
+
 def _overlaid(
     values: dict[str, Any], chosen: dict[str, Any], known: dict[str, Setting], given: Collection[str]
 ) -> dict[str, Any]:
     """`chosen` over `values`. A setting that was never `given` keeps its ratio to the one it scales with."""
-    result = values | chosen
+    result = _merged(values, chosen)
     for name, setting in known.items():
         leader = setting.option.scales_with
         if leader in chosen and name not in chosen and name not in given and values.get(name) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from shlex import quote
@@ -40,6 +41,7 @@ PolicyLike = Policy | _Run | str | os.PathLike[str]
 LoadedPolicy = Policy | FlatVector
 
 _REMEMBERED = ("env_kwargs", "eval_env_kwargs", "episode_length")
+_RANGE = re.compile(r'"[-+]?[\d.]+:[-+]?[\d.]+"')  # Such as the walking task's "0.5:1".
 _ESTIMATION_ROUNDS = 8
 _EPISODES_PER_ROUND = 4
 
@@ -120,7 +122,7 @@ def own_env(opened: LoadedPolicy) -> EnvSource:
 def _may_run_code(policy: Policy) -> bool:
     # Wrappers such as shimmy's take another environment's name as an argument.
     arguments = to_json([policy.env_kwargs, policy.eval_env_kwargs], separators=(",", "="))
-    return policy.env is not None and (names_code(policy.env) or ":" in arguments)
+    return policy.env is not None and (names_code(policy.env) or ":" in _RANGE.sub("", arguments))
 
 
 def with_env_name(policy: Policy, spec: WorkerSpec) -> Policy:

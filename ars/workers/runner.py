@@ -57,6 +57,7 @@ class WorkerReport:
     eval_step_limit: int | None
     engine: Choice
     eval_engine: Choice
+    notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
 
 
 class EpisodeRunner:
