@@ -60,7 +60,7 @@ class RobotTask(SimulatorTask):
                 reason = f"since {missing}"
         with floor_contacts_only(model):
             self.remark = f"it leaves out the robot's contacts with itself, {reason}; stock MuJoCo has them all"
-            return read_model(model)
+            return read_model(model, self_contact=False)  # Pairs that the file lists take no notice of the masks.
 
     def _new_start(self, rng: np.random.Generator) -> Floats:
         start = self._simulator._drawn_start(rng)

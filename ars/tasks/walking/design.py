@@ -24,11 +24,12 @@ from ars.tasks.walking.legs import NotLegged, posed, swing_signs
 from ars.tasks.walking.servos import Servo, fit_servos
 from ars.tasks.walking.stance import Stance, find_stance
 
-import json, os
-X = json.loads(os.environ.get("X", "{}"))  # TUNING
-
 _STRIDE_TIME = 2.4
 _COMMANDS = np.array([[-0.36, -0.24, -0.17], [0.66, 0.24, 0.17]])
+_REACH, _BIPED_REACH = 0.9, 0.5
+# The inputs are scaled here and not by a normalizer, which would make as much of a tremor as of a command.
+_COMMAND_GAINS = (1.0, 0.7, 0.7)  # What the fastest usual commands become.
+_SENSE_GAINS = (1.0, 0.5, 0.3, 0.05)  # Of gravity's direction, the gyroscope, joint angles and joint speeds.
 _STANDING_SECONDS = 3.0
 
 
@@ -144,7 +145,7 @@ def _measured(spec: Any, model: Any, base: int, stance: Stance, arguments: Argum
     qpos[places] = qpos[places].round(3) + 0.0  # So that the notes and an exported header state it exactly.
     data, gravity = posed(model, qpos), -model.opt.gravity[2]
     speed, time, biped = math.sqrt(gravity * height), math.sqrt(height / gravity), len(legs) == 2
-    frequency = arguments.frequency or _rounded(1 / (X.get("stride", _STRIDE_TIME) * time))
+    frequency = arguments.frequency or _rounded(1 / (_STRIDE_TIME * time))
     lift = arguments.lift or _rounded(height * (0.1 if biped else 0.2))
     feet = np.array([leg.foot(data) for leg in legs])
     signs, names = swing_signs(feet), np.array([model.body(leg.body).name or str(leg.body) for leg in legs])
@@ -159,7 +160,7 @@ def _measured(spec: Any, model: Any, base: int, stance: Stance, arguments: Argum
     servos = fit_servos(spec, model, stance, frequency, arguments, notes)
     driven = np.flatnonzero([any(servo.joint in leg.joints for leg in legs) for servo in servos])
     joints = np.array([servo.joint for servo in servos])
-    reach = arguments.action_range or X.get("reach", 0.5 if biped else 0.9)
+    reach = arguments.action_range or (_BIPED_REACH if biped else _REACH)
     lengths = np.where(model.jnt_type[joints[driven]] == scene.SLIDE, height / 3, 1.0)
     others = f"; {len(servos) - len(driven)} other joints are held" * (len(servos) > len(driven))
     notes["control"] = (
@@ -200,8 +201,8 @@ def _measured(spec: Any, model: Any, base: int, stance: Stance, arguments: Argum
         lift=lift,
         commands=commands,
         speed_units=units * [1, 1, 0.17],
-        command_gains=np.vectorize(_rounded)(np.array(X.get("cg", [1.0, 0.7, 0.7])) / usual[1]),
-        sense_gains=(X.get("tilt", 1.0), _rounded(X.get("gyro", 0.5) * time), X.get("angle", 0.3), _rounded(X.get("vel", 0.05) * time)),
+        command_gains=np.vectorize(_rounded)(np.array(_COMMAND_GAINS) / usual[1]),
+        sense_gains=tuple(map(_rounded, np.multiply(_SENSE_GAINS, [1, time, 1, time]))),
         push=push,
         noise=float(arguments.randomize) if arguments.noise is None else arguments.noise,
     )

@@ -15,9 +15,6 @@ from ars.errors import InputError, did_you_mean
 from ars.tasks.robot.environment import Robot
 from ars.tasks.walking.arguments import read_arguments
 
-import json
-X = json.loads(os.environ.get("X", "{}"))  # TUNING
-
 _PUSH_PERIOD, _PUSH_SECONDS = 3.0, 0.1
 _GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))  # Between one shove's direction and the next's.
 _START_NOISE = 0.03
@@ -25,6 +22,8 @@ _STEEPEST = math.cos(math.radians(50))
 _COMMANDS = ("forward", "sideways", "turn")
 # The greatest error of cheap sensors: gravity's direction, the gyroscope, joint angles, joint speeds.
 _SENSOR_NOISE = (0.05, 0.2, 0.02, 1.5)
+
+_SIZES = dict(alive=3.0,speed=1.5,turn=0.5,gait=1.0,level=4.0,height=4.0,smooth=2.0,effort=0.3)
 
 
 class Walking(Robot):
@@ -103,8 +102,7 @@ class Walking(Robot):
         sine, cosine = self._clock(state)
         command = state.drawn["command"] * design.command_gains
         scaled = [sense * gain for sense, gain in zip(senses, design.sense_gains, strict=True)]
-        extra = [[cosine * cosine - sine * sine, 2 * sine * cosine]] if X.get("h2") else []
-        return np.concatenate([*scaled, [sine, cosine], command, command * sine, command * cosine, *extra])
+        return np.concatenate([*scaled, [sine, cosine], command, command * sine, command * cosine])
 
     def terms(self, state: Any, action: Any, next_state: Any) -> dict[str, Any]:
         """The reward's named terms, before `weights`. Each is in units of the robot's own size."""
@@ -116,14 +114,14 @@ class Walking(Robot):
         swing = np.maximum(self._clock(next_state)[0] * design.swing_signs, 0.0)
         sag = (base.position[2] - design.base_height) / design.height
         return {
-            "alive": X.get("alive", 3.0),
-            "speed": -X.get("speed", 1.5) * np.linalg.norm(miss[:2]),
-            "turn": -X.get("turn", 0.5) * np.abs(miss[2]),
-            "gait": -X.get("gait", 1.0) * np.mean(np.abs((heights - design.foot_heights) / design.lift - swing)),
-            "level": -X.get("level", 4.0) * np.sum((design.axes[:2] @ base.gravity) ** 2),
-            "height": -X.get("height", 4.0) * sag**2,
-            "smooth": -X.get("smooth", 2.0) * np.mean(((action - state.last_action) / design.reach) ** 2),
-            "effort": -X.get("effort", 0.3) * np.mean((next_state.torques[design.joints] / design.torque_units) ** 2),
+            "alive": _SIZES["alive"],
+            "speed": -_SIZES["speed"] * np.linalg.norm(miss[:2]),
+            "turn": -_SIZES["turn"] * np.abs(miss[2]),
+            "gait": -_SIZES["gait"] * np.mean(np.abs((heights - design.foot_heights) / design.lift - swing)),
+            "level": -_SIZES["level"] * np.sum((design.axes[:2] @ base.gravity) ** 2),
+            "height": -_SIZES["height"] * sag**2,
+            "smooth": -_SIZES["smooth"] * np.mean(((action - state.last_action) / design.reach) ** 2),
+            "effort": -_SIZES["effort"] * np.mean((next_state.torques[design.joints] / design.torque_units) ** 2),
         }
 
     def reward(self, state: Any, action: Any, next_state: Any) -> Any:
