@@ -10,6 +10,7 @@ from ars.cli.parser import Parser, add_setting
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
+from ars.files import to_json
 from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
 from ars.viewing.plotting import METRIC, X, plot
@@ -43,14 +44,17 @@ def run_check(arguments: dict[str, Any]) -> int:
         f"on a used one: {_yes(findings.repeats_on_used_instance)}",
         "engine": findings.engine,
     }
-    for name, text in lines.items():
+    for name, text in (*lines.items(), *report.notes.items()):
         print(f"{name:14}{text}")
+    if any("=" in text for text in report.notes.values()):
+        print("To override a guess, give the argument in its brackets: --env-arg KEY=VALUE")
     for remark in _remarks(findings):
         print(f"{'note':14}{remark}")
     if 2 * findings.nonfinite_episodes > findings.episodes:
         print("Not fit to train on: most episodes have NaN or infinity in a reward or observation.")
         return 1
-    flags = [word for name, value in arguments.items() if name != "env" for word in (flag(name), value)]
+    given = {name: to_json(value) if isinstance(value, dict) else value for name, value in arguments.items()}
+    flags = [word for name, value in given.items() if name != "env" for word in (flag(name), value)]
     print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
     return 0
 

@@ -32,6 +32,7 @@ class NewRun:
     on_twin: bool = False  # Whether to take the preset's table for the twin.
     policy: Policy | FlatVector | None = None  # The one to start from.
     inherited: dict[str, Any] = field(default_factory=dict)  # What that policy remembers of the environment.
+    task: str | None = None  # Whose preset to take, where the environment's class says so and its name does not.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
         return plan_of(values, given)
 
     algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), chosen["env"]
+    env = base.task or env
     from_preset, preset_name = preset_values(algo, preset, env, base.on_twin)
     values = _starting_values(algo, checked_values(from_preset, algo, "the preset"), base)
     if base.policy is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values["hidden"]):

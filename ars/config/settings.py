@@ -118,7 +118,7 @@ class Settings(Options):
 
     env: Any | None = option(
         None,
-        "A Gymnasium id, module:Id, module:callable or file.py:Class.",
+        "A Gymnasium id, module:Id, module:callable, file.py:Class, or a legged robot's MJCF or URDF file.",
         group=TASK,
         metavar="ENV",
         read=_read_env,

@@ -12,7 +12,7 @@ from shlex import quote
 from typing import Any, Protocol, runtime_checkable
 
 from ars.config.settings import Settings
-from ars.envs.naming import EnvLike, EnvSource, find_env, names_code
+from ars.envs.naming import EnvLike, EnvSource, find_env, names_code, names_robot
 from ars.errors import InputError
 from ars.files import is_json, to_json, user_path
 from ars.messages import note, warn
@@ -94,8 +94,8 @@ def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any
     if best and not (folder / BEST).exists():
         raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
     opened = read_policy(folder / (BEST if best else POLICY), statistics)
-    if isinstance(opened, Policy) and _may_run_code(opened):
-        # A run folder is trusted as a script is, so its own environment may be imported.
+    if isinstance(opened, Policy) and (_may_run_code(opened) or names_robot(opened.env)):
+        # A run folder is trusted as a script is, so its own environment may be imported. It also knows where that is.
         manifest = read_manifest(folder / CONFIG)
         with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
             source = find_env(manifest.values.get("env"), manifest.usable_workdir())

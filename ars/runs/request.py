@@ -31,8 +31,9 @@ class Request:
     base: NewRun
     repeats: Manifest | None  # Of the run whose config.json this one was given.
 
-    def without_twin(self) -> Request:
-        base = replace(self.base, on_twin=False)
+    def with_base(self, **findings: Any) -> Request:
+        """Planned again, with what the workers have found out."""
+        base = replace(self.base, **findings)
         plan = resolve(self.chosen, base)
         plan = replace(plan, settings=replace(plan.settings, seed=self.plan.settings.seed))
         return replace(self, plan=plan, base=base)

@@ -10,6 +10,7 @@ TASKS = {
     "ContinuousCartPole-v0": ("ars.tasks.continuous_cartpole:ContinuousCartPoleEnv", 100),
     "MuscleRun-v0": ("ars.tasks.muscle_run:MuscleRunEnv", 1000),
 }
+WALKING = "Walking"  # What the presets call the task of a robot's file.
 
 
 def register() -> None:

@@ -94,6 +94,10 @@ class Simulator(gymnasium.Env[Any, Any]):
         truncated = self.episode_length is not None and self._steps >= max(self.episode_length, self._least_length)
         return self._observation(), reward, ended, bool(truncated), terms
 
+    def _report(self) -> dict[str, Any]:
+        """Its own fields of a worker's report."""
+        return {}
+
     def _begin(self, rng: np.random.Generator) -> None:
         self._np_random, self._steps = rng, 0
         self.state = np.atleast_1d(self._converted("initial_state", self.initial_state(rng)))

@@ -64,8 +64,9 @@ class Session:
             refuse_if_taken(wanted)
         with (session := Session())._closing_on_error():
             session._start_workers(plan, _first_spec(request))
-            if plan.needs_twin and session.workers.report.engine.name != TWIN:
-                request = request.without_twin()
+            report = session.workers.report
+            if report.preset_task or (plan.needs_twin and report.engine.name != TWIN):
+                request = request.with_base(on_twin=report.engine.name == TWIN, task=report.preset_task)
                 plan = request.plan
                 session._restart_workers_if_needed(request)
             session._announce_and_probe(plan)

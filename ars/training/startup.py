@@ -20,6 +20,7 @@ from ars.runs.manifest import Manifest
 from ars.workers.group import WorkerGroup, same_episode
 
 _PROBE_STEPS = 100
+_ANNOUNCED_NOTES = ("actuators", "integrator", "solver", "commands", "stands")  # `ars check` prints them all.
 
 
 def note_start(source: EnvSource) -> None:
@@ -31,6 +32,8 @@ def announce(settings: Settings, preset_name: str, workers: WorkerGroup) -> None
     report = workers.report
     shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
     note(f"algorithm    {settings.algo} on {shapes}, preset {preset_name}, seed {settings.seed}")
+    for topic in filter(report.notes.__contains__, _ANNOUNCED_NOTES):
+        note(f"{topic:13}{report.notes[topic]}")
     engine = report.engine
     if workers.spec.recorded_engine == engine.name != TWIN and settings.engine != engine.name:
         engine = replace(engine, reason="as so far in this run; --engine auto chooses again")

@@ -13,7 +13,7 @@ from ars.engines.selection import GENERIC, TWIN, Candidates, Choice, Needs, fast
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.divergence import watching_for_divergence
-from ars.envs.naming import EnvSource
+from ars.envs.naming import EnvSource, is_simulator
 from ars.envs.shaping import Shaping
 from ars.envs.terms import step_with_terms
 from ars.errors import InputError
@@ -58,6 +58,7 @@ class WorkerReport:
     engine: Choice
     eval_engine: Choice
     notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
+    preset_task: str | None = None  # The task whose preset suits it, where its class says so.
 
 
 class EpisodeRunner:
@@ -85,9 +86,12 @@ class EpisodeRunner:
                 "Put that argument in --env-kwargs, so that training has it too."
             )
         ActionMap(training.spaces[1])  # Refuses an action space that no policy can serve.
-        self.report = WorkerReport(
-            *training.spaces, training.built.step_limit, evaluation.built.step_limit, training.choice, evaluation.choice
+        limits, core = (
+            (training.built.step_limit, evaluation.built.step_limit),
+            getattr(training.built.env, "unwrapped", None),
         )
+        own = core._report() if is_simulator(core) else {}
+        self.report = WorkerReport(*training.spaces, *limits, training.choice, evaluation.choice, **own)
 
     def __call__(self, rollout: Rollout, jobs: Jobs) -> Episodes:
         env = self._env_for(rollout)

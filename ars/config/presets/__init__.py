@@ -11,6 +11,8 @@ from typing import Any
 
 from ars.config.files import parse_toml
 from ars.engines.selection import TWIN
+from ars.envs.naming import names_robot
+from ars.tasks import WALKING
 
 # Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.
 _SHRINKING = "shrink_with_width"
@@ -42,6 +44,8 @@ def _own_table(algo: str, preset: str, env: object, on_twin: bool) -> tuple[dict
 
 
 def _task(env: object) -> str | None:
+    if names_robot(env):
+        return WALKING
     return re.sub(r"-v\d+$", "", env) if isinstance(env, str) else None
 
 

@@ -85,7 +85,7 @@ class RobotTask(SimulatorTask):
         return observation
 
     def step(self, action: Vector) -> Transition:
-        robot, space = self._simulator, self._simulator.action_space
+        space = self._simulator.action_space
         self._noise.words = list(self._words.read())
         state, given = self._present(), TracedArray(action.reshape(space.shape or ()), action_dtype(space))
         controls = self._numbers(self._call("control", state, given)).items.ravel()

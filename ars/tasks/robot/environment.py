@@ -114,7 +114,8 @@ class Robot(Simulator):
             lines.append(f"control of actuator {model.actuator(actuator).name or actuator} ({law})")
         return {
             "inputs": [f"item {item} of {owner}.observe" for item in range(inputs)],
-            "outputs": lines or [f"item {item} of the action for {owner}.control" for item in range(np.prod(outputs, dtype=int))],
+            "outputs": lines
+            or [f"item {item} of the action for {owner}.control" for item in range(np.prod(outputs, dtype=int))],
             "rate": 1 / self.dt,
         }
 
@@ -141,9 +142,8 @@ class Robot(Simulator):
         """The seconds that a step takes."""
         timestep, skip = self.mj_model.opt.timestep, self.frame_skip
         if not isinstance(skip, int | np.integer) or not 1 <= skip <= _MOST_FRAME_SKIP:
-            raise InputError(
-                f"{type(self).__name__}.frame_skip is {skip!r:.80}. Make it a whole number from 1 to {_MOST_FRAME_SKIP:,}."
-            )
+            wanted = f"a whole number from 1 to {_MOST_FRAME_SKIP:,}"
+            raise InputError(f"{type(self).__name__}.frame_skip is {skip!r:.80}. Make it {wanted}.")
         return timestep * skip
 
     @cached_property
@@ -206,6 +206,9 @@ class Robot(Simulator):
         given = Path(self.model).expanduser()
         places = [given, self._folder / given] if "model" in vars(self) else [self._folder / given, given]
         return next((place for place in places if place.exists()), places[0]).absolute()
+
+    def _report(self) -> dict[str, Any]:
+        return {"notes": self.notes}
 
     def _complete(self, spec: Any) -> None:
         if self.free_base:

@@ -28,15 +28,11 @@ def _read_angles(value: Any) -> tuple[float, ...]:
     return tuple(map(read_float, items))
 
 
-def _range(help: str) -> Any:
-    return option(None, help, read=read_range)
-
-
 @dataclass(frozen=True)
 class Arguments(Options):
-    forward: Range | None = _range("The commanded forward speed, in m/s.")
-    sideways: Range | None = _range("The commanded speed to the left, in m/s.")
-    turn: Range | None = _range("The commanded rate of turn to the left, in rad/s.")
+    forward: Range | None = option(None, "The commanded forward speed, in m/s.", read=read_range)
+    sideways: Range | None = option(None, "The commanded speed to the left, in m/s.", read=read_range)
+    turn: Range | None = option(None, "The commanded rate of turn to the left, in rad/s.", read=read_range)
     weights: dict[str, float] = option({}, "Factors on the reward's terms, such as gait=2,effort=0.")
 
     pose: Any | None = option(
@@ -58,12 +54,14 @@ class Arguments(Options):
     self_contact: bool = option(True, "Let the twin model the robot's contacts with itself, where it can.")
 
     randomize: bool = option(False, "Give each of the next seven a range that suits the robot.")
-    friction: Range | None = _range("The coefficient of friction on the floor.")
-    mass: Range | None = _range("A factor on every body's mass and inertia.")
-    payload: Range | None = _range("Kilograms on the base.")
-    strength: Range | None = _range("A factor on the servos' gains.")
-    delay: Range | None = _range("Seconds before an action reaches the servos, up to one control step.")
-    push: Range | None = _range("The change of speed from a shove every 3 seconds, in m/s.")
+    friction: Range | None = option(None, "The coefficient of friction on the floor.", read=read_range)
+    mass: Range | None = option(None, "A factor on every body's mass and inertia.", read=read_range)
+    payload: Range | None = option(None, "Kilograms on the base.", read=read_range)
+    strength: Range | None = option(None, "A factor on the servos' gains.", read=read_range)
+    delay: Range | None = option(
+        None, "Seconds before an action reaches the servos, up to one control step.", read=read_range
+    )
+    push: Range | None = option(None, "The change of speed from a shove every 3 seconds, in m/s.", read=read_range)
     noise: float | None = option(None, "Sensor noise, where 1 is that of cheap sensors.", least=0)
 
 

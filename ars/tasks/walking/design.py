@@ -134,8 +134,8 @@ def designed(spec: Any, path: Path, arguments: Arguments, notes: dict[str, str])
         return _measured(spec, model, root.id, stance, arguments, notes)
     except NotLegged as reason:
         raise InputError(
-            f"{path.name} is not a legged robot that the walking task can drive: {reason}. If it has legs, name its feet "
-            "with --env-arg feet=A,B. For any other task, derive a class from ars.Robot (see docs/robots.md)."
+            f"{path.name} is not a legged robot that the walking task can drive: {reason}. If it has legs, name its "
+            "feet with --env-arg feet=A,B. For any other task, derive a class from ars.Robot (see docs/robots.md)."
         ) from None
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ars.errors import InputError, did_you_mean
+from ars.tasks import WALKING
 from ars.tasks.robot.environment import Robot
 from ars.tasks.walking.arguments import read_arguments
 
@@ -22,8 +23,16 @@ _STEEPEST = math.cos(math.radians(50))
 _COMMANDS = ("forward", "sideways", "turn")
 # The greatest error of cheap sensors: gravity's direction, the gyroscope, joint angles, joint speeds.
 _SENSOR_NOISE = (0.05, 0.2, 0.02, 1.5)
-
-_SIZES = dict(alive=3.0,speed=1.5,turn=0.5,gait=1.0,level=4.0,height=4.0,smooth=2.0,effort=0.3)
+_SIZES = {
+    "alive": 3.0,
+    "speed": 1.5,
+    "turn": 0.5,
+    "gait": 1.0,
+    "level": 4.0,
+    "height": 4.0,
+    "smooth": 2.0,
+    "effort": 0.3,
+}
 
 
 class Walking(Robot):
@@ -54,7 +63,9 @@ class Walking(Robot):
         for name in self._arguments.weights.keys() - terms.keys():
             hint = did_you_mean(name, terms) or f" The terms are {', '.join(terms)}."
             raise InputError(f"`weights` has {name!r}, which is no term of the reward.{hint}")
-        weighted = (f"{name} x {self._arguments.weights[name]:g}" if name in self._arguments.weights else name for name in terms)
+        weighted = (
+            f"{name} x {self._arguments.weights[name]:g}" if name in self._arguments.weights else name for name in terms
+        )
         self.notes["reward"] = f"{', '.join(weighted)} [weights=TERM=FACTOR,...]"
 
     def initial_state(self, rng: np.random.Generator) -> Any:
@@ -84,7 +95,10 @@ class Walking(Robot):
         steps, since = max(1, round(_PUSH_SECONDS / self.dt)), state.time - first
         count = np.floor(since / _PUSH_PERIOD)
         pushing = (count >= 0) & (since - count * _PUSH_PERIOD < steps * self.dt)
-        force, angle = np.where(pushing, speed * self._design.mass / (steps * self.dt), 0.0), angle + count * _GOLDEN_ANGLE
+        force, angle = (
+            np.where(pushing, speed * self._design.mass / (steps * self.dt), 0.0),
+            angle + count * _GOLDEN_ANGLE,
+        )
         return force * np.array([np.cos(angle), np.sin(angle), 0.0])
 
     def observe(self, state: Any) -> Any:
@@ -131,7 +145,9 @@ class Walking(Robot):
     def terminated(self, state: Any) -> Any:
         """It has fallen: it leans too far, or its base has come halfway to the floor."""
         design, base = self._design, state.base
-        return (design.axes[2] @ base.gravity > -_STEEPEST) | (base.position[2] < design.base_height - design.height / 2)
+        return (design.axes[2] @ base.gravity > -_STEEPEST) | (
+            base.position[2] < design.base_height - design.height / 2
+        )
 
     def info(self, state: Any) -> Mapping[str, Any]:
         return {f"{name}_speed": speed for name, speed in zip(_COMMANDS, self._speeds(state), strict=True)}
@@ -144,7 +160,9 @@ class Walking(Robot):
         units = ("m/s", "m/s, to the left", "rad/s, to the left")
         commands = [
             f"{gain:g} * {name} command ({unit}; trained on {low:g} to {high:g})"
-            for name, unit, gain, low, high in zip(_COMMANDS, units, design.command_gains, *design.commands, strict=True)
+            for name, unit, gain, low, high in zip(
+                _COMMANDS, units, design.command_gains, *design.commands, strict=True
+            )
         ]
         clock = 5 + 2 * len(servos)
         inputs = [
@@ -166,6 +184,9 @@ class Walking(Robot):
         if held:
             outputs[-1] += ". Hold the other joints: " + "; ".join(f"at {at:g}, {_servo_line(s)}" for s, at in held)
         return {"inputs": inputs, "outputs": outputs, "rate": self._arguments.rate}
+
+    def _report(self) -> dict[str, Any]:
+        return super()._report() | {"preset_task": WALKING}
 
     def _complete(self, spec: Any) -> None:
         from ars.tasks.walking.design import designed

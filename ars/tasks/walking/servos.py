@@ -140,7 +140,9 @@ def _set_options(
     stable = 1 / math.sqrt((kp * mobility).max())
     longest = arguments.timestep or min(stable, max(options.timestep, min(_LONGEST_STEP * fall, 0.005)))
     options.timestep = 1 / (arguments.rate * math.ceil(1 / (arguments.rate * longest) - 1e-9))
-    notes["physics"] = f"a step of {options.timestep * 1e3:.3g} ms (the file: {model.opt.timestep * 1e3:.3g}) [timestep=]"
+    notes["physics"] = (
+        f"a step of {options.timestep * 1e3:.3g} ms (the file: {model.opt.timestep * 1e3:.3g}) [timestep=]"
+    )
 
     explicit = options.integrator in (mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtIntegrator.mjINT_RK4)
     if explicit and (kd * mobility).max() * options.timestep > 1:

@@ -99,10 +99,14 @@ def _with_angles(model: Any, qpos: Floats, angles: tuple[float, ...] | dict[str,
     elif len(angles) == len(joints):
         qpos[places] = angles
     else:
-        raise InputError(f"`pose` has {len(angles)} angles. Give one for each of these {len(names)}: {', '.join(names)}.")
+        raise InputError(
+            f"`pose` has {len(angles)} angles. Give one for each of these {len(names)}: {', '.join(names)}."
+        )
     for name, angle, low, high in zip(names, qpos[places], *joint_ranges(model, joints), strict=True):
         if not low - 1e-3 <= angle <= high + 1e-3:
-            raise InputError(f"`pose` puts {name} at {angle:g}, outside {low:.3g} to {high:.3g}. Angles are in radians.")
+            raise InputError(
+                f"`pose` puts {name} at {angle:g}, outside {low:.3g} to {high:.3g}. Angles are in radians."
+            )
     return qpos
 
 
@@ -146,10 +150,14 @@ def _bent(model: Any, rest: Floats, base: int, legs: list[Leg]) -> Floats:
     hips = np.array([data.xanchor[joints[0]] for joints, _ in bending])
     hanging, reaches = np.array([hangs for _, hangs in bending]), np.zeros(len(legs))
     for sample in sampled(model, rest, np.concatenate([joints for joints, _ in bending])):
-        ends = [sample.xanchor[j[-1]] if leg.flat else leg.foot(sample) for leg, (j, _) in zip(legs, bending, strict=True)]
+        ends = [
+            sample.xanchor[j[-1]] if leg.flat else leg.foot(sample) for leg, (j, _) in zip(legs, bending, strict=True)
+        ]
         spans = hips - ends
         reaches = np.maximum(reaches, np.where(hanging, np.hypot(spans[:, 0], spans[:, 2]), spans[:, 2]))
-    soles = [data.xanchor[j[-1], 2] - leg.foot(data)[2] if leg.flat else 0 for leg, (j, _) in zip(legs, bending, strict=True)]
+    soles = [
+        data.xanchor[j[-1], 2] - leg.foot(data)[2] if leg.flat else 0 for leg, (j, _) in zip(legs, bending, strict=True)
+    ]
     floor = (hips[:, 2] - soles - reaches * (_BIPED_CROUCH if len(legs) == 2 else _CROUCH)).max()
     for joints, hangs in bending:
         if hangs and model.jnt_type[knee := joints[1]] == HINGE:
