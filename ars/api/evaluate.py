@@ -32,7 +32,7 @@ SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i
 # The training settings that also make sense for playing a saved policy.
 SHARED_SETTINGS = (
     "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
-    *STATISTICS_SETTINGS,
+    "controller", *STATISTICS_SETTINGS,
 )  # fmt: skip
 
 
@@ -66,7 +66,9 @@ def evaluate(
 ) -> Evaluation:
     """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
 
-    `env` defaults to the policy's own. The other keywords are as in `train`: env_kwargs, episode_length,
+    `policy` may also be any function of an observation, or an object with `act` and perhaps `reset`. That plays in
+    this process unless `workers` or `episode_timeout` is given. `env` defaults to the policy's own.
+    The other keywords are as in `train`: env_kwargs, episode_length,
     engine, precision, workers, episode_timeout and, for another tool's file, those of `load`.
     The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
     """
@@ -77,7 +79,11 @@ def evaluate(
     opened = open_to_play(policy, best, checked)
     precision = checked.precision or (_trained_precision(policy) if checked.engine == TWIN else None)
     spec = replace(spec_for(opened, env, checked), precision=precision, scoring=True)
-    with WorkerGroup(spec, min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)) as workers:
+    # A function may hold what cannot be pickled, or keep count of its calls.
+    here = spec.python_policy and checked.workers is None and checked.episode_timeout is None
+    with WorkerGroup(
+        spec, 0 if here else min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)
+    ) as workers:
         note_step_cap(workers)
         note_unused_precision(checked, workers)
         rollout = Rollout(playable(opened, workers, checked), workers.horizon(), evaluation=True)

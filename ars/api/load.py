@@ -28,13 +28,15 @@ def load(
     obs_var: Any = None,
     vecnormalize: str | os.PathLike[str] | None = None,
     normalize: bool = True,
+    controller: Any = None,
 ) -> Policy:
     """Read a policy from a file, or from a run folder (`best` picks its best one).
 
     Another tool's file needs `env`, which gives it its spaces and any missing statistics.
     A flat vector also needs its network: `hidden`, `activation` and `bias`. Weights that were saved apart from
     their statistics take `obs_mean` with `obs_std` or `obs_var` (files or arrays), or sb3's `vecnormalize` file,
-    or `normalize=False` if they act on raw observations.
+    or `normalize=False` if they act on raw observations. A file with a controller's parameters takes its code
+    as `controller`.
     """
     settings = Settings(
         env_kwargs=env_kwargs or {},
@@ -46,6 +48,7 @@ def load(
         obs_var=obs_var,
         vecnormalize=vecnormalize,
         normalize=normalize,
+        controller=controller,
     )
     opened = open_to_play(path, best, settings)
     if env is not None:

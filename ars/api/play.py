@@ -38,7 +38,7 @@ WIDTH = Setting(
 FPS = Setting(
     "fps", None, "float", True, Option("Drop frames to stay within this rate. The speed stays true.", least=0.01)
 )
-PLAY_SETTINGS = ("env_kwargs", "episode_length", "hidden", "activation", "bias", *STATISTICS_SETTINGS)
+PLAY_SETTINGS = ("env_kwargs", "episode_length", "hidden", "activation", "bias", "controller", *STATISTICS_SETTINGS)
 
 _MOST_INLINE_BYTES = 20 * 2**20
 
@@ -78,8 +78,8 @@ def play(
 ) -> Playback:
     """Show episodes in a window, or record them to `video`, an .mp4 or .gif. A notebook gets an inline video.
 
-    Episode i is reset with `seed + i`. The other keywords are as in `train`: env_kwargs, episode_length
-    and, for another tool's file, those of `load`.
+    `policy` is as in `evaluate`, and episode i is reset with `seed + i`. The other keywords are as in `train`:
+    env_kwargs, episode_length and, for another tool's file, those of `load`.
     """
     episodes, seed = PLAY_EPISODES.checked(episodes), SEED.checked(seed)
     width, fps = WIDTH.checked(width), FPS.checked(fps)

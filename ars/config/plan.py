@@ -87,6 +87,7 @@ def worker_spec(
     terms = {*settings.reward_weights, *(PROGRESS_ONLY.weights if has_alive_bonus(settings) else ())}
     values = {name: getattr(settings, name) for name in _COPIED_TO_WORKERS}
     values |= {"engine": engine, "precision": settings.precision or precision}
+    values["python_policy"] = settings.controller is not None
     if isinstance(settings.shaping, str):
         values["shaping"] = SHAPINGS[settings.shaping]
     return WorkerSpec(source, term_keys=tuple(sorted(terms)), recorded_engine=recorded, **values)

@@ -19,6 +19,7 @@ from ars.config.presets import preset_values, shrinking_settings
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
 from ars.errors import InputError
 from ars.options import Additions, Setting, flag, settings_of
+from ars.policy.controller import Controller, is_controller
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
 
@@ -84,6 +85,8 @@ def chosen_values(
     """
     algo = settings_of(Settings)["algo"].checked(keywords.get("algo") or from_file.get("algo", Settings.algo))
     keywords = checked_values(keywords, algo)
+    if is_controller(start := keywords.get("policy")) and not isinstance(start, Policy):
+        keywords = {"controller": keywords.pop("policy")} | keywords
     if given_in_run is not None:
         if _sets_a_budget(keywords):
             from_file = from_file | dict.fromkeys(BUDGETS)
@@ -120,7 +123,9 @@ def function_plan(chosen: dict[str, Any]) -> Plan:
 
 def fitted_to_width(plan: Plan, inputs: int) -> Plan:
     """A perturbation moves a unit by the noise times the root of its fan-in, so general presets shrink by that."""
-    factor = min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / max((inputs, *plan.settings.hidden))))
+    settings = plan.settings
+    fan_in = max((inputs * settings.history + settings.recurrent, *settings.hidden))
+    factor = 1.0 if settings.controller is not None else min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / fan_in))
     shrunk = {name: float(f"{getattr(plan.algorithm, name) * factor:.2g}") for name in plan.shrinking}
     return replace(plan, algorithm=replace(plan.algorithm, **shrunk), shrinking=frozenset())  # type: ignore[type-var]
 
@@ -193,7 +198,12 @@ def _overlaid(
 def _policy_values(start: Policy | FlatVector) -> dict[str, Any]:
     if isinstance(start, FlatVector):
         return {"normalize": False, "action_mapping": "clip", "obs_clip": start.normalizer and start.normalizer.clip}
+    network = start.network
     return {
+        "controller": (network.origin or network.code) if isinstance(network, Controller) else None,
+        "history": network.history,
+        "recurrent": network.recurrent,
+        "action_filter": start.actions.filter,
         "hidden": start.network.hidden,
         "activation": start.network.activation,
         "bias": start.network.bias,

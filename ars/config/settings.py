@@ -10,9 +10,10 @@ from typing import Any
 from ars.algorithms import ALGORITHMS
 from ars.envs.shaping import SHAPINGS
 from ars.errors import InputError
-from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_STARTS, MAX_WORKERS
+from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_HISTORY, MAX_STARTS, MAX_WORKERS
 from ars.options import Options, option, read_text
 from ars.policy.actions import MAPPINGS
+from ars.policy.controller import is_controller
 from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS
 from ars.policy.statistics import read_path, read_path_or_numbers
@@ -33,7 +34,13 @@ def _read_env(value: Any) -> Any:
 
 
 def _read_policy(value: Any) -> Any:
-    return value if isinstance(value, Policy) else read_text(value)
+    return value if is_controller(value) else read_text(value)
+
+
+def _read_controller(value: Any) -> Any:
+    if isinstance(value, str) or (is_controller(value) and not isinstance(value, Policy)):
+        return value
+    raise ValueError("file.py:Class, or an object with a parameter_count, reset(params) and act(observation)")
 
 
 def _read_shaping(value: Any) -> Any:
@@ -154,6 +161,20 @@ class Settings(Options):
     )
     activation: str = option("tanh", "The MLP's activation.", group=POLICY, choices=tuple(ACTIVATIONS))
     bias: bool | None = option(None, "Give each layer a bias (default: only in an MLP).", group=POLICY, fixed=True)
+    history: int = option(
+        1, "The policy sees this many of the last observations.", group=POLICY, least=1, most=MAX_HISTORY, fixed=True
+    )
+    recurrent: int = option(0, "Give the policy this many recurrent units.", group=POLICY, least=0, fixed=True)
+    action_filter: float = option(
+        0.0, "Smooth the actions: the previous one has this weight.", group=POLICY, least=0, most=0.999
+    )
+    controller: Any | None = option(
+        None,
+        "Your own policy in a network's place, as file.py:Class.",
+        group=POLICY,
+        metavar="CLASS",
+        read=_read_controller,
+    )
     action_mapping: str = option(
         "scale",
         "Map outputs in -1..1 onto a Box's bounds, only clip them to it, or squash them onto it.",

@@ -46,6 +46,7 @@ class Needs:
     info_keys: tuple[str, ...] = ()
     term_keys: tuple[str, ...] = ()
     shaped: bool = False
+    python_policy: bool = False
 
 
 def for_training(engine: str, precision: str | None = None, recorded: str | None = None) -> Candidates:
@@ -106,6 +107,8 @@ def _package(name: str) -> ModuleType:
 
 
 def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
+    if needs.python_policy:
+        raise Unsupported("it compiles only networks, and a controller is Python code")
     engine: LaneEngine = _package(TWIN).build(built.env, precision, needs.info_keys)  # It checks itself.
     _refuse_keys([key for key in (*needs.info_keys, *needs.term_keys) if key not in engine.terms])
     reason = "; ".join(filter(None, ["checked against the installed simulator", engine.remark]))

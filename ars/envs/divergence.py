@@ -12,7 +12,7 @@ _DEPTH = 3  # As in env.simulation.physics.data.
 
 def watching_for_divergence(simulator: Any, env: Any) -> Any:
     """The simulator, with a reward of NaN for a step in which the environment's MuJoCo gave up."""
-    return _Watched(simulator, getattr(env, "unwrapped", env)) if "mujoco" in sys.modules else simulator
+    return _Watched(simulator, getattr(env, "unwrapped", env)) if sys.modules.get("mujoco") else simulator
 
 
 class _Watched:

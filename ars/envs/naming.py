@@ -194,10 +194,22 @@ def _registered(env_id: str) -> Any:
     )
 
 
-def _import(origin: str, workdir: Path) -> ModuleType:
+def imported(name: str, noun: str) -> Any:
+    """What `file.py:Name` or `module:Name` stands for. This runs the user's module in this process."""
+    origin, _, attribute = name.rpartition(":")
+    if not origin or name.endswith(".py"):
+        raise InputError(f"name the {noun} as file.py:Class or module:Class, not as {name!r:.80}.")
+    members = vars(_import(origin, Path.cwd(), noun))
+    if attribute not in members:
+        hint = did_you_mean(attribute, members) or " Check the name after the colon."
+        raise InputError(f"{origin} has no {noun} named {attribute}.{hint}")
+    return members[attribute]
+
+
+def _import(origin: str, workdir: Path, noun: str = "environment") -> ModuleType:
     path = workdir / os.path.expanduser(origin) if origin.endswith(".py") else None
     if path is not None and not path.is_file():
-        raise InputError(f"the environment file {path} does not exist. Check the path.")
+        raise InputError(f"the {noun} file {path} does not exist. Check the path.")
     folders = [str(workdir)] if path is None else [str(path.parent), str(workdir)]
     # First for this import, as `python` itself has it; last afterwards, so that they shadow no library.
     sys.path[:0] = folders

@@ -27,6 +27,7 @@ class Controller(Network):
     name: str = ""
     count: int = 0
     code: Any = field(default=None, compare=False)  # None if it was read from a file, which holds no code.
+    origin: str | None = field(default=None, compare=False)  # Such as file.py:Class, if it was given by name.
 
     def __str__(self) -> str:
         return f"{self.inputs} -> {self.outputs} (controller {self.name})"
@@ -53,7 +54,7 @@ class Controller(Network):
         if self.code is None:
             raise InputError(
                 f"this policy holds the parameters of the controller {self.name!r:.80}, and a file holds no code. "
-                "Give that with --controller file.py:Class (controller= in Python)."
+                "Give that with --controller file.py:Class, or with controller= in ars.load."
             )
 
     def begin(self, params: Floats, actions: spaces.Space) -> Callable[[Any], Floats]:
@@ -82,7 +83,7 @@ class Controller(Network):
         except Exception as error:
             raise InputError(
                 f"{self.name} cannot be sent to a worker process ({error}). Open files, locks and connections "
-                "when it first acts, or use workers=0."
+                "when it first acts. To train or evaluate, workers=0 also does."
             ) from None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -95,6 +96,8 @@ def is_controller(value: Any) -> bool:
 
 def controller_of(code: Any) -> Controller:
     """With one input and one output, until it meets an environment. A class is built with no arguments."""
+    if getattr(code, "__name__", "") == "act" and inspect.ismethod(code):
+        code = code.__self__  # Or its reset would never be called.
     name = getattr(code, "__name__", type(code).__name__).strip("<>")
     if isinstance(code, type):
         if not _takes(code, 0):

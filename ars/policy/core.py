@@ -45,6 +45,10 @@ class Policy:
     def has_memory(self) -> bool:
         return self.network.has_memory or self.actions.filter > 0
 
+    @property
+    def lacks_code(self) -> bool:
+        return isinstance(self.network, Controller) and self.network.code is None
+
     def reset(self) -> None:
         """Start an episode: forget what `act` has seen. A policy without memory does not need it."""
         if self.has_memory:

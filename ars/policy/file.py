@@ -20,6 +20,7 @@ from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS, Network
 from ars.policy.normalizer import Moments, Normalizer
 from ars.policy.npy import Unreadable
+from ars.policy.signals import read_io
 
 # Format 2 adds memory and controllers. Any other policy is written as format 1, which every release reads.
 FORMAT_VERSION = 2
@@ -166,7 +167,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         episode_length=episode_length,
         algorithm=_optional(read_text, meta["algorithm"]),
         omitted_kwargs=tuple(map(str, meta.get("omitted_kwargs", ()))),
-        io=None if meta.get("io") is None else spaces.read_io(meta["io"], meta["observation_space"], actions.space),
+        io=None if meta.get("io") is None else read_io(meta["io"], meta["observation_space"], actions.space),
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ars.errors import InputError
 from ars.messages import note, warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
-from ars.policy.controller import Controller, controller_of
+from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
@@ -28,6 +27,7 @@ _SAME_SHAPE = {
 def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, env: object) -> Policy:
     """The policy with the environment's spaces in place of its own."""
     if isinstance(policy.network, Controller):  # Only its own code knows what it can read.
+        policy.network.require_code()
         inputs, mapped = spaces.flat_size(observations), replace(policy.actions, space=actions, mapping="clip")
         network = replace(policy.network, inputs=inputs, outputs=mapped.outputs)
         normalizer = Normalizer.identity(inputs, enabled=False)
@@ -59,19 +59,16 @@ def fitted(policy: Policy, observations: spaces.Space, actions: spaces.Space, en
     return replace(policy, observations=spaces.numbered_as(observations, policy.observations), actions=mapped)
 
 
-def from_code(code: Any) -> Policy:
+def from_controller(controller: Controller) -> Policy:
     """A user's controller at its initial parameters. Its spaces are placeholders until it is `fitted`."""
-    network, space = controller_of(code), spaces.unbounded_box(1)
-    return Policy(network.initial_params(), network, Normalizer.identity(1, False), ActionMap(space, "clip"), space)
+    space, unscaled = spaces.unbounded_box(1), Normalizer.identity(1, enabled=False)
+    return Policy(controller.initial_params(), controller, unscaled, ActionMap(space, "clip"), space)
 
 
-def with_code(saved: Policy | FlatVector, code: Any) -> Policy:
+def with_code(saved: Policy | FlatVector, given: Controller) -> Policy:
     """Saved parameters, with the controller that they belong to."""
-    fresh = from_code(code)
-    given = fresh.network
-    assert isinstance(given, Controller)
     if isinstance(saved, FlatVector):
-        saved = replace(fresh, params=saved.values.ravel())
+        saved = replace(from_controller(given), params=saved.values.ravel())
     if not isinstance(saved.network, Controller):
         raise InputError(f"the policy is a network, {saved.network}, and has no controller. Leave --controller out.")
     if saved.params.size != given.count:
@@ -81,7 +78,7 @@ def with_code(saved: Policy | FlatVector, code: Any) -> Policy:
         )
     if saved.network.name != given.name:
         warn(f"the parameters were trained with the controller {saved.network.name!r:.80}, and this is {given.name}.")
-    return replace(saved, network=replace(saved.network, name=given.name, code=given.code))
+    return replace(saved, network=replace(saved.network, name=given.name, code=given.code, origin=given.origin))
 
 
 def from_vector(

@@ -122,15 +122,6 @@ def observation_size(space: Space) -> int:
     return size
 
 
-def read_io(io: Any, observations: Space, actions: Space) -> dict[str, Any]:
-    """What `describe_io` gave, as JSON. It names each flat input and each item of the action."""
-    inputs, outputs, rate = list(map(str, io["inputs"])), list(map(str, io["outputs"])), float(io["rate"])
-    sizes = flat_size(observations), math.prod(actions["shape"])
-    if (len(inputs), len(outputs)) != sizes or not 0 < rate < math.inf:
-        raise ValueError(f"it must describe {sizes[0]} inputs and {sizes[1]} outputs, at a rate above zero")
-    return {"inputs": inputs, "outputs": outputs, "rate": rate}
-
-
 def label(space: Space) -> str:
     kind = space["type"]
     if "spaces" in space:

@@ -6,7 +6,7 @@ import contextlib
 import importlib.util
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from shlex import quote
 from typing import Any, Protocol, runtime_checkable
@@ -17,11 +17,13 @@ from ars.errors import InputError
 from ars.files import is_json, to_json, user_path
 from ars.messages import note, warn
 from ars.policy.actions import ActionMap
+from ars.policy.controller import Controller, controller_of, is_controller
 from ars.policy.core import Policy, advanced
-from ars.policy.fitting import fitted, from_vector
+from ars.policy.fitting import fitted, from_controller, from_vector
 from ars.policy.reading import FlatVector, needs_statistics, read_policy, with_statistics
 from ars.policy.statistics import STATISTICS_SETTINGS, Statistics
 from ars.rollout.jobs import Jobs, Rollout
+from ars.runs.controllers import first_policy, with_controller
 from ars.runs.folder import BEST, CONFIG, POLICY, existing_run
 from ars.runs.manifest import read_manifest
 from ars.workers.group import WorkerGroup
@@ -37,7 +39,11 @@ class _Run(Protocol):
     def best(self) -> Policy | None: ...
 
 
-PolicyLike = Policy | _Run | str | os.PathLike[str]
+class _Acts(Protocol):
+    def act(self, observation: Any, /) -> Any: ...
+
+
+PolicyLike = Policy | _Run | str | os.PathLike[str] | _Acts | Callable[[Any], Any]
 LoadedPolicy = Policy | FlatVector
 
 _REMEMBERED = ("env_kwargs", "eval_env_kwargs", "episode_length")
@@ -53,7 +59,7 @@ def single_worker(spec: WorkerSpec) -> WorkerGroup:
 
 def open_to_play(policy: PolicyLike, best: bool, settings: Settings) -> LoadedPolicy:
     """Outside training, --normalize 0 cannot mean that the statistics are frozen. It means that there are none."""
-    opened = open_policy(policy, best, settings.values())
+    opened = with_controller(open_policy(policy, best, settings.values()), policy, settings.controller)
     if not settings.normalize and opened.normalizer is not None and opened.normalizer.moments.count:
         raise InputError("--normalize 0 is for weights on raw observations, and these have statistics. Leave it out.")
     return opened
@@ -62,10 +68,11 @@ def open_to_play(policy: PolicyLike, best: bool, settings: Settings) -> LoadedPo
 def open_start(values: Mapping[str, Any]) -> LoadedPolicy | None:
     """The policy that a run with these settings starts from."""
     if values.get("policy") is not None:
-        return open_policy(values["policy"], False, values)
+        opened = open_policy(values["policy"], False, values)
+        return with_controller(opened, values["policy"], values.get("controller"))
     if _statistics(values).given:
         raise InputError("--obs-mean and --vecnormalize belong to another tool's weights. Give those with --policy.")
-    return None
+    return None if values.get("controller") is None else first_policy(values["controller"])
 
 
 def _statistics(values: Mapping[str, Any]) -> Statistics:
@@ -75,6 +82,10 @@ def _statistics(values: Mapping[str, Any]) -> Statistics:
 def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any] | None = None) -> LoadedPolicy:
     """`values` are checked settings, among which may be the statistics for another tool's weights."""
     statistics = _statistics(values or {})
+    if isinstance(owner := getattr(policy, "__self__", None), Policy):
+        policy = owner  # Its `act` alone would never be reset.
+    elif is_controller(policy) and not isinstance(policy, Policy):
+        policy = from_controller(controller_of(policy))
     if isinstance(policy, Policy):
         if best:
             warn("best=True picks from a run, and this is a single policy, which is used. Give the run, or run.best.")
@@ -84,7 +95,9 @@ def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any
             raise InputError("the run has not been evaluated yet, so it has no best. Leave best=True out.")
         return open_policy(chosen, False, values)
     if not isinstance(policy, str | os.PathLike):
-        raise InputError(f"a policy is a file, a run folder, an ars.Run or an ars.Policy, not {policy!r:.80}.")
+        raise InputError(
+            f"a policy is a file, a run folder, an ars.Run, an ars.Policy or a callable, not {policy!r:.80}."
+        )
     path = user_path(policy, "a policy")
     if not os.path.isdir(path):
         if best:
@@ -182,7 +195,8 @@ def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> W
     own, given = inherited_settings(opened, source, settings.env_kwargs), settings.env_kwargs
     in_evaluation = {name: value for name, value in own.get("eval_env_kwargs", {}).items() if name not in given}
     episode_length = settings.episode_length or own.get("episode_length")
-    return WorkerSpec(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
+    spec = WorkerSpec(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
+    return replace(spec, python_policy=isinstance(opened, Policy) and isinstance(opened.network, Controller))
 
 
 def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:
@@ -192,7 +206,7 @@ def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> 
         mapping = settings.action_mapping if settings.policy is not None else "clip"
         actions = ActionMap(report.actions, mapping, settings.action_bins)
         return from_vector(opened, report.observations, actions, settings.hidden, settings.activation, settings.bias)
-    policy = fitted(opened, report.observations, report.actions, workers.spec.source)
+    policy = replace(fitted(opened, report.observations, report.actions, workers.spec.source), io=report.io)
     network = policy.network
     if settings.hidden not in ((), network.hidden) or settings.bias not in (None, network.bias):
         raise InputError(f"the policy's own network is {network}. Leave --hidden and --bias out.")

@@ -16,6 +16,7 @@ from ars.errors import InputError
 from ars.files import user_path
 from ars.messages import note, warn
 from ars.policy.core import Policy
+from ars.runs.controllers import find_controller
 from ars.runs.folder import CONFIG
 from ars.runs.loading import inherited_settings, open_start, own_env
 from ars.runs.manifest import Manifest, read_manifest
@@ -55,8 +56,10 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     if manifest is not None:
         manifest.require_objects(keywords, keywords["config"])
     start = open_start(chosen)
-    if start is not None and not isinstance(chosen["policy"], Policy):
+    if isinstance(chosen.get("policy"), str):
         chosen["policy"] = os.path.abspath(os.path.expanduser(chosen["policy"]))
+    if isinstance(chosen.get("controller"), str):
+        chosen["controller"] = find_controller(chosen["controller"]).origin
 
     if chosen.get("env") is not None:
         workdir = manifest.usable_workdir() if manifest is not None and "env" not in keywords else None
@@ -89,6 +92,9 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> SavedRequ
         _warn_of_unused(config.values, folder, algo)
     replace(manifest, python_objects=manifest.objects_for_resume).require_objects(changes, folder)
     plan = saved_plan(manifest.values, manifest.given, folder)
+    if isinstance(named := changes.get("controller", plan.settings.controller), str):
+        origin = find_controller(named).origin  # Before the workers start, so that they get its folder too.
+        changes |= {"controller": origin} if "controller" in changes else {}
     workdir = None if "env" in changes else manifest.usable_workdir()
     source = find_env(changes.get("env", plan.settings.env), workdir)
     return SavedRequest(plan, source, manifest, changes)

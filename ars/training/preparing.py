@@ -14,11 +14,13 @@ from ars.errors import InputError
 from ars.messages import warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.controller import Controller
 from ars.policy.core import Policy
-from ars.policy.fitting import fitted
+from ars.policy.fitting import fitted, with_code
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
 from ars.runs.checkpoint import Checkpoint, Search
+from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
 from ars.threads import single_threaded
 from ars.workers.group import WorkerGroup
@@ -41,7 +43,9 @@ def _new_policy(plan: Plan, workers: WorkerGroup, rng: np.random.Generator) -> P
     actions = ActionMap(report.actions, settings.action_mapping, settings.action_bins)
     bias = bool(settings.hidden) if settings.bias is None else settings.bias
     inputs = spaces.flat_size(report.observations)
-    network = Network(inputs, actions.outputs, settings.hidden, settings.activation, bias)
+    network = Network(
+        inputs, actions.outputs, settings.hidden, settings.activation, bias, settings.history, settings.recurrent
+    )
     refuse_oversized(plan, network)
     policy = Policy(np.zeros(network.size), network, Normalizer.identity(inputs), actions, report.observations)
     return with_settings(replace(policy, params=plan.algorithm.initial_params(policy, rng)), settings, workers)
@@ -50,6 +54,8 @@ def _new_policy(plan: Plan, workers: WorkerGroup, rng: np.random.Generator) -> P
 def _starting_policy(plan: Plan, workers: WorkerGroup, start: LoadedPolicy) -> Policy:
     settings = plan.settings
     policy = playable(start, workers, settings)
+    if (policy.network.history, policy.network.recurrent) != (settings.history, settings.recurrent):
+        raise InputError(f"the policy's own network is {policy.network}. Leave --history and --recurrent out.")
     if (policy.network.hidden, policy.actions.bins) != (settings.hidden, settings.action_bins):
         raise InputError(f"the policy's own network is {policy.network}. Leave --hidden and --action-bins out.")
     refuse_oversized(plan, policy.network)
@@ -65,7 +71,8 @@ def check_changed_settings(plan: Plan, policy: Policy) -> None:
 
 def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> None:
     """The checkpoint has the network, so a config.json that names another would be ignored."""
-    saved = {"hidden": policy.network.hidden, "action_bins": policy.actions.bins}
+    saved = {name: getattr(policy.network, name) for name in ("hidden", "history", "recurrent")}
+    saved["action_bins"] = policy.actions.bins
     if settings.bias is not None:
         saved["bias"] = policy.network.bias
     for name, value in saved.items():
@@ -78,11 +85,12 @@ def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> N
 
 def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quiet: bool = False) -> Policy:
     """The policy with these settings and this environment's spaces. Its weights and statistics stay."""
+    policy = with_own_code(policy, settings)
     policy = fitted(policy, workers.report.observations, workers.report.actions, workers.spec.source)
     result = replace(
         with_env_name(policy, workers.spec),
         network=replace(policy.network, activation=settings.activation),
-        actions=replace(policy.actions, mapping=settings.action_mapping),
+        actions=replace(policy.actions, mapping=settings.action_mapping, filter=settings.action_filter),
         normalizer=replace(
             policy.normalizer,
             enabled=settings.normalize,
@@ -90,8 +98,9 @@ def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quie
             clip=settings.obs_clip,
         ),
         algorithm=settings.algo,
+        io=workers.report.io,
     )
-    if not (quiet or acts_alike(policy, result)):
+    if not (quiet or _maps_alike(policy, result)):
         warn(
             f"the policy's weights were learned with --activation {policy.network.activation} and --action-mapping "
             f"{policy.actions.mapping}. Under others it acts differently, and may have to learn again."
@@ -99,6 +108,25 @@ def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quie
     return result
 
 
+def with_own_code(policy: Policy, settings: Settings) -> Policy:
+    """A checkpoint holds only a controller's parameters, so its code comes from the settings."""
+    if settings.controller is None:
+        if isinstance(policy.network, Controller):
+            raise InputError("a run keeps its controller. Give it with --controller, or start a new run.")
+        return policy
+    policy = with_code(policy, find_controller(settings.controller))
+    if settings.normalize or settings.obs_clip or settings.action_mapping != "clip":
+        raise InputError(
+            "a controller gets raw observations and gives the action itself. "
+            "Leave --normalize, --obs-clip and --action-mapping out."
+        )
+    return policy
+
+
 def acts_alike(one: Policy, other: Policy) -> bool:
+    return _maps_alike(one, other) and one.actions.filter == other.actions.filter
+
+
+def _maps_alike(one: Policy, other: Policy) -> bool:
     same_units = not one.network.hidden or one.network.activation == other.network.activation
     return same_units and one.actions.mapping == other.actions.mapping

@@ -257,4 +257,5 @@ def _under_new_plan(
         )
         for rival in checkpoint.rivals
     )
-    return replace(checkpoint, state=replace(checkpoint.state, policy=policy), rivals=rivals)
+    best = checkpoint.best and preparing.with_own_code(checkpoint.best, plan.settings)
+    return replace(checkpoint, state=replace(checkpoint.state, policy=policy), rivals=rivals, best=best)

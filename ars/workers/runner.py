@@ -19,6 +19,7 @@ from ars.envs.terms import step_with_terms
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.signals import described_io
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, Jobs, Rollout
 
@@ -45,6 +46,7 @@ class WorkerSpec:
     eval_engine: str | None = None  # None is the one that trains.
     recorded_engine: str | None = None  # A run keeps to the engine that it has used so far.
     scoring: bool = False  # Nothing is trained, so `engine` means what it does in `ars eval`.
+    python_policy: bool = False  # A user's controller, which the twin cannot run.
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class WorkerReport:
     eval_engine: Choice
     notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
     preset_task: str | None = None  # The task whose preset suits it, where its class says so.
+    io: dict[str, Any] | None = None  # From the environment's `describe_io`.
 
 
 class EpisodeRunner:
@@ -91,12 +94,13 @@ class EpisodeRunner:
             getattr(training.built.env, "unwrapped", None),
         )
         own = core._report() if is_simulator(core) else {}
-        self.report = WorkerReport(*training.spaces, *limits, training.choice, evaluation.choice, **own)
+        io = described_io(training.built.env, *training.spaces)
+        self.report = WorkerReport(*training.spaces, *limits, training.choice, evaluation.choice, io=io, **own)
 
     def __call__(self, rollout: Rollout, jobs: Jobs) -> Episodes:
         env = self._env_for(rollout)
         engine, width = env.engine_for(rollout), env.choice.width
-        numbers_per_job = rollout.policy.params.size
+        numbers_per_job = max(1, rollout.policy.params.size)
         if rollout.exploration is not None:
             numbers_per_job += rollout.horizon * rollout.policy.network.outputs
         at_once = _NUMBERS_AT_ONCE if width == 1 else _NUMBERS_AT_ONCE_FOR_LANES
@@ -139,7 +143,7 @@ class _EnvWithEngine:
         self.built = build_env(spec.source, kwargs, spec.episode_length)
         self.spaces = read_spaces(self.built.env)
         self._spec, self._observations = spec, self.spaces[0]
-        needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None)
+        needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None, python_policy=spec.python_policy)
         try:
             self.engine, self.choice = fast_engine(self.built, candidates, needs)
         except Unsupported as reason:

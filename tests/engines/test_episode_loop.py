@@ -71,11 +71,13 @@ def engines(name, info_keys=()):
     return twin.build(env, None, info_keys), reference, zero_policy(observations, actions)
 
 
-def varied(policy, hidden=(), activation="tanh", bias=False, mapping="scale", bins=None, clip=None):
+def varied(
+    policy, hidden=(), activation="tanh", bias=False, mapping="scale", bins=None, clip=None, smoothing=0.0, **memory
+):
     """A policy of this shape with uneven statistics, and parameters for each of SEEDS."""
     rng, size = np.random.default_rng(0), policy.network.inputs
-    actions = ActionMap(policy.actions.space, mapping, bins)
-    network = Network(size, actions.outputs, hidden, activation, bias)
+    actions = ActionMap(policy.actions.space, mapping, bins, filter=smoothing)
+    network = Network(size, actions.outputs, hidden, activation, bias, **memory)
     std = np.array([np.inf, *rng.uniform(0.3, 2, size - 1)])
     normalizer = Normalizer(Moments(9, rng.normal(0, 0.1, size), np.ones(size)), std, clip=clip)
     params = rng.normal(0, 0.3, (len(SEEDS), network.size))
@@ -104,13 +106,20 @@ SHAPES = [
     {"hidden": (5, 37, 9), "activation": "relu", "clip": 1.0},
 ]
 BOX_SHAPES = [{"mapping": "clip"}, {"mapping": "tanh", "hidden": (3,)}, {"bins": 7, "bias": True}]
+MEMORIES = [
+    {"history": 3},
+    {"recurrent": 9},
+    {"history": 2, "recurrent": 2, "smoothing": 0.6, "hidden": (4,), "bias": True},
+]
 
 
 @pytest.mark.parametrize(
     ("name", "shape"),
     [(name, shape) for name in ("CartPole-v1", "box") for shape in SHAPES]
     + [(name, shape) for name in ("Pendulum-v1", "box", "integers") for shape in BOX_SHAPES]
-    + [(name, {}) for name in ACTIONS if name != "box"],
+    + [(name, {}) for name in ACTIONS if name != "box"]
+    + [("box", shape) for shape in MEMORIES]
+    + [(name, {"smoothing": 0.7}) for name in ("integers", "multi", "binary")],
 )
 def test_policies_agree_with_the_python_loop(name, shape):
     engine, reference, policy = engines(name)

@@ -7,7 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ars.arrays import Array
+from ars.errors import InputError
+from ars.policy.controller import Controller
+from ars.policy.core import Policy
 from ars.policy.network import Network
+
+
+def refuse_memory(policy: Policy, algo: str) -> None:
+    """Gradients are taken one step at a time, and only through a network."""
+    if policy.has_memory:
+        what = "a controller" if isinstance(policy.network, Controller) else "--history, --recurrent or --action-filter"
+        raise InputError(f"--algo {algo} cannot train a policy with {what}. Use ars, es, nes, cma or pgpe.")
 
 
 class Pass:

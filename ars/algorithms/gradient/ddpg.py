@@ -10,6 +10,7 @@ import numpy as np
 
 from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
 from ars.algorithms.gradient.actor_critic import ANCHOR, ActorCritic, Rules, Squash
+from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.replay import Replay, Transitions, episode_rows
 from ars.arrays import Array, Floats
 from ars.errors import InputError, RunError
@@ -92,6 +93,7 @@ class DDPG(Algorithm):
         return self.trajectories
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
+        refuse_memory(policy, self.name)
         _require_bounded_box(policy)
         self._exploration(policy, 1.0, warming_up=True)  # Refuses an opening action that does not fit.
         critics = (self._critic(policy).initial_params(rng) for _ in range(1 + self.twin_critic))

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ars.algorithms.base import Algorithm, Clock, Outcome, State, Step, Update
+from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.distributions import log_std_size
 from ars.algorithms.gradient.estimators import Paths, baseline_size, sampling, variance_of_mean
 from ars.algorithms.optimizers import Adam, Memory
@@ -40,6 +41,7 @@ class GPOMDP(Algorithm):
         return self.trajectories
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
+        refuse_memory(policy, self.name)
         if (size := 8 * self.batch_size() * policy.params.size) > MAX_BATCH_BYTES:
             raise InputError(
                 f"a gradient for each episode of a batch would take {size / 2**30:,.1f} GiB, and the limit is "

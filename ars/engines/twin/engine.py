@@ -16,7 +16,6 @@ from ars.engines.twin import episodes as layout
 from ars.engines.twin.episodes import EpisodeLoop
 from ars.engines.twin.task import TracedTask
 from ars.policy.actions import ActionMap
-from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.rollout.episodes import Episodes, Trajectory
@@ -86,8 +85,6 @@ class Twin:
         return self.terms.index(name)
 
     def _loop_for(self, policy: Policy) -> tuple[EpisodeLoop, Machine]:
-        if isinstance(policy.network, Controller):
-            raise Unsupported("it compiles only networks, and a controller is Python code")
         if self._shape != (policy.network, policy.actions):
             if (
                 policy.network.inputs != len(self.traced.observation)
