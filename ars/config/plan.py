@@ -27,8 +27,10 @@ PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
 
 _PYTHON_ONLY = {name for name, setting in settings_of(Settings).items() if setting.option.python_only}
 _COPIED_TO_WORKERS = {field.name for field in fields(WorkerSpec)} & settings_of(Settings).keys()
-# A change to one of these needs new workers.
-WORKER_SETTINGS = _COPIED_TO_WORKERS | {"env", "reward_weights", "workers", "ray_address"}
+# A change to one of these needs new worker processes...
+PROCESS_SETTINGS = {"env", "workers", "ray_address"}
+# ...and a change to one of these may need a new environment in each.
+WORKER_SETTINGS = _COPIED_TO_WORKERS | {"reward_weights"}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class Packer:
 
     def builder_for(self, slot: int, builder: Builder) -> bytes:
         self._contexts.pop(slot, None)
-        return self._once(builder, _pack_builder)
+        return self._once(builder, pack_code)
 
     def news_for(self, slot: int, context: Any) -> bytes | None:
         """The context, unless this worker has it already."""
@@ -38,10 +38,10 @@ def pack(value: Any) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
-def _pack_builder(builder: Builder) -> bytes:
+def pack_code(value: Any) -> bytes:
     """cloudpickle sends what was defined in a script or a notebook by value."""
     try:
-        return cloudpickle.dumps(builder)
+        return cloudpickle.dumps(value)
     except Exception as error:
         raise InputError(
             f"your environment or function cannot be sent to a worker process ({error}). Open files, locks "

@@ -126,6 +126,11 @@ class Pool:
     def map(self, context: Any, jobs: Any, tolerant: bool = False) -> list[Any]:
         return self.wait(self.submit(context, jobs, tolerant))
 
+    def forget_warm_ups(self) -> None:
+        """The handlers are about to start over, so their next chunks get the time to build or compile again."""
+        for worker in self._workers:
+            worker.warmed_up.clear()
+
     def cancel(self, ticket: Ticket) -> None:
         """Forget a batch. Chunks that are under way finish, and their results are dropped."""
         if ticket in self._tickets:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -76,6 +76,7 @@ class Rollout:
     evaluation: bool = False  # Use the evaluation environment and no shaping.
     record: bool = False  # Send the trajectories back.
     scored_on: str | None = None  # In evaluation, play on this engine as `ars eval` reads the name.
+    revision: Any = None  # Of the workers' environment, once a run has changed it.
 
     @property
     def scripted_steps(self) -> int:

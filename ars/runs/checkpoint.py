@@ -47,11 +47,16 @@ class Checkpoint:
     leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
     rivals: tuple[Search, ...] = ()  # The other live searches.
     rounds: int = 0  # Those that have ended.
+    calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
 
     @property
     def searches(self) -> list[Search]:
         """The live ones, the leader first."""
         return [Search(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
+
+    def without_scores(self) -> Checkpoint:
+        """For a changed task. A score on the old one must neither meet the target nor stay the best."""
+        return replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0)
 
     def with_searches(self, searches: Sequence[Search]) -> Checkpoint:
         first, *rivals = searches
@@ -80,6 +85,7 @@ def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
         "arrays": sorted(arrays),  # A zip file checks each member, but would not miss a lost one.
         "clock": asdict(checkpoint.clock),
         "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in checkpoint.searches],
+        "calls": checkpoint.calls,
         **{name: getattr(checkpoint, name) for name in _SCALARS},
     }
     with zipfile.ZipFile(file, "w") as archive:
@@ -106,7 +112,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
             state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
             searches.append(Search(entry["number"], state, Clock(**entry["clock"])))
-        scalars = {name: meta[name] for name in _SCALARS if name in meta}
+        scalars = {name: meta[name] for name in _SCALARS if name in meta} | {"calls": tuple(meta.get("calls", ()))}
         return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):
         raise

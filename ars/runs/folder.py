@@ -89,6 +89,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.saved: Checkpoint | None = None
+        self._manifest_is_written = True
         self._hold(path, path.absolute())  # The user's code may change the working folder.
 
     def _hold(self, path: Path, absolute: Path) -> None:
@@ -146,8 +147,7 @@ class RunFolder:
     def amend(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
         """Write the settings that hold from this checkpoint on."""
         self._require_same_folder()
-        if checkpoint.best is not None and checkpoint.best_return is None:
-            self._keep_former_best(checkpoint.best, checkpoint.clock.iteration)
+        self.keep_former_best(checkpoint)
         if (self._absolute / CONFIG).exists():
             # Twice, since a fall back to an older checkpoint would replay its iterations under the new settings.
             self.save(checkpoint)
@@ -155,6 +155,10 @@ class RunFolder:
             self._write_manifest(manifest)
         self.save(checkpoint)
         self._write_manifest(manifest)
+
+    def amend_later(self, manifest: Manifest) -> None:
+        """Write these settings with the next checkpoint."""
+        self._manifest, self._manifest_is_written = manifest, False
 
     def append(self, row: Row) -> None:
         assert self._metrics is not None
@@ -170,6 +174,8 @@ class RunFolder:
         assert self._metrics is not None
         self._require_same_folder(checkpoint)
         self._metrics.sync()  # A checkpoint must never be ahead of the rows on the disk.
+        if not self._manifest_is_written:  # Nor ahead of the settings. A resume undoes those that are ahead of it.
+            self._write_manifest(self._manifest)
         previous = self._absolute / PREVIOUS_STATE if self._state_is_whole else None
         with self._writing(STATE, keep_old_as=previous) as file:
             write_checkpoint(checkpoint, file)
@@ -185,6 +191,12 @@ class RunFolder:
         with contextlib.suppress(OSError):  # The write reports whatever is wrong.
             (self._absolute / SNAPSHOTS).mkdir()
         self._write_policy(checkpoint.state.policy, f"{SNAPSHOTS}/policy-{checkpoint.clock.iteration:06}.npy")
+
+    def keep_former_best(self, checkpoint: Checkpoint) -> None:
+        name = f"best-until-{checkpoint.clock.iteration:06}.npy"
+        if checkpoint.best is not None and checkpoint.best_return is None and not (self._absolute / name).exists():
+            self._write_policy(checkpoint.best, name)
+            note(f"The task has changed, so the next evaluation replaces {BEST}. It is kept as {self.path / name}.")
 
     @property
     def metrics_path(self) -> Path:
@@ -226,16 +238,10 @@ class RunFolder:
         with self._writing(name) as file:
             np.save(file, to_record(policy), allow_pickle=False)
 
-    def _keep_former_best(self, best: Policy, iteration: int) -> None:
-        name = f"best-until-{iteration:06}.npy"
-        if not (self._absolute / name).exists():
-            self._write_policy(best, name)
-            note(f"The task has changed, so the next evaluation replaces {BEST}. It is kept as {self.path / name}.")
-
     def _write_manifest(self, manifest: Manifest) -> None:
         with self._writing(CONFIG) as file:
             file.write(to_json(manifest.as_json(), indent=2).encode() + b"\n")
-        self._manifest = manifest
+        self._manifest, self._manifest_is_written = manifest, True
 
 
 def _is_at(file: BinaryIO, path: Path) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,6 +49,17 @@ class Journal:
         if self._folder is not None:
             self._folder.amend(manifest, checkpoint)
 
+    def amend_later(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
+        """As `amend`, but with the next checkpoint, so that a change in each iteration costs no more writing."""
+        if self._folder is not None:
+            self._folder.amend_later(manifest)
+            if self.saved_iteration == checkpoint.clock.iteration:  # A resume from there would miss this change.
+                self._saved_at = -math.inf
+
+    def keep_former_best(self, checkpoint: Checkpoint) -> None:
+        if self._folder is not None:
+            self._folder.keep_former_best(checkpoint)
+
     def append(self, row: Row) -> None:
         if self._folder is None:
             self._lines += json.dumps(row).encode() + b"\n"
@@ -70,9 +82,8 @@ class Journal:
             return [json.loads(line) for line in self._lines.splitlines()]
         return read_rows(self._folder.metrics_path)
 
-    def save_if_due(self, checkpoint: Checkpoint) -> None:
-        if time.monotonic() - self._saved_at >= self._interval:
-            self.save(checkpoint)
+    def save_is_due(self) -> bool:
+        return self._folder is not None and time.monotonic() - self._saved_at >= self._interval
 
     def save(self, checkpoint: Checkpoint) -> None:
         if self._folder is None or self._folder.saved is checkpoint:

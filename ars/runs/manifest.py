@@ -8,6 +8,7 @@ import platform
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from ars.files import is_json
 from ars.options import flag, read_int
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
+
+_MOST_CHANGES = 1000  # That are listed one by one.
 
 # Those that can change a run's bytes.
 _PACKAGES = (
@@ -56,8 +59,8 @@ class Manifest:
         extras = {name: getattr(self, name) for name in _EXTRAS}
         return {"format_version": self.format_version, **self.values, **extras}
 
-    def followed_by(self, later: Manifest, iteration: int) -> Manifest:
-        """`later`, with what differs from this one noted as a change from that iteration on."""
+    def followed_by(self, later: Manifest, iteration: int, saved_iteration: int) -> Manifest:
+        """`later`, with what differs from this one noted as a change from `iteration` on."""
         before, after = (
             {**manifest.values, "engine_used": manifest.engine_used, "versions": manifest.versions, "logdir": None}
             for manifest in (self, later)
@@ -68,7 +71,15 @@ class Manifest:
             "settings": {name: after[name] for name in changed},
             "previous": {name: before[name] for name in changed},
         }
-        return replace(later, changes=[*self.changes, change] if changed else self.changes)
+        return replace(later, changes=[*_merged(self.changes, saved_iteration), change] if changed else self.changes)
+
+    def at(self, iteration: int) -> Manifest:
+        """As it was at a checkpoint, if the run was killed after it had written later changes."""
+        values, changes = self.values | {"engine_used": self.engine_used}, list(self.changes)
+        while changes and changes[-1]["from_iteration"] > iteration + 1:
+            values |= {name: value for name, value in changes.pop()["previous"].items() if name in values}
+        engine = values.pop("engine_used")
+        return replace(self, values=values, engine_used=engine, changes=changes)
 
     def require_objects(self, supplied: dict[str, Any], path: object) -> None:
         for name in self.python_objects:
@@ -92,6 +103,25 @@ _EXTRAS = {
     "versions": dict,
     "changes": list,
 }
+
+
+def _merged(changes: list[dict[str, Any]], saved_iteration: int) -> list[dict[str, Any]]:
+    """A schedule must not grow the file without end, so late changes that no resume can undo become one entry."""
+    late = list(takewhile(lambda change: change["from_iteration"] <= saved_iteration + 1, changes[_MOST_CHANGES:]))
+    if len(late) < 2:
+        return changes
+    merged = {
+        "from_iteration": late[0]["from_iteration"],
+        "last_from_iteration": late[-1]["from_iteration"],
+        "settings": {name: value for change in late for name, value in change["settings"].items()},
+        "previous": {name: value for change in reversed(late) for name, value in change["previous"].items()},
+    }
+    return [*changes[:_MOST_CHANGES], merged, *changes[_MOST_CHANGES + len(late) :]]
+
+
+def _is_change(entry: Any) -> bool:
+    kinds = {"from_iteration": int, "settings": dict, "previous": dict}
+    return isinstance(entry, dict) and all(isinstance(entry.get(name), kind) for name, kind in kinds.items())
 
 
 def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
@@ -121,6 +151,8 @@ def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Mani
                 raise InputError(f"in {path}: {name} is damaged. Delete that entry.")
         if extras.get("precision_used", "") not in ("", "single", "double"):
             raise InputError(f"in {path}: precision_used is damaged. Delete that entry.")
+        if not all(map(_is_change, extras.get("changes", ()))):
+            raise InputError(f"in {path}: changes is damaged. Delete that entry.")
         extras["format_version"] = version
     named = {"algo": algo or table.get("algo", Settings.algo)}
     algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]

@@ -81,8 +81,9 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     return Request(resolve(chosen, base), source, chosen, base, repeats)
 
 
-def saved_request(folder: Path, env: Any, keywords: dict[str, Any]) -> SavedRequest:
-    manifest = read_manifest(folder / CONFIG)
+def saved_request(folder: Path, env: Any, keywords: dict[str, Any], iteration: int) -> SavedRequest:
+    """`iteration` is that of the checkpoint from which the run goes on."""
+    manifest = read_manifest(folder / CONFIG).at(iteration)
     if manifest.values.get("seed") is None:
         raise InputError(f"{folder / CONFIG} has lost the run's seed. Put it back, or any other to go on inexactly.")
     keywords = keywords | ({} if env is None else {"env": env})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ars.config.plan import (
+    PROCESS_SETTINGS,
     WORKER_SETTINGS,
     Plan,
     checked_values,
@@ -51,6 +52,8 @@ class Session:
 
     def __init__(self) -> None:
         self.journal = Journal()
+        self.in_loop = False  # While it is, changes are written with the next checkpoint.
+        self._unscored_at = -1  # The last iteration at which a change left the run with no best score.
         self._resources = contextlib.ExitStack()
 
     @staticmethod
@@ -87,8 +90,8 @@ class Session:
                 refuse_if_taken(fork)
             else:
                 folder = session._resources.enter_context(contextlib.closing(RunFolder(path)))
-            request = saved_request(path, env, keywords)
             checkpoint, state_is_whole = last_checkpoint(path)
+            request = saved_request(path, env, keywords, checkpoint.clock.iteration if checkpoint else 0)
             if checkpoint is not None:
                 preparing.refuse_edited_network(request.plan.settings, checkpoint.state.policy, path / CONFIG)
             spent = [] if checkpoint is None else spent_budgets(request.plan.settings, checkpoint)
@@ -96,9 +99,8 @@ class Session:
             refuse_oversized(plan)
             # The run keeps its own engine where it can, and otherwise goes on with what there is.
             engine = request.changes.get("engine", "auto")
-            session._start_workers(
-                plan, _continued_spec(plan, request.source, engine, request.manifest, request.changes)
-            )
+            spec = _continued_spec(plan, request.source, engine, request.manifest, request.changes)
+            session._start_workers(plan, replace(spec, calls=checkpoint.calls if checkpoint else ()))
             session._announce_and_probe(plan)
             if checkpoint is None:  # It was killed before its first checkpoint.
                 start = open_start(plan.settings.values())
@@ -121,31 +123,72 @@ class Session:
         old = self.plan.settings
         plan = resolve(changes, OngoingRun(self.plan, spent_budgets(old, self.checkpoint)))
         refuse_oversized(plan)
-        workers = self.workers
-        with contextlib.ExitStack() as to_close:
-            if changes.keys() & WORKER_SETTINGS:
-                source = find_env(changes["env"]) if "env" in changes else workers.spec.source
-                spec = worker_spec(plan.settings, source, changes.get("engine", workers.spec.engine))
-                if workers.spec.recorded_engine:
-                    spec = _continued_spec(plan, source, spec.engine, self.manifest, changes)
-                workers = to_close.enter_context(_workers(plan, spec))
-                startup.probe(workers, plan.settings)
-            observers = self.observers
-            if workers is not self.workers or changes.keys() & OBSERVER_SETTINGS:
-                observers = Observers(plan.settings, workers, self.journal, self.journal.path is not None)
-                to_close.callback(observers.close)
+        with contextlib.ExitStack() as cleanup:
+            workers = self._workers_for(plan, changes, cleanup)
             checkpoint = _under_new_plan(self.checkpoint, old, changes.keys(), plan, workers)
+            self._commit(plan, workers, checkpoint, changes.keys(), new_task=workers is not self.workers)
+
+    def call(self, call: str) -> Any:
+        """Either every environment has had the call, or none has."""
+        workers, result = self.workers.after_call(call)
+        checkpoint = _under_new_plan(self.checkpoint, self.plan.settings, (), self.plan, workers)
+        checkpoint = replace(checkpoint, calls=workers.spec.calls)
+        # A method that returns something is taken to read the environment, and one that does not to change it.
+        new_task = result is None
+        self._commit(self.plan, workers, checkpoint.without_scores() if new_task else checkpoint, (), new_task)
+        return result
+
+    def _workers_for(self, plan: Plan, changes: dict[str, Any], cleanup: contextlib.ExitStack) -> WorkerGroup:
+        workers, old = self.workers, self.workers.spec
+        if not changes.keys() & (WORKER_SETTINGS | PROCESS_SETTINGS):
+            return workers
+        source = find_env(changes["env"]) if "env" in changes else old.source
+        spec = worker_spec(plan.settings, source, changes.get("engine", old.engine))
+        if old.recorded_engine:
+            spec = _continued_spec(plan, source, spec.engine, self.manifest, changes)
+        spec = replace(spec, calls=old.calls)
+        if changes.keys() & PROCESS_SETTINGS:
+            workers = _workers(plan, spec)
+            cleanup.callback(lambda: None if workers is self.workers else workers.close())
+        elif changes.keys() & WORKER_SETTINGS != {"reward_weights"} or spec.term_keys != old.term_keys:
+            workers = workers.with_spec(spec)
+        else:
+            return workers  # The weights themselves travel with each batch.
+        if not self.in_loop or "env" in changes:  # A schedule would pay for it in each iteration.
+            startup.probe(workers, plan.settings)
+        return workers
+
+    def _commit(
+        self, plan: Plan, workers: WorkerGroup, checkpoint: Checkpoint, changed: Collection[str], new_task: bool
+    ) -> None:
+        settings, observers = plan.settings, self.observers
+        with contextlib.ExitStack() as to_close:
+            if set(changed) & set(OBSERVER_SETTINGS) or (new_task and (settings.render or settings.movie)):
+                observers = Observers(settings, workers, self.journal, self.journal.path is not None)
+                to_close.callback(observers.close)
             manifest = self._next_manifest(self.manifest, plan, workers)
             with uninterrupted():
-                self.journal.amend(manifest, checkpoint)
+                self._record(manifest, checkpoint)
                 to_close.pop_all()
-                if workers is not self.workers:
+                if workers.pool is not self.workers.pool:
                     to_close.callback(self.workers.close)
                 if observers is not self.observers:
                     to_close.callback(self.observers.close)
                 self.observers = observers
                 self.plan, self.workers, self.checkpoint, self.manifest = plan, workers, checkpoint, manifest
-                workers.pool.limits = limits_of(plan.settings)
+                workers.pool.limits = limits_of(settings)
+
+    def _record(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
+        # A resume cannot undo a change to or from a Python object, so such a change never waits.
+        if not self.in_loop or manifest.python_objects != self.manifest.python_objects:
+            self.journal.amend(manifest, checkpoint)
+            return
+        self.journal.amend_later(manifest, checkpoint)
+        if checkpoint.best_return is None:
+            # Not for a task that changes in each iteration, which would leave a file for each evaluation.
+            if self.checkpoint.best_return is not None and self._unscored_at < checkpoint.clock.iteration - 1:
+                self.journal.keep_former_best(checkpoint)
+            self._unscored_at = checkpoint.clock.iteration
 
     def omit_from_config(self, name: str) -> None:
         manifest = self.manifest
@@ -211,7 +254,8 @@ class Session:
         if earlier is None:
             return manifest
         startup.warn_of_drift(earlier, manifest)
-        return earlier.followed_by(manifest, self.checkpoint.clock.iteration + 1)
+        iteration, saved = self.checkpoint.clock.iteration, self.journal.saved_iteration
+        return earlier.followed_by(manifest, iteration + 1, iteration if saved is None else saved)
 
 
 def _workers(plan: Plan, spec: WorkerSpec) -> WorkerGroup:
@@ -244,8 +288,7 @@ def _under_new_plan(
         preparing.check_changed_settings(plan, policy)
     startup.warn_of_past_schedules(plan.settings, changed, checkpoint.searches[0].clock.timesteps)
     if not evaluates_alike(old, plan.settings, changed):
-        # A score on the old task must neither meet the target nor stay the best.
-        checkpoint = replace(checkpoint, eval_return=None, best_return=None, eval_average=None, averaged=0)
+        checkpoint = checkpoint.without_scores()
     if not preparing.acts_alike(policy, checkpoint.state.policy):
         checkpoint = replace(checkpoint, eval_return=None)
     rivals = tuple(

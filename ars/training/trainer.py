@@ -12,6 +12,7 @@ from shlex import quote
 from typing import Any
 
 from ars.algorithms.base import Algorithm
+from ars.envs.calls import encode_call
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError, Terminated
 from ars.files import WriteError
@@ -70,6 +71,7 @@ class Trainer:
         self._log = RowLog(session)
         self._stopping = False
         self._has_closing_score = False
+        self._just_changed = False
 
     def __enter__(self) -> Trainer:
         return self
@@ -131,9 +133,18 @@ class Trainer:
 
     def set(self, **changes: Any) -> None:
         """Change settings from the next iteration on, and keep the rest."""
-        self._require_open()
-        self._cancel_next_iteration()
+        self._before_change()
         self._session.change(changes)
+
+    def call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Call this method on every copy of the environment, and return one copy's result.
+
+        The call is saved with the run, and is made again in a replaced worker and after a resume. One that returns
+        None is taken to change the task, so earlier scores no longer count for `best` or a target.
+        """
+        call = encode_call(method, arguments, keywords)
+        self._before_change()
+        return self._session.call(call)
 
     def log(self, **values: float | str | None) -> None:
         """Add columns to the latest iteration's row, or to the next one if this trainer has made none yet."""
@@ -181,20 +192,19 @@ class Trainer:
             try:
                 while not self._is_finished():
                     self._require_open()
+                    session.in_loop = True
                     row = self._iterate(origin)
                     in_callback = True
                     for callback in session.plan.settings.callback:
                         callback(row, self)
                     in_callback = False
                     self._require_open()
-                    self._evaluate_if_stopped(origin)
-                    with uninterrupted():  # Only now, so that a checkpoint holds what the callbacks changed.
-                        session.journal.save_if_due(session.checkpoint)
+                    self._settle(origin)
                     if progress:
                         progress.update(session.plan.settings, session.checkpoint, row)
                     self._log.publish()
                     yield row
-                    self._evaluate_if_stopped(origin)
+                    self._settle(origin)
             except RunError as failure:
                 error = failure
             except BaseException as other:
@@ -229,8 +239,10 @@ class Trainer:
         evaluation = (
             periodic_evaluation.PendingEvaluation(workers, settings, after, is_due) if is_due or is_last else None
         )
-        if not is_last:
-            # The workers go straight on while we evaluate, write and yield. If the run stops, this is dropped.
+        was_changed, self._just_changed = self._just_changed, False
+        # The workers go straight on while we evaluate, write and yield. A stop or a change drops that work,
+        # and after one change another is likely.
+        if not (is_last or was_changed):
             self._next_iteration = MultiStartIteration(session.plan, workers, after.searches)
         scores: Row = {}
         if evaluation is not None:
@@ -250,10 +262,17 @@ class Trainer:
     def _is_finished(self) -> bool:
         return self._stopping or bool(spent_budgets(self._session.plan.settings, self._session.checkpoint))
 
-    def _evaluate_if_stopped(self, origin: float) -> None:
-        """Give a run that `stop` ends the closing evaluation that one ended by its budget has."""
-        if not self._stopping or self._has_closing_score or not self._release.alive:
+    def _settle(self, origin: float) -> None:
+        """After the user's code has run, so that a checkpoint holds what it changed."""
+        if not self._release.alive:
             return
+        if self._stopping and not self._has_closing_score:
+            self._evaluate_at_stop(origin)
+        if self._session.journal.save_is_due():
+            with uninterrupted():
+                self._session.journal.save(self._session.checkpoint)
+
+    def _evaluate_at_stop(self, origin: float) -> None:
         self._cancel_next_iteration()
         session = self._session
         evaluation = periodic_evaluation.PendingEvaluation(
@@ -267,6 +286,7 @@ class Trainer:
     def _pause(self, error: BaseException | None) -> None:
         """Leave the last complete iteration on the disk, whatever brought the loop to a stop."""
         with uninterrupted():
+            self._session.in_loop = False
             self._cancel_next_iteration()
             try:
                 self._session.journal.save(self._session.checkpoint)
@@ -290,6 +310,11 @@ class Trainer:
         if (objects := self._session.manifest.objects_for_resume) or in_notebook():
             command = f"ars.resume({', '.join([repr(str(journal.path)), *(f'{name}=...' for name in objects)])})"
         return f"Iteration {journal.saved_iteration:,} is saved. Continue with: {command}"
+
+    def _before_change(self) -> None:
+        self._require_open()
+        self._cancel_next_iteration()
+        self._just_changed = self._session.in_loop
 
     def _cancel_next_iteration(self) -> None:
         ahead, self._next_iteration = self._next_iteration, None

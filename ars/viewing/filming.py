@@ -16,6 +16,7 @@ import numpy as np
 from ars.chatter import silenced
 from ars.engines.loop import LoopEngine
 from ars.envs.building import BuiltEnv, build_env
+from ars.envs.calls import replay_calls
 from ars.envs.contract import GymSimulator
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
@@ -50,6 +51,7 @@ class Filming:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         self._screen = screen
         self._built, self._camera = _staged(spec, screen)
+        replay_calls(self._built.env, spec.calls)
         self._simulator = GymSimulator(self._built.env)
         # Bullet's window prints from a thread of its own, at any time.
         self._hush = silenced if isinstance(self._camera, BulletCamera) else contextlib.nullcontext

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import copy
+import pickle
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ars.engines.selection import TWIN
 from ars.engines.verify import zero_policy
-from ars.errors import RunError
+from ars.errors import InputError, RunError
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
@@ -17,26 +20,57 @@ from ars.pool.scheduler import Limits
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, LearningReward, Rollout
-from ars.workers.runner import DEFAULT_EPISODE_LENGTH, EpisodeRunner, WorkerReport, WorkerSpec, other_engine
+from ars.workers.revisions import Arguments, RevisableRunner, Revision, engines_of, new_number
+from ars.workers.runner import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec, other_engine
 
 
 class WorkerGroup:
     def __init__(
         self, spec: WorkerSpec, workers: int | None, limits: Limits | None = None, ray_address: str | None = None
     ) -> None:
-        self.spec = spec
-        self.pool = open_pool(partial(EpisodeRunner, spec), workers, limits, ray_address)
+        self.pool = open_pool(partial(RevisableRunner, spec), workers, limits, ray_address)
         self.count = 0 if workers == 0 else len(self.pool.reports)
-        self.report: WorkerReport = self.pool.reports[0]
-        engines = sorted({_engines(report) for report in self.pool.reports})
-        if len(engines) > 1:
+        self._revised = False  # Until then, batches need not name their revision.
+        try:
+            self._adopt(spec, 0, self.pool.reports)
+        except RunError:
             self.close()
+            raise
+        self.pool.builder = self._builder
+
+    def _adopt(self, spec: WorkerSpec, number: int, reports: list[WorkerReport]) -> None:
+        self.spec, self.report = spec, reports[0]
+        engines = sorted({engines_of(report) for report in reports})
+        if len(engines) > 1:
             raise RunError(f"the workers chose different engines ({', '.join(engines)}). Pass --engine gym.")
         # A replacement that chose another engine would change the bytes.
         same_engine = spec if spec.scoring else replace(spec, recorded_engine=self.report.engine.name)
         if self.report.engine.name == TWIN:
             same_engine = replace(same_engine, precision=self.report.engine.precision)
-        self.pool.builder = partial(_replacement, same_engine, engines[0])
+        self._builder = partial(RevisableRunner, same_engine, number, engines[0])
+        self._revision = Revision(number, Arguments(same_engine), spec.calls, engines[0])
+
+    def with_spec(self, spec: WorkerSpec) -> WorkerGroup:
+        """The same processes, playing the same source under other arguments. This group stays usable."""
+        return self._revise(spec, Revision(new_number(), Arguments(spec), spec.calls))[0]
+
+    def after_call(self, call: str) -> tuple[WorkerGroup, Any]:
+        """The same processes after a call on their environments, and its result. This group stays usable."""
+        spec = replace(self.spec, calls=(*self.spec.calls, call))
+        return self._revise(spec, replace(self._revision, calls=spec.calls, engines=None))
+
+    def _revise(self, spec: WorkerSpec, revision: Revision) -> tuple[WorkerGroup, Any]:
+        self._revised = True
+        self.pool.forget_warm_ups()
+        # One job for each worker, so that they rebuild side by side. One that is busy does so with its next batch.
+        jobs, workload = range(len(self.pool.reports)), Workload("revision", warms_up=True)
+        answers = self.pool.wait(self.pool.submit(revision, jobs, unattended=True, workload=workload))
+        for answer in answers:
+            if isinstance(answer, InputError):
+                raise answer
+        group = copy.copy(self)
+        group._adopt(spec, revision.number, [answer.report for answer in answers])
+        return group, pickle.loads(answers[0].packed_result)
 
     def __enter__(self) -> WorkerGroup:
         return self
@@ -59,6 +93,8 @@ class WorkerGroup:
             workload = Workload(other, warms_up=True)
         elif engine.name == TWIN:  # It compiles its loop when it first meets a network.
             workload = Workload((rollout.evaluation, rollout.policy.network), engine.width, warms_up=True)
+        if self._revised:
+            rollout, self.pool.builder = replace(rollout, revision=self._revision), self._builder
         return self.pool.submit(rollout, jobs, tolerant, unattended, workload)
 
     def episodes(self, ticket: Ticket) -> Episodes:
@@ -88,14 +124,3 @@ def same_episode(episodes: Episodes, first: int, second: int) -> bool:
     return np.array_equal(one.observations, other.observations, equal_nan=True) and np.array_equal(
         one.rewards, other.rewards, equal_nan=True
     )
-
-
-def _engines(report: WorkerReport) -> str:
-    return " with ".join(dict.fromkeys([report.engine.name, report.eval_engine.name]))
-
-
-def _replacement(spec: WorkerSpec, engines: str) -> EpisodeRunner:
-    runner = EpisodeRunner(spec)
-    if _engines(runner.report) != engines:
-        raise RunError(f"the {engines} engine is no longer available: {runner.report.engine.reason}")
-    return runner

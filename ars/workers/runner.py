@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.selection import GENERIC, TWIN, Candidates, Choice, Needs, fast_engine, for_scoring, for_training
 from ars.envs.building import BuiltEnv, build_env
+from ars.envs.calls import apply_calls, replay_calls
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import EnvSource, is_simulator
@@ -47,6 +48,7 @@ class WorkerSpec:
     recorded_engine: str | None = None  # A run keeps to the engine that it has used so far.
     scoring: bool = False  # Nothing is trained, so `engine` means what it does in `ars eval`.
     python_policy: bool = False  # A user's controller, which the twin cannot run.
+    calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,25 @@ class EpisodeRunner:
         episodes.mark_nonfinite()
         return episodes
 
+    @property
+    def call_result(self) -> Any:
+        return self._training.call_result
+
+    def call(self, calls: tuple[str, ...]) -> bool:
+        """Make these further calls. False, with nothing done, if an engine has copied the environment's constants."""
+        if any(env.choice.name != GENERIC for env in self._envs()):
+            return False
+        for env in self._envs():
+            env.call_result = apply_calls(env.built.env, calls)
+        self._spec = replace(self._spec, calls=self._spec.calls + calls)
+        return True
+
     def close(self) -> None:
-        for env in dict.fromkeys([self._training, self._evaluation, *self._scoring.values()]):
+        for env in self._envs():
             env.built.close()
+
+    def _envs(self) -> list[_EnvWithEngine]:
+        return list(dict.fromkeys([self._training, self._evaluation, *self._scoring.values()]))
 
     def _env_for(self, rollout: Rollout) -> _EnvWithEngine:
         if not rollout.evaluation:
@@ -141,6 +159,7 @@ class _EnvWithEngine:
     def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
         kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
         self.built = build_env(spec.source, kwargs, spec.episode_length)
+        self.call_result = replay_calls(self.built.env, spec.calls)
         self.spaces = read_spaces(self.built.env)
         self._spec, self._observations = spec, self.spaces[0]
         needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None, python_policy=spec.python_policy)
