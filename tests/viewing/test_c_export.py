@@ -1,12 +1,15 @@
 import ctypes
+import re
 import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces as gym
+from support import ROOT
 
 import ars
 from ars.policy import spaces
@@ -60,9 +63,7 @@ def test_every_kind_of_policy_acts_the_same_in_c(kinds, level):
 
 
 def test_a_shipped_policy_acts_the_same_along_its_episode():
-    import gymnasium
-
-    policy, env = ars.load(Path(ars.__file__).parents[1] / "policies/Pendulum-v1.npy"), gymnasium.make("Pendulum-v1")
+    policy, env = ars.load(ROOT / "policies/Pendulum-v1.npy"), gymnasium.make("Pendulum-v1")
     observations = [env.reset(seed=0)[0]]
     for _ in range(199):
         observations.append(env.step(policy.act(observations[-1]))[0])
@@ -114,3 +115,25 @@ def test_what_c_cannot_hold_is_refused():
     for policy, message in ((far, "exact only up to"), (make_policy(hidden=(1000, 1000)), "at most 1,000,000")):
         with pytest.raises(ars.InputError, match=message):
             ars.export(policy, format="c")
+
+
+def test_a_robots_header_names_its_joints_and_drives_it_to_the_same_score():
+    pytest.importorskip("mujoco")
+    robot, short = ROOT / "examples/pup.xml", {"engine": "gym", "workers": 0, "episode_length": 25}
+    ars.train(robot, iterations=1, directions=2, top=2, starts=1, action_filter=0.3, seed=0, logdir="pup", **short)
+    library = compiled({ars.export("pup", "pup.h"): "pup"})
+    comment = Path("pup.h").read_text().partition("*/")[0]
+    assert "Control rate: 50 Hz" in comment
+    assert re.search(r"observation\[\d+\] .*front_left_knee.*rad/s", comment)
+    assert re.search(r"action\[11\] .*hind_right_knee \(rad\).*kp \d", comment)
+
+    class InC:
+        def reset(self):
+            self.seen = []
+
+        def act(self, observation):
+            self.seen.append(observation)
+            return played(library, "pup", self.seen, (len(self.seen), 12))[0][-1]
+
+    expected = ars.evaluate("pup", episodes=2, **short).returns
+    assert ars.evaluate(InC(), robot, episodes=2, **short).returns == pytest.approx(expected, rel=1e-4)
