@@ -23,7 +23,7 @@ RUN_FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class Search:
+class Start:
     """One of a run's starts. Its schedules read its own clock."""
 
     number: int
@@ -45,20 +45,20 @@ class Checkpoint:
     target_unconfirmed: bool = False  # The twin and the stock simulator did not both meet --target when last asked.
     leader: int = 0  # The leading search's number...
     leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
-    rivals: tuple[Search, ...] = ()  # The other live searches.
+    rivals: tuple[Start, ...] = ()  # The other live searches.
     rounds: int = 0  # Those that have ended.
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
 
     @property
-    def searches(self) -> list[Search]:
+    def searches(self) -> list[Start]:
         """The live ones, the leader first."""
-        return [Search(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
+        return [Start(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
 
     def without_scores(self) -> Checkpoint:
         """For a changed task. A score on the old one must neither meet the target nor stay the best."""
         return replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0)
 
-    def with_searches(self, searches: Sequence[Search]) -> Checkpoint:
+    def with_searches(self, searches: Sequence[Start]) -> Checkpoint:
         first, *rivals = searches
         own_clock = None if first.clock == self.clock else first.clock
         return replace(self, state=first.state, leader=first.number, leader_clock=own_clock, rivals=tuple(rivals))
@@ -111,7 +111,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             prefix = f"{_prefix(place)}algorithm."
             own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
             state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
-            searches.append(Search(entry["number"], state, Clock(**entry["clock"])))
+            searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
         scalars = {name: meta[name] for name in _SCALARS if name in meta} | {"calls": tuple(meta.get("calls", ()))}
         return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):

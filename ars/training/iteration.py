@@ -18,7 +18,7 @@ from ars.limits import MAX_BATCH_BYTES
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
-from ars.runs.checkpoint import Search
+from ars.runs.checkpoint import Start
 from ars.runs.metrics import Row
 from ars.threads import single_threaded
 from ars.workers.group import WorkerGroup
@@ -28,7 +28,7 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 class Iteration:
     """Creating one sends its first batch to the workers. It changes nothing, so it can be dropped."""
 
-    def __init__(self, plan: Plan, workers: WorkerGroup, before: Search) -> None:
+    def __init__(self, plan: Plan, workers: WorkerGroup, before: Start) -> None:
         self._settings = settings = plan.settings
         self._workers = workers
         self._before = before
@@ -61,11 +61,11 @@ class Iteration:
         return self._update
 
     @property
-    def after(self) -> Search:
+    def after(self) -> Start:
         assert self._update is not None
         before = self._before.clock
         clock = Clock(before.iteration + 1, before.timesteps + self.timesteps, before.episodes + self.episodes)
-        return Search(self._before.number, self._update.state, clock)
+        return Start(self._before.number, self._update.state, clock)
 
     @property
     def score_rate(self) -> float:

@@ -19,7 +19,7 @@ from ars.policy.core import Policy
 from ars.policy.fitting import fitted, with_code
 from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
-from ars.runs.checkpoint import Checkpoint, Search
+from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
 from ars.threads import single_threaded
@@ -34,7 +34,7 @@ def first_checkpoint(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | Non
         searches = []
         for number in range(settings.starts):
             rng = stream(settings.seed, Purpose.START, start=number)
-            searches.append(Search(number, plan.algorithm.start(given or _new_policy(plan, workers, rng), rng)))
+            searches.append(Start(number, plan.algorithm.start(given or _new_policy(plan, workers, rng), rng)))
     return Checkpoint(searches[0].state).with_searches(searches)
 
 

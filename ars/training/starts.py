@@ -12,7 +12,7 @@ from ars.config.plan import Plan
 from ars.errors import RunError
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
-from ars.runs.checkpoint import Checkpoint, Search
+from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.metrics import Row
 from ars.training.iteration import Iteration, learning_reward
 from ars.workers.group import WorkerGroup
@@ -27,7 +27,7 @@ _EPISODES_TO_TRUST_A_MAJORITY = 8
 class MultiStartIteration:
     """Creating one sends every search's first batch to the workers. It changes nothing, so it can be dropped."""
 
-    def __init__(self, plan: Plan, workers: WorkerGroup, searches: list[Search]) -> None:
+    def __init__(self, plan: Plan, workers: WorkerGroup, searches: list[Start]) -> None:
         self._settings, self._workers = plan.settings, workers
         self._iterations = {search.number: Iteration(plan, workers, search) for search in searches}
 
@@ -71,7 +71,7 @@ class MultiStartIteration:
             row |= {"start": leader, "live_starts": len(searches)} | trial_scores
         return after.with_searches(searches), row, updates[leader].warning
 
-    def _trials(self, searches: list[Search], rounds: int, timesteps: int) -> dict[int, Episodes]:
+    def _trials(self, searches: list[Start], rounds: int, timesteps: int) -> dict[int, Episodes]:
         """Each search's own policy at full length, from the same states.
 
         They are judged on the learning reward: early on, the true one would favour those that stand still.
@@ -94,7 +94,7 @@ def _trial_score(trial: Episodes) -> float:
     return float(np.where(trial.sound, trial.scores, trial.scores[trial.sound].min()).mean())
 
 
-def _ranked(searches: list[Search], scores: dict[int, float]) -> list[Search]:
+def _ranked(searches: list[Start], scores: dict[int, float]) -> list[Start]:
     return sorted(searches, key=lambda search: (-scores[search.number], search.number))
 
 
@@ -109,7 +109,7 @@ def _stop_if_mostly_set_aside(before: Checkpoint, episodes: int, nonfinite: int,
         )
 
 
-def _stop_if_overflowed(search: Search) -> None:
+def _stop_if_overflowed(search: Start) -> None:
     policy = search.state.policy
     if not (np.isfinite(policy.params).all() and np.isfinite(policy.normalizer.moments.m2).all()):
         raise RunError(
