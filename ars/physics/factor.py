@@ -11,7 +11,7 @@ class Factor:
     def __init__(self, matrix: Matrix) -> None:
         """Reads only the lower triangle of a symmetric, positive definite matrix."""
         size = len(matrix)
-        self._lower, self._inverse_diagonal = zeros(size, size), zeros(size)
+        self._lower, self.inverse_diagonal = zeros(size, size), zeros(size)
         self._nonzero: list[list[int]] = [[] for _ in range(size)]  # For each row of L, its columns.
         scaled = zeros(size, size)  # DL
         for row in reversed(range(size)):
@@ -21,26 +21,26 @@ class Factor:
                 for k in reversed(below):
                     entry = fma(-self._lower[k, row], scaled[k, column], entry)
                 scaled[row, column] = entry
-            self._inverse_diagonal[row] = 1.0 / scaled[row, row]
+            self.inverse_diagonal[row] = 1.0 / scaled[row, row]
             self._nonzero[row] = [column for column in range(row) if not is_zero(scaled[row, column])]
-            self._lower[row, :row] = scaled[row, :row] * self._inverse_diagonal[row]
+            self._lower[row, :row] = scaled[row, :row] * self.inverse_diagonal[row]
 
     def solve(self, forces: Vector) -> Vector:
-        return self._outwards(self._inwards(forces) * self._inverse_diagonal)
+        return self.outwards(self.inwards(forces) * self.inverse_diagonal)
 
     def inverse_root(self) -> Vector:
         """D to the power of -1/2, for `whiten` and `unwhiten`."""
-        return each(sqrt, self._inverse_diagonal)
+        return each(sqrt, self.inverse_diagonal)
 
     def whiten(self, jacobian: Vector, inverse_root: Vector) -> Vector:
         """A row in coordinates where M is the identity. It stays as sparse as it was."""
-        return self._inwards(jacobian) * inverse_root
+        return self.inwards(jacobian) * inverse_root
 
     def unwhiten(self, impulse: Vector, inverse_root: Vector) -> Vector:
         """The change in velocity from a sum of whitened rows."""
-        return self._outwards(impulse * inverse_root)
+        return self.outwards(impulse * inverse_root)
 
-    def _inwards(self, values: Vector) -> Vector:
+    def inwards(self, values: Vector) -> Vector:
         """Solves L'x = values."""
         x = values.copy()
         for row in reversed(range(len(x))):
@@ -48,7 +48,7 @@ class Factor:
                 x[column] = fma(-self._lower[row, column], x[row], x[column])
         return x
 
-    def _outwards(self, values: Vector) -> Vector:
+    def outwards(self, values: Vector) -> Vector:
         """Solves Lx = values."""
         x = values.copy()
         for row in range(len(x)):

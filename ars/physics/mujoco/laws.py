@@ -46,6 +46,10 @@ class Law(abc.ABC):
     def next_guess(self, strength: Strength, slack: Vector, trial: Vector) -> Vector:
         return trial
 
+    def springs(self, strength: Strength, slack: Vector) -> tuple[Matrix, Vector]:
+        """A contact's law about a slack, as springs: each one's mixture of the Jacobians, and their weights."""
+        raise NotImplementedError
+
     @abc.abstractmethod
     def about(self, strength: Strength, slack: Vector) -> Linear: ...
 
@@ -60,11 +64,15 @@ class Pyramid(Law):
 
     normals: int = 0  # Edges that are only the normal: a limit's one, or two for a direction in which nothing moves.
 
-    def about(self, strength: Strength, slack: Vector) -> Linear:
+    def springs(self, strength: Strength, slack: Vector) -> tuple[Matrix, Vector]:
         edges = self._edges()
         repeats = [1.0] * (2 * self.size - 2) + [float(self.normals)]
         weights = [where(own < 0, strength.weight * n, 0.0) for own, n in zip(edges @ slack, repeats, strict=False)]
-        return Linear((edges.T * vector(*weights)) @ edges, zeros(self.size))
+        return edges, vector(*weights)
+
+    def about(self, strength: Strength, slack: Vector) -> Linear:
+        edges, weights = self.springs(strength, slack)
+        return Linear((edges.T * weights) @ edges, zeros(self.size))
 
     def error(self, strength: Strength, slack: Vector, trial: Vector) -> Scalar:
         edges = self._edges()
@@ -81,15 +89,16 @@ class Pyramid(Law):
 class Ellipse(Law):
     """An elliptic cone: apart, sliding or stuck. The trait is the friction squared, over `impratio`."""
 
+    def springs(self, strength: Strength, slack: Vector) -> tuple[Matrix, Vector]:
+        direction, pushing, across = self._stiffness(strength, slack)
+        sideways = constant(np.eye(self.size)[1:]) - np.outer(direction, join([0.0], direction))
+        return np.vstack([join([1.0], -direction), sideways]), vector(pushing, *[across] * len(direction))
+
     def about(self, strength: Strength, slack: Vector) -> Linear:
-        (weight, trait), normal = strength, slack[0]
-        slip, stuck, slides = self._zones(strength, slack)
-        inverse_slip, sliding = 1.0 / slip, where(slides, weight / (1.0 + trait), 0.0)
-        direction = choose(slides, slack[1:] * inverse_slip, zeros(self.size - 1))
-        along = where(slides, sliding * normal * inverse_slip, 0.0)
-        hessian = zeros(self.size, self.size)
-        hessian[0, 0], across = where(stuck, weight, sliding), where(stuck, weight / trait, sliding - along)
-        hessian[0, 1:] = hessian[1:, 0] = -direction * sliding
+        direction, pushing, across = self._stiffness(strength, slack)
+        hessian, along = zeros(self.size, self.size), pushing - across
+        hessian[0, 0] = pushing
+        hessian[0, 1:] = hessian[1:, 0] = -direction * pushing
         for i, j in zip(*np.tril_indices(self.size - 1), strict=True):
             hessian[i + 1, j + 1] = hessian[j + 1, i + 1] = direction[i] * along * direction[j] + across * float(i == j)
         return Linear(hessian, zeros(self.size))
@@ -107,6 +116,14 @@ class Ellipse(Law):
         """A slide that turns back has most likely stopped."""
         turned = self._zones(strength, slack)[2] & (slack[1:] @ trial[1:] < 0) & self._zones(strength, trial)[2]
         return choose(turned, self.first_guess(), trial)
+
+    def _stiffness(self, strength: Strength, slack: Vector) -> tuple[Vector, Scalar, Scalar]:
+        """The direction of the slide, if there is one, and the weights against the normal and across the slide."""
+        (weight, trait), (slip, stuck, slides) = strength, self._zones(strength, slack)
+        inverse_slip, sliding = 1.0 / slip, where(slides, weight / (1.0 + trait), 0.0)
+        direction = choose(slides, slack[1:] * inverse_slip, zeros(self.size - 1))
+        across = where(slides, sliding - sliding * slack[0] * inverse_slip, 0.0)
+        return direction, where(stuck, weight, sliding), where(stuck, weight / trait, across)
 
     @staticmethod
     def _zones(strength: Strength, slack: Vector) -> tuple[Scalar, Scalar, Scalar]:

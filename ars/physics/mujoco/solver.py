@@ -15,7 +15,7 @@ from ars.compiler.control import otherwise, repeat, when
 from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
-from ars.compiler.queues import Queue
+from ars.compiler.queues import LaneQueue, Queue
 from ars.compiler.tracer import Scalar, current_trace, is_zero, where
 from ars.physics.factor import Factor
 from ars.physics.model import Model
@@ -123,23 +123,21 @@ class Solver:
         """Solves (M + J'HJ) a = f + J'(offset + H reference)."""
         system = System(self._tree, mass_matrix, forces)
         branching = [batch for batch in self._batches if system.would_fill(batch.dofs)]
-        self._add_to(system, [batch for batch in self._batches if batch not in branching])
-        if not branching:
-            return system.solution()
-        # A contact between two branches of the tree fills in the matrix, so only steps that have one pay for that.
-        result = variables(zeros(len(forces)))
-        with when(sum(batch.entries.count for batch in branching) == 0) as sparse:
-            result.write(system.solution())
-        with otherwise(sparse):
-            system.fill([batch.dofs for batch in branching])
-            self._add_to(system, branching)
-            result.write(system.solution())
-        return result.read()
-
-    def _add_to(self, system: System, batches: list[Batch]) -> None:
-        for law, entry in self._entries(batches):
+        springs = self._springs(branching) if branching else None
+        for law, entry in self._entries([batch for batch in self._batches if batch not in branching]):
             (_, jacobians, references), linear = entry.constraint, self._linear(law, entry)
             system.add(jacobians, linear.hessian, linear.force(-references))
+        return system.solution(springs)
+
+    def _springs(self, batches: list[Batch]) -> LaneQueue:
+        """Contacts between two branches of the tree would fill in the matrix, so they are kept out of it."""
+        springs = LaneQueue(sum(2 * batch.law.size * batch.entries.capacity for batch in batches), self._tree.nv + 2)
+        springs.clear()
+        for law, ((strength, jacobians, references), row) in self._entries(batches):
+            for mixture, weight in zip(*law.springs(strength, self._slack.read(row, law.size)), strict=True):
+                with when(pushes := weight > 0):
+                    springs.push([*(mixture @ jacobians), weight, mixture @ references], only=pushes)
+        return springs
 
     def _try(self, law: Law, entry: Entry, acceleration: Vector, worst: Slots) -> None:
         """Note the slack at the new minimum, and how wrong the linear law is there."""
