@@ -1,0 +1,175 @@
+"""The walking task: what it guesses from a file, what it refuses, and that it is learnt."""
+
+import re
+
+import numpy as np
+import pytest
+from robot_files import ARM, POGO, PUP, pup_with, urdf, written
+from support import metrics
+from twin_parity import most, random_errors
+
+import ars
+from ars.cli import main
+from ars.engines.twin.robot import floor_contacts_only
+from ars.engines.twin.task import traced_task
+
+mujoco = pytest.importorskip("mujoco")
+
+STANCE = "0 0.6 -1.2 " * 4
+
+
+def held(env, steps, seed=0):
+    """The observation and `info` of each step in which the stance is held."""
+    env.reset(seed=seed)
+    return [env.step((env.action_space.low + env.action_space.high) / 2)[::4] for _ in range(steps)]
+
+
+@pytest.mark.parametrize(
+    ("places", "gait"),
+    [((0.15, -0.15), "l0b + l3b, then l1b + l2b"), ((0.15, 0, -0.15), "l0b + l3b + l4b, then l1b + l2b + l5b")],
+    ids=["four legs", "six legs"],
+)
+@pytest.mark.parametrize("knee", ["-2.6 -0.3", "0 2.6"])
+def test_a_bare_urdf_gets_all_that_it_lacks_and_stands(places, gait, knee):
+    env = ars.Walking(written("r.urdf", urdf(places, "package://r/gone.dae", knee=knee)))
+    assert env.notes["gait"].startswith(gait) and "torque up to 9" in env.notes["servos"]
+    assert env.notes["stands"].startswith("yes") and "set free" in env.notes["base"]
+    held(env, 30)
+    assert env.state.touching(env.notes["feet"].split(" [")[0].split(", ")).all()
+    assert 0.15 < env.state.base.position[2] < 0.27
+
+
+def test_servos_suit_the_robots_mass():
+    heavy = written("heavy.xml", re.sub(r'mass="([\d.]+)"', r'mass="\1e1"', PUP.read_text()).replace("-5 5", "-50 50"))
+    light, heavy = ars.Walking(PUP), ars.Walking(heavy)
+    assert heavy.mj_model.actuator_gainprm[:, 0] == pytest.approx(10 * light.mj_model.actuator_gainprm[:, 0])
+    assert heavy.notes["stands"].startswith("yes")
+    assert ars.Walking(PUP, kp=0.2).notes["stands"].startswith("NO")
+
+
+def test_the_stance_comes_from_a_keyframe_or_an_argument():
+    keyed = pup_with("</mujoco>", f'<keyframe><key name="home" qpos="0 0 1 1 0 0 0 {STANCE}"/></keyframe></mujoco>')
+    for env in (
+        ars.Walking(keyed),
+        ars.Walking(PUP, pose="*hip=0.6,*knee=-1.2"),
+        ars.Walking(PUP, pose=STANCE.strip().replace(" ", ",")),
+    ):
+        assert (env.action_space.low + env.action_space.high) / 2 == pytest.approx([0, 0.6, -1.2] * 4, abs=1e-6)
+        env.reset(seed=0)
+        assert env.state.base.position[2] == pytest.approx(0.24 * np.cos(0.6) + 0.015)
+
+
+def test_a_file_tuned_for_mjx_keeps_its_servos_and_is_solved_to_convergence():
+    joints = re.findall(r'joint name="(\w+)"', PUP.read_text())
+    servos = "".join(f'<position joint="{joint}" kp="7" kv="0.1"/>' for joint in joints)
+    options = '<option iterations="1" ls_iterations="5"><flag eulerdamp="disable"/></option>'
+    env = ars.Walking(pup_with("</mujoco>", f"{options}<actuator>{servos}</actuator></mujoco>"))
+    assert "the file's: kp 7, kd 0.1" in env.notes["servos"]
+    assert env.mj_model.opt.iterations == 100 and "stops it at iteration 1" in env._report()["notes"]["solver"]
+
+
+def test_the_policy_cannot_sense_where_it_is_or_how_fast_it_goes():
+    env = ars.Walking(PUP)
+    before, _ = env.reset(seed=0)
+    qpos, qvel = env.initial_state(np.random.default_rng(0))
+    qpos[:7], qvel[:3] = [3, 4, 5, np.cos(1), 0, 0, np.sin(1)], 1
+    env.initial_state = lambda rng: (rng.random(12), (qpos, qvel))[1]
+    assert env.reset(seed=0)[0] == pytest.approx(before)
+    assert len(env.describe_io()["inputs"]) == len(before)
+
+
+def test_commands_are_fixed_or_drawn_and_terms_are_weighted():
+    env = ars.Walking(PUP, forward="0.2:0.4", sideways=0.1, turn=[-1, 1])
+    commands = np.array([(env.reset(seed=seed), env.state.drawn["command"])[1] for seed in range(60)])
+    assert [*commands.min(axis=0), *commands.max(axis=0)] == pytest.approx([0.2, 0.1, -1, 0.4, 0.1, 1], rel=0.1)
+    usual, weighted = (held(ars.Walking(PUP, weights=weights), 3)[-1][1] for weights in ({}, "gait=2,effort=0"))
+    assert usual["gait"] and usual["effort"] and "forward_speed" in usual
+    assert weighted == usual | {"gait": 2 * usual["gait"], "effort": 0}
+
+
+def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():
+    env = ars.Walking(pup_with('<geom type="capsule"', '<geom friction="1.6" type="capsule"'), friction=0.4, payload=1)
+    held(env, 5)
+    assert set(env.mj_data.contact.friction[:, 0].round(6)) == {0.4} and env.mj_model.body_mass.sum() == pytest.approx(4)
+    steps = held(ars.Walking(PUP, friction=0.001, push=0.5), 140)
+    assert np.hypot(steps[-1][1]["forward_speed"], steps[-1][1]["sideways_speed"]) == pytest.approx(0.5, abs=0.04)
+    quiet, noisy = (np.array([seen for seen, _ in held(ars.Walking(PUP, noise=noise), 50)]) for noise in (0, 1))
+    assert np.abs(noisy - quiet)[:, :2].max() == pytest.approx(0.05, rel=0.1)
+    assert np.array_equal(noisy[:, -11:-9], quiet[:, -11:-9]), "the clock has no noise"
+
+
+def test_the_twin_steps_as_stock_mujoco_with_everything_randomized():
+    env = ars.Walking(written("r.urdf", urdf()), randomize=True)
+    task = traced_task(env, "double")
+    with floor_contacts_only(env.mj_model):
+        errors = random_errors(task, env)
+    assert errors.first_observation.max() < 1e-9 and not errors.ending.any()
+    assert most(errors.observation) < 1e-5 and most(errors.reward) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (ARM, "its base is tied to the world by shoulder"),
+        (ARM.replace('<joint name="shoulder" axis="0 1 0"/>', ""), "no pair of limbs"),
+        (POGO, "no pair of limbs"),
+    ],
+    ids=["arm", "bolted arm", "one leg"],
+)
+def test_a_file_that_is_no_legged_robot_is_pointed_to_ars_robot(text, reason, capsys):
+    assert main(["train", str(written("thing.xml", text)), "--workers", "0"]) == 2
+    error = capsys.readouterr().err
+    assert reason in error and "derive a class from ars.Robot" in error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"foward": 1}, "Did you mean .*forward"),
+        ({"forward": "fast"}, "LOW:HIGH"),
+        ({"weights": "gate=2"}, "no term of the reward"),
+        ({"feet": "front_left_paw,tail"}, "no body, geom or site"),
+        ({"pose": "sit"}, "which the model lacks"),
+        ({"pose": "*knee=-90"}, "Angles are in radians"),
+        ({"pose": "1,2"}, "one for each of these 12"),
+        ({"friction": 0}, "must be above 0"),
+        ({"delay": 0.5}, "at most one control step"),
+    ],
+    ids=str,
+)
+def test_a_bad_argument_is_named(arguments, message):
+    with pytest.raises(ars.InputError, match=message):
+        ars.Walking(PUP, **arguments)
+
+
+def test_both_signs_of_a_direction_meet_the_same_draw():
+    """So with next to no noise, the two returns are equal while those of other directions are not."""
+    scores = []
+
+    def note(returns):
+        scores.append(returns[0])
+        return returns[0]
+
+    settings = {"iterations": 1, "noise": 1e-12, "episode_length": 10, "eval_episodes": 1, "workers": 0, "seed": 0}
+    ars.train(written("r.urdf", urdf()), env_kwargs={"randomize": True}, aggregate=note, **settings)
+    plus, minus = np.reshape(scores, (-1, 2)).T
+    assert plus == pytest.approx(minus, abs=1e-3) and plus.std() > 1
+
+
+def test_pup_is_checked_and_learns_to_walk_in_stock_mujoco(capsys):
+    assert main(["check", str(PUP), "--env-arg", "forward=0.5", "--episode-length", "20"]) == 0
+    report = capsys.readouterr().out
+    assert "leaves out the robot's contacts with itself" in report and "forward 0.5 m/s" in report
+    assert re.search(r"stands +yes", report) and re.search(r"feet +front_left_shin.*\[feet=", report)
+
+    command = {"forward": 0.5, "sideways": 0, "turn": 0}
+    run = ars.train(PUP, env_kwargs=command, timesteps=1e6, eval_episodes=1, workers=0, seed=0, logdir="pup")
+    closing = metrics("pup")[-1]
+    assert closing["eval_return"] == pytest.approx(closing["twin_return"], rel=0.05)
+    env = ars.Walking(PUP, **command)
+    observation, speeds = env.reset(seed=100)[0], []
+    for _ in range(200):
+        observation, _, fell, _, info = env.step(run.policy.act(observation))
+        speeds.append(info["forward_speed"])
+        assert not fell
+    assert np.mean(speeds) == pytest.approx(0.5, abs=0.15)
