@@ -73,7 +73,7 @@ def step_errors(task: TracedTask, env: Any, seeds: Iterable[int], steps: int, ac
                     _difference(flatten(observation), machine[task.observation][:, 0]),
                     _difference(*np.array(terms, float).T),
                     bool(terminated) != bool(machine[task.terminated][0, 0]),
-                    max(np.abs(values - machine[slots][:, 0]).max() for slots, values in state),
+                    max(np.abs(values - machine[slots][:, 0]).max(initial=0) for slots, values in state),
                 )
             )
             if terminated or truncated:

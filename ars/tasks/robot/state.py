@@ -15,7 +15,12 @@ class Parts:
     """Where a model keeps its named bodies, sites and joints."""
 
     def __init__(self, model: Any, base: int) -> None:
-        self.base, self.body_count = base, model.nbody
+        self.base = base
+        # A toe is often a link of its own, fixed to the shin.
+        self.fixed_to = [[body] for body in range(model.nbody)]
+        for body in range(model.nbody - 1, 0, -1):
+            if not model.body_jntnum[body]:
+                self.fixed_to[model.body_parentid[body]] += self.fixed_to[body]
         simple = [joint for joint in range(model.njnt) if model.jnt_type[joint] in (SLIDE, HINGE)]
         self.coordinates, self.dofs = model.jnt_qposadr[simple], model.jnt_dofadr[simple]
         self.joints = {model.joint(joint).name: place for place, joint in enumerate(simple)}
@@ -54,7 +59,7 @@ class Frame(NamedTuple):
     rotation: Any  # Its columns are the frame's axes.
     velocity: Any
     angular_velocity: Any
-    contact_force: Any  # On the whole body, in the last step of the physics.
+    contact_force: Any  # On the body and those that it carries without a joint, in the last step of the physics.
 
     @property
     def local_velocity(self) -> Any:
@@ -106,7 +111,9 @@ class State:
     def body(self, name: str | int) -> Frame:
         """By its name, or by MuJoCo's number for it."""
         body = _named("body", name, self._parts.bodies) if isinstance(name, str) else name
-        return Frame(*(rows[body].copy() for rows in self._values[-len(Frame._fields) :]))
+        *motion, forces = self._values[-len(Frame._fields) :]
+        position, rotation, velocity, spin = (rows[body].copy() for rows in motion)
+        return Frame(position, rotation, velocity, spin, forces[self._parts.fixed_to[body]].sum(axis=0))
 
     def site(self, name: str) -> Frame:
         body, place, turn = _named("site", name, self._parts.sites)
