@@ -32,7 +32,7 @@ SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i
 # The training settings that also make sense for playing a saved policy.
 SHARED_SETTINGS = (
     "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
-    "controller", *STATISTICS_SETTINGS,
+    "controller", "wrapper", "num_envs", *STATISTICS_SETTINGS,
 )  # fmt: skip
 
 

@@ -38,7 +38,9 @@ WIDTH = Setting(
 FPS = Setting(
     "fps", None, "float", True, Option("Drop frames to stay within this rate. The speed stays true.", least=0.01)
 )
-PLAY_SETTINGS = ("env_kwargs", "episode_length", "hidden", "activation", "bias", "controller", *STATISTICS_SETTINGS)
+PLAY_SETTINGS = (
+    "env_kwargs", "wrapper", "episode_length", "hidden", "activation", "bias", "controller", *STATISTICS_SETTINGS,
+)  # fmt: skip
 
 _MOST_INLINE_BYTES = 20 * 2**20
 

@@ -23,7 +23,7 @@ def configure_check(parser: Parser) -> None:
     parser.usage = "ars check ENV [options]"
     shared = settings_of(Settings)
     parser.add_argument("env", metavar="ENV", help=shared["env"].option.help)
-    for name in ("env_kwargs", "episode_length", "episode_timeout"):
+    for name in ("env_kwargs", "wrapper", "num_envs", "episode_length", "episode_timeout"):
         add_setting(parser, shared[name])
     parser.epilog = "Exits with 0 if the environment can be trained on, even if it does not repeat under a seed."
 
@@ -54,7 +54,8 @@ def run_check(arguments: dict[str, Any]) -> int:
         print("Not fit to train on: most episodes have NaN or infinity in a reward or observation.")
         return 1
     given = {name: to_json(value) if isinstance(value, dict) else value for name, value in arguments.items()}
-    flags = [word for name, value in given.items() if name != "env" for word in (flag(name), value)]
+    repeated = {name: value if isinstance(value, list) else [value] for name, value in given.items() if name != "env"}
+    flags = [word for name, values in repeated.items() for value in values for word in (flag(name), value)]
     print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
     return 0
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
@@ -92,6 +93,8 @@ def worker_spec(
     values["python_policy"] = settings.controller is not None
     if isinstance(settings.shaping, str):
         values["shaping"] = SHAPINGS[settings.shaping]
+    if settings.wrapper and not source.workdir:  # The run must remember where they were named from.
+        source = replace(source, workdir=os.getcwd())
     return WorkerSpec(source, term_keys=tuple(sorted(terms)), recorded_engine=recorded, **values)
 
 

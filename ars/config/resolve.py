@@ -33,7 +33,7 @@ class NewRun:
     on_twin: bool = False  # Whether to take the preset's table for the twin.
     policy: Policy | FlatVector | None = None  # The one to start from.
     inherited: dict[str, Any] = field(default_factory=dict)  # What that policy remembers of the environment.
-    task: str | None = None  # Whose preset to take, where the environment's class says so and its name does not.
+    task: str | None = None  # The name that the environment's preset goes by.
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,10 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
         values, given = _laid_over(base.plan.values(), chosen, base.plan.given, base.spent_budgets)
         return plan_of(values, given)
 
-    algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), chosen["env"]
-    env = base.task or env
+    algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), base.task
     from_preset, preset_name = preset_values(algo, preset, env, base.on_twin)
+    if chosen["env"] != (env if preset in ("auto", "paper") else preset):
+        from_preset.pop("env_kwargs", None)  # Only the task itself is known to take them.
     values = _starting_values(algo, checked_values(from_preset, algo, "the preset"), base)
     if base.policy is None and "hidden" in chosen and bool(chosen["hidden"]) != bool(values["hidden"]):
         values["bias"] = None  # The preset's value was meant for the other kind of network.

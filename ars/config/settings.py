@@ -9,8 +9,9 @@ from typing import Any
 
 from ars.algorithms import ALGORITHMS
 from ars.envs.shaping import SHAPINGS
+from ars.envs.wrappers import read_wrappers
 from ars.errors import InputError
-from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_HISTORY, MAX_STARTS, MAX_WORKERS
+from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_HISTORY, MAX_SLOTS, MAX_STARTS, MAX_WORKERS
 from ars.options import Options, option, read_text
 from ars.policy.actions import MAPPINGS
 from ars.policy.controller import is_controller
@@ -22,7 +23,7 @@ DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
 AGGREGATES = ("mean", "median", "min", "max")  # Each is NumPy's function of that name.
 BUDGETS = ("iterations", "timesteps", "minutes", "target")
-ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym")
+ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym", "vector")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
 LEARNING, EVALUATION, WORKERS = "learning", "evaluation", "workers"
@@ -79,9 +80,9 @@ class Settings(Options):
     algo: str = option("ars", "The algorithm.", group=RUN, choices=tuple(ALGORITHMS), fixed=True)
     preset: str = option(
         "auto",
-        "Starting values for the other settings: tuned for this environment, the paper's, or none.",
+        "Starting values for the other settings: tuned for this environment, the paper's, none, or another task's.",
         group=RUN,
-        choices=("auto", "paper", "none"),
+        metavar="auto|paper|none|ID",
         fixed=True,
     )
     logdir: str | None = option(None, "The run folder (default: a new one under runs/).", group=RUN, metavar="DIR")
@@ -131,6 +132,20 @@ class Settings(Options):
         read=_read_env,
     )
     env_kwargs: dict[str, Any] = option({}, "Arguments for the environment.", group=TASK)
+    wrapper: tuple[Any, ...] | None = option(
+        None,
+        "Wrap the environment in module:Class, file.py:Class or module:Class(ARGUMENTS). May be repeated.",
+        group=TASK,
+        metavar="NAME",
+        read=read_wrappers,
+    )
+    num_envs: int | None = option(
+        None,
+        "Build a vector environment of this many slots, each for one episode.",
+        group=TASK,
+        least=1,
+        most=MAX_SLOTS,
+    )
     episode_length: int | None = option(
         None,
         "The step cap, in evaluation too (default: the environment's, else 1,000).",
@@ -141,7 +156,7 @@ class Settings(Options):
     engine: str = option(
         "auto",
         "What plays the episodes: the fastest engine that passes its check, any but gym, the compiled twin, "
-        "PyBullet in batched calls, or the environment's own step.",
+        "PyBullet in batched calls, the environment's own step, or a vector environment's.",
         group=TASK,
         choices=ENGINE_CHOICES,
     )

@@ -11,9 +11,10 @@ from ars.engines.base import Engine, LaneEngine, Unsupported
 from ars.engines.twin.catalogue import base_of
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
+from ars.envs.wrappers import is_routine, layers
 from ars.rollout.jobs import STOCK_TERMS
 
-TWIN, GENERIC = "twin", "gym"
+TWIN, GENERIC, VECTOR = "twin", "gym", "vector"
 
 # Fastest first. All but the last are packages beside this file, with `models(entry_point)` and `build`.
 ENGINES: tuple[str, ...] = (TWIN, "bullet", GENERIC)
@@ -28,6 +29,8 @@ class Choice:
 
     def __str__(self) -> str:
         lanes = f", {self.precision} precision, {self.width} lanes" if self.name == TWIN else ""
+        if self.name == VECTOR:
+            lanes = f", {self.width:,} slot{'s' * (self.width > 1)}"
         return f"{self.name}{lanes} ({self.reason})"
 
 
@@ -37,6 +40,7 @@ class Candidates:
 
     names: tuple[str, ...]
     precision: str | None = None  # For the twin. None is its default for the task.
+    vector: bool = False  # Whether a vector environment gets the vector engine, ahead of them all.
 
 
 @dataclass(frozen=True)
@@ -52,21 +56,26 @@ class Needs:
 def for_training(engine: str, precision: str | None = None, recorded: str | None = None) -> Candidates:
     """What `--engine` means in a run. `recorded` is the engine that the run has used so far."""
     if engine not in ("auto", "fast"):
-        return Candidates((engine,), precision)
+        return _named(engine, precision)
     names = ENGINES
     if recorded in ENGINES:
         names = (recorded, *(name for name in ENGINES if name not in (recorded, TWIN)))
-    elif recorded:  # An engine of an earlier release. They all computed in double precision.
+    elif recorded and recorded != VECTOR:  # An engine of an earlier release. They all computed in double precision.
         precision = precision or "double"
-    return Candidates(tuple(name for name in names if engine == "auto" or name != GENERIC), precision)
+    names = tuple(name for name in names if engine == "auto" or name != GENERIC)
+    return Candidates(names, precision, vector=recorded in (None, VECTOR))
 
 
 def for_scoring(engine: str, precision: str | None = None) -> Candidates:
     """What `--engine` means for a score that is reported, which comes from the stock simulator where it can."""
     stock = tuple(name for name in ENGINES if name not in (TWIN, GENERIC))
     if engine == "fast":
-        return Candidates((*stock, TWIN), precision or "double")
-    return Candidates((*stock, GENERIC) if engine == "auto" else (engine,), precision)
+        return Candidates((*stock, TWIN), precision or "double", vector=True)
+    return Candidates((*stock, GENERIC), precision, vector=True) if engine == "auto" else _named(engine, precision)
+
+
+def _named(engine: str, precision: str | None) -> Candidates:
+    return Candidates((), vector=True) if engine == VECTOR else Candidates((engine,), precision)
 
 
 _STOCK, _NO_NEEDS = for_scoring("auto"), Needs()
@@ -76,17 +85,23 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
     """The first candidate before the generic engine that passes its check. `Unsupported` says why none did."""
     names = list(takewhile(lambda name: name != GENERIC, candidates.names))
     if not names:
-        raise Unsupported("as asked")
+        raise Unsupported("as asked" if candidates.names else "it needs a vector environment, as --num-envs N makes")
     if needs.shaped:
         raise Unsupported("a shaped reward needs the environment's own step")
-    if (entry_point := base_of(getattr(built.env, "unwrapped", None)) or built.entry_point) is None:
+    core = getattr(built.env, "unwrapped", None)
+    wrappers = [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
+    entry_point = base_of(core) or built.entry_point
+    if entry_point is None and wrappers:  # If a wrapper is in the way too, that is the reason to give.
+        entry_point = getattr(getattr(core, "spec", None), "entry_point", None)
+    if not isinstance(entry_point, str):
         raise Unsupported("the environment is built by your own code")
     modelling = [name for name in names if _package(name).models(entry_point)]
     if not modelling:
         subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
         raise Unsupported(f"{subject} this environment")
-    if built.env is not built.env.unwrapped:
-        raise Unsupported(f"the environment has a wrapper, {type(built.env).__name__}")
+    if wrappers:
+        which = f"a wrapper, {wrappers[0]}" if len(wrappers) == 1 else f"the wrappers {' and '.join(wrappers[::-1])}"
+        raise Unsupported(f"the environment has {which}, which the {modelling[0]} engine would skip")
     if built.env.render_mode is not None:
         raise Unsupported("the environment has a render_mode")
     refusals: list[str] = []

@@ -29,11 +29,12 @@ class GymSimulator:
         self._used = False
         self.step = env.step
 
-    def reset(self, seed: int) -> Any:
+    def reset(self, seed: int, slot_seeds: list[int | None] | None = None) -> Any:
+        """`slot_seeds` go to a vector environment that takes one for each slot."""
         if not self._used:
             # Many simulators build their scene in the first reset, which then differs from all later ones.
             self._used = True
-            self.reset(0)
+            self.reset(0, slot_seeds)
         # Users' environments draw from the global generators, or forget to call super().reset(seed=seed).
         random.seed(seed)
         np.random.seed(seed % 2**32)
@@ -45,7 +46,7 @@ class GymSimulator:
         for space in self._spaces:
             space._np_random = samples
         if self._takes_seed:
-            result = self._env.reset(seed=seed, **self._options)
+            result = self._env.reset(seed=slot_seeds or seed, **self._options)
         else:
             if callable(getattr(self._core, "seed", None)):
                 self._core.seed(seed)
@@ -59,29 +60,42 @@ class GymSimulator:
             return False
         if isinstance(result[1], Mapping):
             # A bare observation from a Tuple space that ends in a Dict looks just like (observation, info).
-            parts = getattr(self._env.observation_space, "spaces", None)
+            parts = getattr(getattr(self._env, "observation_space", None), "spaces", None)
             bare = isinstance(parts, tuple) and len(parts) == 2 and hasattr(parts[1], "keys")
             return not (bare and set(parts[1].keys()) == set(result[1]))  # type: ignore[index]
         return result[1] is None or (isinstance(result[1], list | tuple) and not result[1])
 
 
 def read_spaces(env: Any) -> tuple[spaces.Space, spaces.Space]:
-    """The observation and action spaces of something that should be an environment."""
-    for name in ("reset", "step", "observation_space", "action_space"):
+    """The observation and action spaces of something that should be an environment, or of one of its slots."""
+    if is_envpool(env) and not is_vector(env):
+        raise InputError("this EnvPool is no Gymnasium vector environment. Upgrade it, and use envpool.make_gymnasium.")
+    names = [f"single_{name}" for name in _SPACES] if is_vector(env) else _SPACES
+    for name in ("reset", "step", *names):
         if getattr(env, name, None) is None:
             raise InputError(
                 f"{type(env).__name__} has no {name}, so it cannot be trained on. "
                 "An environment needs observation_space, action_space, reset(seed=...) and step(action)."
             )
-    if hasattr(env, "num_envs") and hasattr(env, "single_action_space"):
-        raise InputError("this is a vector environment. Give a single one: each worker builds its own copy.")
-    observations = spaces.describe(env.observation_space)
+    if hasattr(env, "num_envs") and hasattr(env, "step_wait") and not is_vector(env):
+        raise InputError(
+            f"{type(env).__name__} is a vector environment of stable-baselines3's kind. "
+            "Give one of Gymnasium's, such as from gymnasium.make_vec, or a single environment."
+        )
+    observations, actions = (spaces.describe(getattr(env, name)) for name in names)
     spaces.observation_size(observations)
-    return observations, spaces.describe(env.action_space)
+    return observations, actions
 
 
-def read_odd_step(result: Any) -> tuple[Any, float, bool, bool, Any]:
-    """(observation, reward, terminated, done, info) from a step that the plain reading failed on."""
+def is_vector(env: Any) -> bool:
+    return hasattr(env, "num_envs") and hasattr(env, "single_action_space")
+
+
+def is_envpool(env: Any) -> bool:
+    return any(base.__module__.startswith("envpool.") for base in type(env).__mro__)
+
+
+def refuse_odd_step(result: Any) -> None:
     count = len(result) if isinstance(result, tuple | list) else None
     if count == 4:
         raise InputError(
@@ -90,6 +104,11 @@ def read_odd_step(result: Any) -> tuple[Any, float, bool, bool, Any]:
         )
     if count != 5:
         raise InputError(f"the environment's step() returned {result!r:.120}. Return {_FIVE_VALUES}.")
+
+
+def read_odd_step(result: Any) -> tuple[Any, float, bool, bool, Any]:
+    """(observation, reward, terminated, done, info) from a step that the plain reading failed on."""
+    refuse_odd_step(result)
     observation, reward, terminated, truncated, info = result
     ended = terminated is not None and bool(number(terminated, "`terminated`"))
     cut = truncated is not None and bool(number(truncated, "`truncated`"))

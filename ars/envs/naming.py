@@ -27,6 +27,7 @@ EnvLike = Union[str, os.PathLike[str], Callable[..., Any], "Simulator"]
 _BULLET_PACKAGE = "pybullet_envs_gymnasium"  # Importing it registers its ids and does not load pybullet.
 _OWN_PREFIX = "ars:"
 _ROBOT_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro")
+_DM_CONTROL = "dm_control/"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class EnvSource:
 
             return partial(Walking, Path(self.workdir, os.path.expanduser(self.name)))
         origin, _, attribute = self.name.rpartition(":")
-        module = _import(origin, Path(self.workdir))
+        module = import_named(origin, Path(self.workdir))
         target: Any = module
         for part in attribute.split("."):
             target = getattr(target, part, None)
@@ -122,7 +123,7 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
             )
         if not callable(env):
             raise InputError(f"an environment is an id, a class or a callable, not {env!r:.80}.")
-        return EnvSource(None, env, registrations=Registrations())
+        return EnvSource(None, env, workdir or "", Registrations())
     name = env.strip().removeprefix(f"{_BULLET_PACKAGE}:")  # A stock task gets its preset under either name.
     if names_robot(name):
         if not os.path.isfile(path := Path(workdir or os.getcwd(), os.path.expanduser(name))):
@@ -131,13 +132,13 @@ def find_env(env: Any, workdir: str | None = None) -> EnvSource:
     if name.startswith(MAIN_PREFIX):
         return find_env(from_main(name) or name.removeprefix(MAIN_PREFIX))
     if name.startswith(_OWN_PREFIX):
-        return EnvSource(name, _own(name.removeprefix(_OWN_PREFIX)))
+        return EnvSource(name, _own(name.removeprefix(_OWN_PREFIX)), workdir or "")
     if name.endswith(".py"):
         raise InputError(f"say which class or function of {name} makes the environment: {name}:MyEnv.")
     if ":" in name:
         return EnvSource(name, None, workdir or os.getcwd())
     spec = _registered(name)
-    return EnvSource(spec.id, spec, registrations=Registrations() if callable(spec.entry_point) else None)
+    return EnvSource(spec.id, spec, workdir or "", Registrations() if callable(spec.entry_point) else None)
 
 
 def names_robot(name: object) -> bool:
@@ -188,6 +189,11 @@ def _registered(env_id: str) -> Any:
         problem = "needs a version" if "-v" not in env_id else "is retired or does not exist"
         raise InputError(f"the environment {env_id} {problem}. Did you mean {family[-1].id}?")
     hint = did_you_mean(env_id, set(specs) - {env_id})
+    if env_id.startswith(_DM_CONTROL) and not any(known.startswith(_DM_CONTROL) for known in specs):
+        raise InputError(
+            f"{env_id} is registered by the package shimmy, if dm_control is there too. "
+            f'Run pip install "shimmy[dm-control]", and name it as shimmy:{env_id}'
+        )
     raise InputError(
         f"no environment is registered as {env_id!r}.{hint} "
         "If it is your own, register it first, or name it as module:Id, module:callable or file.py:Class."
@@ -199,14 +205,14 @@ def imported(name: str, noun: str) -> Any:
     origin, _, attribute = name.rpartition(":")
     if not origin or name.endswith(".py"):
         raise InputError(f"name the {noun} as file.py:Class or module:Class, not as {name!r:.80}.")
-    members = vars(_import(origin, Path.cwd(), noun))
+    members = vars(import_named(origin, Path.cwd(), noun))
     if attribute not in members:
         hint = did_you_mean(attribute, members) or " Check the name after the colon."
         raise InputError(f"{origin} has no {noun} named {attribute}.{hint}")
     return members[attribute]
 
 
-def _import(origin: str, workdir: Path, noun: str = "environment") -> ModuleType:
+def import_named(origin: str, workdir: Path, noun: str = "environment") -> ModuleType:
     path = workdir / os.path.expanduser(origin) if origin.endswith(".py") else None
     if path is not None and not path.is_file():
         raise InputError(f"the {noun} file {path} does not exist. Check the path.")

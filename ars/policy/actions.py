@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from ars.arrays import Array, Floats
 from ars.errors import InputError
 from ars.policy.operations import Arrays, Operations, V
-from ars.policy.spaces import Space, box_bounds, flat_size, label
+from ars.policy.spaces import Space, box_bounds, flat_size, keyed_parts, label
 
 MAPPINGS = ("scale", "clip", "tanh")
 
@@ -39,6 +41,8 @@ class ActionMap:
 
     `filter` is the weight of the previous action, which before the first step is that of zero outputs.
     Bins, choices and bits cannot be mixed, so there it is the weight of the previous, filtered outputs.
+
+    The parts of a Dict or Tuple take their outputs one after another, each by its own kind's rule.
     """
 
     space: Space
@@ -48,10 +52,12 @@ class ActionMap:
     filter: float = 0.0
 
     def __post_init__(self) -> None:
+        if self.parts:  # Each has been checked.
+            return
         if self.kind not in ("Box", "Discrete", "MultiDiscrete", "MultiBinary") or not flat_size(self.space):
             raise InputError(
                 f"the action space {label(self.space)} is not supported. Wrap the environment so that it "
-                "takes a non-empty Box, Discrete, MultiDiscrete or MultiBinary."
+                "takes a non-empty Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
             )
         if self.bins and (self.kind != "Box" or not self.bounded().all()):
             raise InputError(
@@ -61,6 +67,22 @@ class ActionMap:
     @property
     def kind(self) -> str:
         return self.space["type"]
+
+    @cached_property
+    def parts(self) -> tuple[ActionMap, ...]:
+        """Those of a Dict or Tuple. Any other space has none."""
+        return tuple(replace(self, space=part) for _, part in keyed_parts(self.space) or ())
+
+    def joined(self, decoders: Sequence[Callable[[Floats], Any]]) -> Callable[[Floats], Any]:
+        """The decoder of a Dict or Tuple, from those of its parts."""
+        edges = pairwise(accumulate((part.outputs for part in self.parts), initial=0))
+        parts, keys = list(zip(decoders, edges, strict=True)), self.space.get("keys")
+
+        def decode(outputs: Floats) -> Any:
+            actions = tuple(part(outputs[start:end]) for part, (start, end) in parts)
+            return actions if keys is None else dict(zip(keys, actions, strict=True))
+
+        return decode
 
     @property
     def outputs(self) -> int:
@@ -101,6 +123,8 @@ class ActionMap:
 
     def decoder(self) -> Callable[[Floats], Any]:
         """A function from one output vector to a fresh action. With a filter, it serves one episode."""
+        if self.parts:
+            return self.joined([part.decoder() for part in self.parts])
         shape, dtype = tuple(self.space["shape"]), np.dtype(self.space["dtype"])
         if self.kind == "Discrete" and dtype == np.int64 and not self.filter:
             start = self.space["start"]

@@ -39,6 +39,7 @@ class Policy:
     # The Task of the run that this policy came from. No file sets it, since it may import code.
     trusted_env: Any = None
     omitted_kwargs: tuple[str, ...] = ()  # The names of an unnamed environment's arguments.
+    wrappers: tuple[str, ...] = ()  # The names of those that it was trained with.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`: inputs, outputs and rate.
 
     @property

@@ -61,6 +61,8 @@ def to_record(policy: Policy) -> Array:
     }
     if policy.omitted_kwargs:
         meta["omitted_kwargs"] = policy.omitted_kwargs
+    if policy.wrappers:
+        meta["wrappers"] = policy.wrappers
     if policy.actions.limit is not None:
         meta["action_limit"] = policy.actions.limit
     if policy.io is not None:
@@ -167,6 +169,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         episode_length=episode_length,
         algorithm=_optional(read_text, meta["algorithm"]),
         omitted_kwargs=tuple(map(str, meta.get("omitted_kwargs", ()))),
+        wrappers=tuple(map(str, meta.get("wrappers", ()))),
         io=None if meta.get("io") is None else read_io(meta["io"], meta["observation_space"], actions.space),
     )
 

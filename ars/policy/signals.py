@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ars.errors import InputError
-from ars.policy.spaces import Space, flat_size
+from ars.policy.spaces import Space, flat_size, item_count
 
 
 def described_io(env: Any, observations: Space, actions: Space) -> dict[str, Any] | None:
@@ -26,7 +26,7 @@ def described_io(env: Any, observations: Space, actions: Space) -> dict[str, Any
 def read_io(io: Any, observations: Space, actions: Space) -> dict[str, Any]:
     """What `describe_io` gave, as JSON. It names each flat input and each item of the action."""
     inputs, outputs, rate = list(map(str, io["inputs"])), list(map(str, io["outputs"])), float(io["rate"])
-    sizes = flat_size(observations), math.prod(actions.get("shape", [flat_size(actions)]))
+    sizes = flat_size(observations), item_count(actions)
     if (len(inputs), len(outputs)) != sizes or not 0 < rate < math.inf:
         raise ValueError(f"it must describe {sizes[0]} inputs and {sizes[1]} outputs, at a rate above zero")
     return {"inputs": inputs, "outputs": outputs, "rate": rate}

@@ -82,6 +82,13 @@ def numbered_as(space: Space, earlier: Space) -> Space:
     return space
 
 
+def keyed_parts(space: Space) -> list[tuple[Any, Space]] | None:
+    """A Dict's or Tuple's spaces, each with the key that finds its member. None for any other space."""
+    if space["type"] not in ("Dict", "Tuple"):
+        return None
+    return list(zip(space.get("keys", range(len(space["spaces"]))), space["spaces"], strict=True))
+
+
 def unbounded_box(size: int) -> Space:
     return {"type": "Box", "shape": [size], "dtype": "float64", "low": "-inf", "high": "inf"}
 
@@ -110,6 +117,11 @@ def flat_size(space: Space) -> int:
         return space["max_length"]
     sizes = [flat_size(part) for part in space["spaces"]]
     return 1 + max(sizes) if kind == "OneOf" else sum(sizes)
+
+
+def item_count(space: Space) -> int:
+    """The numbers in an action, where a discrete choice is one."""
+    return sum(map(item_count, space["spaces"])) if "spaces" in space else math.prod(space["shape"])
 
 
 def observation_size(space: Space) -> int:
@@ -157,9 +169,8 @@ def _part_flattener(space: Space) -> Callable[[Any], Floats]:
         return _numbers  # Gymnasium's own would round the values to the declared dtype.
     if kind in ("Discrete", "MultiDiscrete"):
         return _one_hot(np.ravel(space["n" if kind == "Discrete" else "nvec"]), np.ravel(space["start"]))
-    if kind in ("Tuple", "Dict"):
-        keys = space.get("keys", range(len(space["spaces"])))
-        parts = [(key, _part_flattener(part)) for key, part in zip(keys, space["spaces"], strict=True)]
+    if (keyed := keyed_parts(space)) is not None:
+        parts = [(key, _part_flattener(part)) for key, part in keyed]
         return lambda value: np.concatenate([flatten(value[key]) for key, flatten in parts])
     from gymnasium.spaces import flatten
 

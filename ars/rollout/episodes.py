@@ -62,6 +62,9 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.returns)
 
+    def first(self, count: int) -> Episodes:
+        return Episodes(*(getattr(self, f.name)[:count] for f in fields(Episodes)))
+
     @property
     def sound(self) -> Array:
         """A mask of the episodes that may be learned from and reported."""

@@ -128,6 +128,20 @@ class Jobs:
         return np.array([rollout.exploration.draw(np.random.default_rng(s), *shape) for s in self.noise_seeds])
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """Jobs that a pool may cut only at multiples of `size`, since to the pool each block is one job."""
+
+    jobs: Jobs
+    size: int
+
+    def __len__(self) -> int:
+        return -(-len(self.jobs) // self.size)
+
+    def __getitem__(self, blocks: slice) -> Jobs:
+        return self.jobs[blocks.start * self.size : blocks.stop * self.size]
+
+
 def expand_deltas(deltas: Array, size: int) -> Floats:
     """Perturbations as rows of floats, whether they came as such or as seeds."""
     if deltas.ndim == 2:

@@ -13,6 +13,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from ars.config.settings import Settings
 from ars.envs.naming import EnvLike, EnvSource, find_env, names_code, names_robot
+from ars.envs.wrappers import is_harmless, recorded_name
 from ars.errors import InputError
 from ars.files import is_json, to_json, user_path
 from ars.messages import note, warn
@@ -107,12 +108,13 @@ def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any
     if best and not (folder / BEST).exists():
         raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
     opened = read_policy(folder / (BEST if best else POLICY), statistics)
-    if isinstance(opened, Policy) and (_may_run_code(opened) or names_robot(opened.env)):
+    if isinstance(opened, Policy) and (_may_run_code(opened) or names_robot(opened.env) or opened.wrappers):
         # A run folder is trusted as a script is, so its own environment may be imported. It also knows where that is.
         manifest = read_manifest(folder / CONFIG)
         with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
             source = find_env(manifest.values.get("env"), manifest.usable_workdir())
-            return with_trusted_env(opened, WorkerSpec(source, opened.env_kwargs, opened.eval_env_kwargs))
+            spec = WorkerSpec(source, opened.env_kwargs, opened.eval_env_kwargs, wrapper=manifest.values.get("wrapper"))
+            return with_trusted_env(opened, spec)
     return opened
 
 
@@ -148,6 +150,7 @@ def with_env_name(policy: Policy, spec: WorkerSpec) -> Policy:
         eval_env_kwargs=spec.eval_env_kwargs if nameable else {},
         episode_length=spec.episode_length,
         trusted_env=None,
+        wrappers=tuple(map(recorded_name, spec.wrapper or ())),
         omitted_kwargs=() if nameable else tuple(sorted(spec.env_kwargs | spec.eval_env_kwargs)),
     )
 
@@ -180,6 +183,26 @@ def inherited_settings(opened: LoadedPolicy, source: EnvSource, given_kwargs: Co
     return {"episode_length": opened.episode_length} if opened.episode_length else {}
 
 
+def inherited_wrappers(opened: LoadedPolicy, source: EnvSource) -> tuple[Any, ...] | None:
+    """The wrappers that a policy was trained with, if `source` is its environment and they can be trusted."""
+    if isinstance(opened, FlatVector) or not opened.wrappers:
+        return None
+    trusted, names = opened.trusted_env, " and ".join(opened.wrappers)
+    is_trusted = trusted is not None and (_same_maker(source, trusted.source) or source.is_named(opened.env or ""))
+    if is_trusted and tuple(map(recorded_name, trusted.wrapper or ())) == opened.wrappers:
+        return trusted.wrapper
+    if opened.env is not None and not source.is_named(opened.env):
+        note(f"The policy was trained on {opened.env} with the wrapper {names}, which {source} does not inherit.")
+        return None
+    if all(map(is_harmless, opened.wrappers)):
+        return opened.wrappers
+    flags = " ".join(f"--wrapper {quote(name)}" for name in opened.wrappers)
+    raise InputError(
+        "the policy was trained with a wrapper, which could run code of its author's choosing. "
+        f"If you trust it, pass {flags} (wrapper= in Python). --wrapper none (wrapper=[]) goes without."
+    )
+
+
 def _same_maker(one: EnvSource, other: EnvSource) -> bool:
     return one.name == other.name and (one.name is not None or one.maker is other.maker)
 
@@ -196,7 +219,9 @@ def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> W
     in_evaluation = {name: value for name, value in own.get("eval_env_kwargs", {}).items() if name not in given}
     episode_length = settings.episode_length or own.get("episode_length")
     spec = WorkerSpec(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
-    return replace(spec, python_policy=isinstance(opened, Policy) and isinstance(opened.network, Controller))
+    wrapper = inherited_wrappers(opened, source) if settings.wrapper is None else settings.wrapper
+    in_python = isinstance(opened, Policy) and isinstance(opened.network, Controller)
+    return replace(spec, wrapper=wrapper, num_envs=settings.num_envs, python_policy=in_python)
 
 
 def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:

@@ -18,8 +18,9 @@ from ars.messages import note, warn
 from ars.policy.core import Policy
 from ars.runs.controllers import find_controller
 from ars.runs.folder import CONFIG
-from ars.runs.loading import inherited_settings, open_start, own_env
+from ars.runs.loading import inherited_settings, inherited_wrappers, open_start, own_env
 from ars.runs.manifest import Manifest, read_manifest
+from ars.workers.runner import WorkerReport
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ class Request:
     base: NewRun
     repeats: Manifest | None  # Of the run whose config.json this one was given.
 
-    def with_base(self, **findings: Any) -> Request:
-        """Planned again, with what the workers have found out."""
-        base = replace(self.base, **findings)
+    def as_built(self, report: WorkerReport) -> Request:
+        """With the preset for the task and the engine that the workers found."""
+        base = replace(self.base, on_twin=report.engine.name == TWIN, task=report.preset_task)
+        if base.task == self.base.task and (base.on_twin or not self.plan.needs_twin):
+            return self
         plan = resolve(self.chosen, base)
         plan = replace(plan, settings=replace(plan.settings, seed=self.plan.settings.seed))
         return replace(self, plan=plan, base=base)
@@ -75,9 +78,14 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
     chosen["env"] = source.name or source.maker
     given_kwargs = chosen.get("env_kwargs", {}) | chosen.get("eval_env_kwargs", {})
     inherited = {} if start is None else inherited_settings(start, source, given_kwargs)
-    repeats = manifest if manifest and manifest.engine_used and not keywords.keys() & {"env", "engine"} else None
+    if start is not None and chosen.get("wrapper") is None:
+        chosen.pop("wrapper", None)
+        inherited |= {"wrapper": inherited_wrappers(start, source)}
+    repeats = (
+        manifest if manifest and manifest.engine_used and not keywords.keys() & {"env", "engine", "num_envs"} else None
+    )
     engines = for_training(chosen.get("engine", Settings.engine), recorded=repeats.engine_used if repeats else None)
-    base = NewRun(engines.names[0] == TWIN, start, inherited)
+    base = NewRun(engines.names[:1] == (TWIN,), start, inherited, source.name)
     return Request(resolve(chosen, base), source, chosen, base, repeats)
 
 

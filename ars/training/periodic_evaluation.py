@@ -36,7 +36,7 @@ _HARMLESS_GAP = 0.02
 def evaluates_alike(old: Settings, new: Settings, changed: Collection[str]) -> bool:
     """Whether scores from before and after these settings were given again can be compared."""
     pairs: list[tuple[Any, Any]] = [
-        (getattr(old, n), getattr(new, n)) for n in ("env", "episode_length") if n in changed
+        (getattr(old, n), getattr(new, n)) for n in ("env", "wrapper", "episode_length") if n in changed
     ]
     if "env_kwargs" in changed or "eval_env_kwargs" in changed:
         pairs.append((old.env_kwargs | old.eval_env_kwargs, new.env_kwargs | new.eval_env_kwargs))

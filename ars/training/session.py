@@ -67,10 +67,8 @@ class Session:
             refuse_if_taken(wanted)
         with (session := Session())._closing_on_error():
             session._start_workers(plan, _first_spec(request))
-            report = session.workers.report
-            if report.preset_task or (plan.needs_twin and report.engine.name != TWIN):
-                request = request.with_base(on_twin=report.engine.name == TWIN, task=report.preset_task)
-                plan = request.plan
+            if (as_built := request.as_built(session.workers.report)) is not request:
+                request, plan = as_built, as_built.plan
                 session._restart_workers_if_needed(request)
             session._announce_and_probe(plan)
             session.plan = plan = fitted_to_width(plan, flat_size(session.workers.report.observations))
@@ -216,7 +214,7 @@ class Session:
         self._resources.callback(lambda: self.workers.close())  # A lambda, since `change` may replace them.
 
     def _restart_workers_if_needed(self, request: Request) -> None:
-        """Restart the workers if the plan without the twin needs others."""
+        """Restart the workers if the plan for what they found needs others."""
         refuse_oversized(request.plan)
         spec = _first_spec(request)
         if spec != self.workers.spec:
@@ -226,6 +224,7 @@ class Session:
 
     def _announce_and_probe(self, plan: Plan) -> None:
         startup.announce(plan.settings, plan.preset_name or plan.settings.preset, self.workers)
+        startup.note_idle_slots(plan, self.workers)
         startup.probe(self.workers, plan.settings)
 
     def _start_observers(self, has_folder: bool) -> None:
@@ -274,6 +273,7 @@ def _continued_spec(
 ) -> WorkerSpec:
     """The spec with the engine and the precision that a run has used so far, unless `changes` ask for others."""
     chooses_again = changes.get("engine") == "auto" or (engine == "fast" and manifest.engine_used == GENERIC)
+    chooses_again |= bool(changes.get("num_envs"))
     precision = manifest.precision_used if manifest.engine_used == TWIN and "precision" not in changes else None
     recorded = None if chooses_again else manifest.engine_used
     return worker_spec(plan.settings, source, engine, recorded or None, precision or None)

@@ -8,13 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ars.config.plan import Plan
 from ars.config.settings import Settings
-from ars.engines.selection import ENGINES, GENERIC, TWIN
+from ars.engines.selection import ENGINES, GENERIC, TWIN, VECTOR
 from ars.envs.naming import EnvSource
 from ars.messages import note, warn
 from ars.options import flag
 from ars.policy import spaces
 from ars.pool.scheduler import JobFailed
+from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import LearningReward
 from ars.runs.manifest import Manifest
 from ars.workers.group import WorkerGroup, same_episode
@@ -35,7 +37,7 @@ def announce(settings: Settings, preset_name: str, workers: WorkerGroup) -> None
     for topic in filter(report.notes.__contains__, _ANNOUNCED_NOTES):
         note(f"{topic:13}{report.notes[topic]}")
     engine = report.engine
-    if workers.spec.recorded_engine == engine.name != TWIN and settings.engine != engine.name:
+    if workers.spec.recorded_engine == engine.name not in (TWIN, VECTOR) and settings.engine != engine.name:
         engine = replace(engine, reason="as so far in this run; --engine auto chooses again")
     note(f"engine       {engine}")
     if report.eval_engine.name != engine.name:
@@ -52,6 +54,17 @@ def note_unused_precision(settings: Settings, workers: WorkerGroup) -> None:
     engines = workers.report.engine.name, workers.report.eval_engine.name
     if settings.precision == "single" and TWIN not in engines:
         warn(f"--precision single has no effect: it is for the twin, and this is the {engines[0]} engine.")
+    if settings.num_envs and VECTOR not in engines:
+        warn(f"--num-envs has no effect: it is for the vector engine, and this is the {engines[0]} engine.")
+
+
+def note_idle_slots(plan: Plan, workers: WorkerGroup) -> None:
+    engine, episodes = workers.report.engine, plan.algorithm.batch_size() * plan.settings.episodes_per_direction
+    if engine.name == VECTOR and episodes < engine.width:
+        note(
+            f"A batch of {episodes:,} episodes leaves {engine.width - episodes:,} of the {engine.width:,} slots idle. "
+            "Use a larger batch, as with --directions, or fewer slots."
+        )
 
 
 def note_step_cap(workers: WorkerGroup) -> None:
@@ -64,10 +77,10 @@ def note_step_cap(workers: WorkerGroup) -> None:
 
 def probe(workers: WorkerGroup, settings: Settings) -> None:
     """Try a user's environment before anything is written: a broken contract raises `InputError` here."""
-    if workers.report.engine.name != GENERIC:
+    if workers.report.engine.name not in (GENERIC, VECTOR):
         return
     with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
-        episodes = workers.play_at_random([1, 2, 1], _PROBE_STEPS)
+        episodes = Episodes.joined([workers.play_at_random([1, 2], _PROBE_STEPS) for _ in range(2)])
         for term in settings.reward_weights:
             # Dropping a term that the environment reports changes the score.
             dropped = workers.play_at_random([1, 2], _PROBE_STEPS, LearningReward({term: 0.0}))
@@ -93,7 +106,7 @@ def warn_of_drift(before: Manifest, after: Manifest) -> None:
     if drifts:
         warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
     if before.engine_used != after.engine_used:
-        gone = "" if before.engine_used in ENGINES else ", which this release no longer has,"
+        gone = "" if before.engine_used in (*ENGINES, VECTOR) else ", which this release no longer has,"
         warn(
             f"the run used the {before.engine_used} engine{gone} and goes on with {after.engine_used}, "
             "so the bytes may differ from now on."

@@ -15,7 +15,7 @@ import numpy as np
 
 from ars.chatter import silenced
 from ars.engines.loop import LoopEngine
-from ars.envs.building import BuiltEnv, build_env
+from ars.envs.building import BuiltEnv
 from ars.envs.calls import replay_calls
 from ars.envs.contract import GymSimulator
 from ars.rollout.episodes import Episodes
@@ -139,7 +139,7 @@ def _in_real_time(draw: Callable[[], None], frame_seconds: float) -> Callable[[]
 def _staged(spec: WorkerSpec, screen: Screen) -> tuple[BuiltEnv, Camera]:
     """The evaluation environment, built so that it can be seen, and its camera."""
     kwargs = spec.env_kwargs | spec.eval_env_kwargs
-    built, window = build_env(spec.source, kwargs, spec.episode_length), screen.video is None
+    built, window = spec.build(kwargs), screen.video is None
     if is_bullet(built.env):
         return built, BulletCamera(built.env, window, screen.width)
     if is_mujoco(built.env):
@@ -151,7 +151,7 @@ def _staged(spec: WorkerSpec, screen: Screen) -> tuple[BuiltEnv, Camera]:
         maker = spec.source.load()
         if _takes_render_mode(maker if callable(maker) else type(core)):
             built.close()
-            built = build_env(spec.source, kwargs | {"render_mode": mode}, spec.episode_length)
+            built = spec.build(kwargs | {"render_mode": mode})
         else:  # Such as a lambda. Most environments look at the attribute only when they draw.
             with contextlib.suppress(AttributeError):
                 core.render_mode = mode

@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from ars.engines.selection import TWIN
+from ars.engines.selection import TWIN, VECTOR
 from ars.engines.verify import zero_policy
 from ars.errors import InputError, RunError
+from ars.limits import MAX_BATCH_BYTES
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import Limits
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
-from ars.rollout.jobs import GaussianNoise, Jobs, LearningReward, Rollout
+from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
 from ars.workers.revisions import Arguments, RevisableRunner, Revision, engines_of, new_number
 from ars.workers.runner import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec, other_engine
 
@@ -89,19 +90,29 @@ class WorkerGroup:
         """Queue a batch, as `Pool.submit` does."""
         engine = self.report.eval_engine if rollout.evaluation else self.report.engine
         workload = Workload()
+        cuttable: Jobs | Blocks = jobs
         if other := other_engine(rollout, self.report):
             workload = Workload(other, warms_up=True)
         elif engine.name == TWIN:  # It compiles its loop when it first meets a network.
             workload = Workload((rollout.evaluation, rollout.policy.network), engine.width, warms_up=True)
+        elif engine.name == VECTOR:
+            if (size := 8 * engine.width * rollout.policy.params.size) > MAX_BATCH_BYTES:
+                raise InputError(
+                    f"the parameters of {engine.width:,} slots would take {size / 2**30:,.1f} GiB, and the limit is "
+                    f"{MAX_BATCH_BYTES // 2**30}. Lower --num-envs, or use a smaller network."
+                )
+            workload, cuttable = Workload(VECTOR), Blocks(jobs, engine.width)
         if self._revised:
             rollout, self.pool.builder = replace(rollout, revision=self._revision), self._builder
-        return self.pool.submit(rollout, jobs, tolerant, unattended, workload)
+        return self.pool.submit(rollout, cuttable, tolerant, unattended, workload)
 
     def episodes(self, ticket: Ticket) -> Episodes:
         """Wait for a batch."""
         shape = ticket.context.policy.network.inputs, len(self.spec.log_info)
-        parts = self.pool.wait(ticket)
-        return Episodes.joined([Episodes.blank(1, *shape, FAILED) if isinstance(p, Fault) else p for p in parts])
+        jobs, block = (ticket.jobs.jobs, ticket.jobs.size) if isinstance(ticket.jobs, Blocks) else (ticket.jobs, 1)
+        parts = [Episodes.blank(block, *shape, FAILED) if isinstance(p, Fault) else p for p in self.pool.wait(ticket)]
+        episodes = Episodes.joined(parts)
+        return episodes if len(episodes) == len(jobs) else episodes.first(len(jobs))  # The last block may be short.
 
     def play(self, rollout: Rollout, jobs: Jobs, tolerant: bool = False) -> Episodes:
         return self.episodes(self.submit(rollout, jobs, tolerant))

@@ -9,10 +9,20 @@ from typing import Any
 
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
-from ars.engines.selection import GENERIC, TWIN, Candidates, Choice, Needs, fast_engine, for_scoring, for_training
+from ars.engines.selection import (
+    GENERIC,
+    TWIN,
+    VECTOR,
+    Candidates,
+    Choice,
+    Needs,
+    fast_engine,
+    for_scoring,
+    for_training,
+)
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.calls import apply_calls, replay_calls
-from ars.envs.contract import GymSimulator, read_spaces
+from ars.envs.contract import GymSimulator, is_vector, read_spaces
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import EnvSource, is_simulator
 from ars.envs.shaping import Shaping
@@ -49,6 +59,14 @@ class WorkerSpec:
     scoring: bool = False  # Nothing is trained, so `engine` means what it does in `ars eval`.
     python_policy: bool = False  # A user's controller, which the twin cannot run.
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
+    wrapper: tuple[Any, ...] | None = None
+    num_envs: int | None = None
+
+    def build(self, kwargs: dict[str, Any], vector: bool = False) -> BuiltEnv:
+        """A single environment, unless `vector` allows the other kind."""
+        if vector:
+            return build_env(self.source, kwargs, self.episode_length, self.wrapper or (), self.num_envs)
+        return build_env(self.source, kwargs, self.episode_length, self.wrapper or ()).single()
 
 
 @dataclass(frozen=True)
@@ -62,7 +80,7 @@ class WorkerReport:
     engine: Choice
     eval_engine: Choice
     notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
-    preset_task: str | None = None  # The task whose preset suits it, where its class says so.
+    preset_task: str | None = None  # The task whose preset suits it.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`.
 
 
@@ -95,7 +113,7 @@ class EpisodeRunner:
             (training.built.step_limit, evaluation.built.step_limit),
             getattr(training.built.env, "unwrapped", None),
         )
-        own = core._report() if is_simulator(core) else {}
+        own: dict[str, Any] = {"preset_task": training.built.task} | (core._report() if is_simulator(core) else {})
         io = described_io(training.built.env, *training.spaces)
         self.report = WorkerReport(*training.spaces, *limits, training.choice, evaluation.choice, io=io, **own)
 
@@ -121,7 +139,7 @@ class EpisodeRunner:
 
     def call(self, calls: tuple[str, ...]) -> bool:
         """Make these further calls. False, with nothing done, if an engine has copied the environment's constants."""
-        if any(env.choice.name != GENERIC for env in self._envs()):
+        if any(env.choice.name not in (GENERIC, VECTOR) for env in self._envs()):
             return False
         for env in self._envs():
             env.call_result = apply_calls(env.built.env, calls)
@@ -141,7 +159,8 @@ class EpisodeRunner:
         if (name := other_engine(rollout, self.report)) is None:
             return self._evaluation
         if name not in self._scoring:  # Most workers never need it, or only once the run has ended.
-            candidates = for_scoring(name, self._spec.precision if name == TWIN else None)
+            candidates = for_scoring("auto" if name == VECTOR else name, self._spec.precision if name == TWIN else None)
+            candidates = replace(candidates, vector=False)  # Its jobs do not come in blocks.
             self._scoring[name] = _EnvWithEngine(self._spec, candidates, f"--engine {name}", evaluation=True)
         return self._scoring[name]
 
@@ -158,13 +177,16 @@ class _EnvWithEngine:
 
     def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
         kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
-        self.built = build_env(spec.source, kwargs, spec.episode_length)
+        self.built = spec.build(kwargs, candidates.vector)
         self.call_result = replay_calls(self.built.env, spec.calls)
         self.spaces = read_spaces(self.built.env)
         self._spec, self._observations = spec, self.spaces[0]
         needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None, python_policy=spec.python_policy)
         try:
-            self.engine, self.choice = fast_engine(self.built, candidates, needs)
+            if is_vector(self.built.env):
+                self.engine, self.choice = _vector_engine(spec, self.built)
+            else:
+                self.engine, self.choice = fast_engine(self.built, candidates, needs)
         except Unsupported as reason:
             if GENERIC not in candidates.names:
                 raise InputError(f"{asked} is not possible: {reason}. Use {asked.split()[0]} auto.") from None
@@ -173,13 +195,29 @@ class _EnvWithEngine:
 
     def engine_for(self, rollout: Rollout) -> Engine:
         """A saved policy may number the characters of a Text observation in another order."""
+        if self.choice.name == VECTOR:  # It looks at each policy's.
+            return self.engine
         if (observations := spaces.numbered_as(self.spaces[0], rollout.policy.observations)) != self._observations:
             self.engine, self._observations = _generic_engine(self._spec, self.built, observations), observations
         return self.engine
 
 
+def _vector_engine(spec: WorkerSpec, built: BuiltEnv) -> tuple[Engine, Choice]:
+    from ars.engines.vector.engine import VectorEngine
+    from ars.envs.slots import Slots
+
+    slots = Slots(built.env, _wants_stock_terms(spec))
+    seeding = "a seed for each slot" if slots.seeds_each else "one seed for all slots, so a pair starts from two states"
+    reason = f"{type(getattr(built.env, 'unwrapped', built.env)).__name__}, with {seeding}"
+    return VectorEngine(slots, spec.log_info, spec.shaping), Choice(VECTOR, reason, slots.count)
+
+
+def _wants_stock_terms(spec: WorkerSpec) -> bool:
+    return bool(set(STOCK_TERMS) & {*spec.log_info, *spec.term_keys})
+
+
 def _generic_engine(spec: WorkerSpec, built: BuiltEnv, observations: spaces.Space) -> Engine:
     simulator = GymSimulator(built.env)
-    if set(STOCK_TERMS) & {*spec.log_info, *spec.term_keys}:
+    if _wants_stock_terms(spec):
         simulator.step = step_with_terms(built.env) or simulator.step
     return LoopEngine(watching_for_divergence(simulator, built.env), observations, spec.log_info, spec.shaping)

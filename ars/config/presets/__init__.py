@@ -2,6 +2,7 @@
 
 A table is named `[preset.Task]`, where Task is an id without its version. It is laid over `[preset.default]`.
 A run that trains on the twin takes `[preset.Task.twin]` in its place, if there is one.
+`--preset ID` borrows that task's table under `auto`.
 """
 
 import re
@@ -12,16 +13,21 @@ from typing import Any
 from ars.config.files import parse_toml
 from ars.engines.selection import TWIN
 from ars.envs.naming import names_robot
+from ars.errors import InputError, did_you_mean
 from ars.tasks import WALKING
 
 # Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.
 _SHRINKING = "shrink_with_width"
+_NAMES = ("auto", "paper", "none")
 
 
 def preset_values(algo: str, preset: str, env: object, on_twin: bool = False) -> tuple[dict[str, Any], str]:
     """The preset's settings for this environment, and how to name them to the user."""
     if preset == "none":
         return {}, "none"
+    if preset not in _NAMES:
+        values, name = preset_values(algo, "auto", _borrowed(algo, preset), on_twin)
+        return {key: value for key, value in values.items() if key != "target"}, name  # That is the other's score.
     general = {name: value for name, value in preset_tables(algo)[preset]["default"].items() if name != _SHRINKING}
     own, scope = _own_table(algo, preset, env, on_twin)
     return general | own, f"{preset} ({scope})"
@@ -30,8 +36,21 @@ def preset_values(algo: str, preset: str, env: object, on_twin: bool = False) ->
 def shrinking_settings(algo: str, preset: str, env: object, on_twin: bool = False) -> set[str]:
     if preset == "none":
         return set()
+    if preset not in _NAMES:
+        preset, env = "auto", _borrowed(algo, preset)
     own, _ = _own_table(algo, preset, env, on_twin)
     return set(preset_tables(algo)[preset]["default"].get(_SHRINKING, ())) - own.keys()
+
+
+def _borrowed(algo: str, env_id: str) -> str:
+    tasks = sorted(preset_tables(algo)["auto"].keys() - {"default"})
+    if _task(env_id) not in tasks:
+        known = f" With --algo {algo}, these have one: {', '.join(tasks) or 'none'}."
+        hint = did_you_mean(_task(env_id) or "", [*_NAMES, *tasks])
+        raise InputError(
+            f"--preset must be one of {', '.join(_NAMES)} or a task's id, not {env_id!r:.80}.{hint}{known}"
+        )
+    return env_id
 
 
 def _own_table(algo: str, preset: str, env: object, on_twin: bool) -> tuple[dict[str, Any], str]:
