@@ -24,7 +24,7 @@ BONUS = 100
 
 
 class Overpaying:
-    width, terms = 4, STOCK_TERMS
+    width, terms, remark = 4, STOCK_TERMS, ""
 
     def __init__(self, env, precision, info_keys):
         self.precision, self._stock = precision or "single", bullet.build(env)

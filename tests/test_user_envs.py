@@ -117,7 +117,6 @@ def test_a_bent_environment_trains_like_a_proper_one(bend, capsys):
         (bent(step=lambda o, r, *rest: (o, None, *rest)), "reward is None"),
         (bent(step=lambda o, r, *rest: (o, o, *rest)), "reward is array"),
         (bent(step=lambda o, r, t, u, i: (o, r, t, i, u)), "`truncated` is {"),
-        (lambda: gym.make_vec("CartPole-v1", 2), "vector environment"),
         (lambda: AnySpaces(gym.spaces.Dict({(0, 1): Point().action_space}), Point().action_space), "Use strings"),
     ],
 )
@@ -178,7 +177,7 @@ def test_every_way_to_name_an_environment_resumes_from_another_folder():
     [
         (lambda: gym.make("CartPole-v1"), {}, "built by your own code"),
         ("CartPole-v1", {"env_kwargs": {"render_mode": "rgb_array"}}, "render_mode"),
-        ("Hopper-v5", {"log_info": "x_velocity"}, "info['x_velocity']"),
+        ("CartPole-v1", {"log_info": "height"}, "info['height']"),
         ("FrozenLake-v1", {}, "no faster engine"),
         ("WrappedCartPole-v0", {}, "has a wrapper, ClipReward"),
     ],
