@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from ars.api.maximize import maximize
     from ars.api.play import play
     from ars.api.train import resume, train
+    from ars.comparison.api import compare
     from ars.exporters.api import export
     from ars.policy.core import Policy
+    from ars.runs.collection import load_runs
     from ars.sweeps.api import sweep
     from ars.sweeps.result import Sweep
     from ars.tasks.robot.environment import Robot
@@ -56,9 +58,11 @@ _HOMES = {
     "Simulator": "tasks.simulator",
     "Trainer": "training.trainer",
     "Walking": "tasks.walking.environment",
+    "compare": "comparison.api",
     "evaluate": "api.evaluate",
     "load": "api.load",
     "load_run": "training.run",
+    "load_runs": "runs.collection",
     "maximize": "api.maximize",
     "export": "exporters.api",
     "play": "api.play",
@@ -89,10 +93,12 @@ __all__ = [
     "Sweep",
     "Trainer",
     "Walking",
+    "compare",
     "evaluate",
     "export",
     "load",
     "load_run",
+    "load_runs",
     "maximize",
     "play",
     "plot",

@@ -118,6 +118,11 @@ def decode_text(content: bytes) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def csv_text(text: str) -> str:
+    """A spreadsheet runs a cell that starts as a formula does. After an apostrophe, it is text."""
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def to_json(value: Any, **formatting: Any) -> str:
     """Strict JSON. An infinity, such as a bound in `env_kwargs`, is written as a number too large to hold."""
     marker = "\0infinity"

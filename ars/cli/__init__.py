@@ -23,6 +23,7 @@ COMMANDS = {
     "eval": "Score a policy.",
     "play": "Show a policy in a window, or record a video.",
     "plot": "Draw learning curves.",
+    "compare": "Score groups of runs, and give a table with confidence intervals.",
     "export": "Write a policy as ONNX, as a NumPy-only Python file or as a matrix.",
     "sweep": "Repeat a setting over seeds, or search for hyperparameters.",
     "check": "Say whether an environment is fit to train on, and which engine it gets.",
@@ -31,7 +32,7 @@ COMMANDS = {
 _MODULES = {
     "training": ("train", "resume", "sweep"),
     "policies": ("eval", "play", "export"),
-    "reports": ("check", "plot"),
+    "reports": ("check", "plot", "compare"),
 }
 
 
@@ -98,7 +99,7 @@ def _run(words: list[str]) -> int:
         prog="ars",
         usage="ars COMMAND [options]",
         description="Train control policies with Augmented Random Search and evolution strategies.\n\ncommands:\n"
-        + "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items()),
+        + "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items()),
         epilog="Start with: ars train InvertedPendulumBulletEnv-v0\n`ars COMMAND --help` lists a command's flags.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

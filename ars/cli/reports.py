@@ -1,4 +1,4 @@
-"""`ars check` and `plot`."""
+"""`ars check`, `plot` and `compare`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,16 @@ import shlex
 from typing import Any
 
 from ars.api.check import Findings, check_env
+from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
+from ars.comparison.api import AGAINST, TARGET, compare
+from ars.comparison.scores import EPISODES
+from ars.comparison.tables import as_json
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
 from ars.files import to_json
+from ars.messages import note
 from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
 from ars.viewing.plotting import METRIC, X, plot
@@ -102,3 +107,27 @@ def run_plot(arguments: dict[str, Any]) -> None:
     for name in ("out", "csv"):
         if name in arguments:
             print(f"Wrote {arguments[name]}")
+
+
+def configure_compare(parser: Parser) -> None:
+    parser.usage = "ars compare DIR... [options]"
+    parser.add_argument("runs", metavar="DIR", nargs="+", help="Sweeps, run folders, or folders of them.")
+    parser.add_argument("--out", metavar="FILE", help="Also write the table as .txt, .csv, .md, .tex or .json.")
+    parser.add_argument("--json", action="store_true", help="Print a JSON list, with an object for each group.")
+    add_setting(parser, TARGET, "--threshold")
+    add_setting(parser, AGAINST)
+    add_setting(parser, EPISODES)
+    shared = settings_of(Settings)
+    add_setting(parser, shared["log_info"], help="Add a column for this value from `info`, as in `ars eval`.")
+    add_setting(parser, shared["env"], help="The environment to score on (default: each run's own).")
+    add_setting(parser, shared["workers"])
+    parser.epilog = "Runs that differ only in seed are a group. A run's score is its last policy's, on fresh episodes."
+
+
+def run_compare(arguments: dict[str, Any]) -> None:
+    wants_json = arguments.pop("json", False)
+    with stdout_to_stderr():  # With --workers 0, the environment prints in this process.
+        comparison = compare(**arguments)
+    print(as_json(comparison).rstrip() if wants_json else comparison)
+    if "out" in arguments:
+        note(f"Wrote {arguments['out']}")

@@ -86,6 +86,7 @@ class Settings(Options):
         fixed=True,
     )
     logdir: str | None = option(None, "The run folder (default: a new one under runs/).", group=RUN, metavar="DIR")
+    name: str | None = option(None, "A label for plots and tables.", group=RUN, metavar="TEXT")
     seed: int | None = option(
         None, "Fixes every random number in the run (default: one is drawn).", group=RUN, least=0, most=2**64
     )

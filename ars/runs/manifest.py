@@ -124,6 +124,11 @@ def _is_change(entry: Any) -> bool:
     return isinstance(entry, dict) and all(isinstance(entry.get(name), kind) for name, kind in kinds.items())
 
 
+def values_in(config: dict[str, Any]) -> dict[str, Any]:
+    """The settings in what `Manifest.as_json` gives."""
+    return {name: value for name, value in config.items() if name not in (*_EXTRAS, "format_version")}
+
+
 def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
     values = plan.saved_values()
     objects = [name for name, value in values.items() if not is_json(value)]

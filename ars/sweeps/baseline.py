@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ars.arrays import Floats
-from ars.config.plan import limits_of, refuse_oversized, worker_spec
+from ars.config.plan import known_settings, limits_of, refuse_oversized, worker_spec
 from ars.config.resolve import fitted_to_width
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, ENGINE_CHOICES, Settings
 from ars.engines.selection import GENERIC, TWIN
@@ -18,29 +18,53 @@ from ars.files import is_json, to_json, user_path
 from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.policy.spaces import flat_size
-from ars.runs.folder import CONFIG
-from ars.runs.manifest import read_manifest
+from ars.runs.checkpoint import RUN_FORMAT_VERSION
+from ars.runs.folder import CONFIG, holds_run
+from ars.runs.ledger import read_ledger
+from ars.runs.manifest import Manifest, read_manifest
 from ars.runs.request import Request, new_request
 from ars.workers.group import WorkerGroup
 
 # The sweep decides these for each run.
-_SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
+SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
 # These do not change the results, so they may differ when a sweep is continued.
-_MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback")
+MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback")
+
+
+class TwinProbe:
+    """Finds the engine that a run would get. That takes a worker, so the cells of a grid share the answers."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+
+    def engine_of(self, request: Request) -> str:
+        settings = request.plan.settings
+        spec = worker_spec(settings, request.source, settings.engine)
+        if (key := repr(spec)) not in self._known:
+            with WorkerGroup(spec, 0 if settings.workers == 0 else 1, limits_of(settings)) as workers:
+                self._known[key] = workers.report.engine.name
+        return self._known[key]
 
 
 class Baseline:
-    def __init__(self, env: Any, algo: Any, keywords: dict[str, Any]) -> None:
+    """Its runs are in the folder `cell` of the sweep's `folder`, which may hold some from an earlier call."""
+
+    def __init__(
+        self, env: Any, algo: Any, keywords: dict[str, Any], cell: str = "", probe: TwinProbe | None = None
+    ) -> None:
         given = {name: value for name, value in keywords.items() if name != "target"}
         asked = new_request(env, algo, given)
         self._asked_engine = asked.plan.settings.engine
-        if engine := _engine_in_place_of_twin(asked):
+        logdir = asked.plan.settings.logdir
+        self.folder = folder = None if logdir is None else user_path(logdir, "--logdir")
+        earlier = None if folder is None else _first_run(folder / cell)
+        if engine := _engine_in_place_of_twin(asked, earlier, probe or TwinProbe()):
             asked = new_request(env, algo, given | {"engine": engine})
         self.asked, self.source, self._start = asked.plan, asked.source, asked.base.policy
         values = self.asked.values()
         from_file = values["target"] if "target" in self.asked.given else None
         self.target: float | None = settings_of(Settings)["target"].checked(keywords.get("target", from_file))
-        chosen = {name: values[name] for name in sorted(self.asked.given) if name not in _SWEEPS_OWN}
+        chosen = {name: values[name] for name in sorted(self.asked.given) if name not in SWEEPS_OWN}
         if isinstance(self._start, Policy) and self._start.omitted_kwargs:  # It knows them in this process only.
             chosen |= {name: values[name] for name in ("env_kwargs", "eval_env_kwargs") if values[name]}
         name, workdir = self.source.name, Path(self.source.workdir)
@@ -53,6 +77,24 @@ class Baseline:
         self._chosen = _without_budgets(chosen) | {"algo": self.asked.settings.algo} | budgets
         self.check({})
         self.values = new_request(None, None, self._chosen).plan.values()
+        if folder is not None and earlier is not None and (record := read_ledger(folder)[0].get(cell)):
+            self._keep_former_preset(record.setting, earlier)
+
+    def _keep_former_preset(self, recorded: dict[str, Any], run: Manifest) -> None:
+        """A release may change a preset. A sweep keeps the values that it began with, so that its runs are alike."""
+        known, identity = known_settings(self.values["algo"]), self.identity()
+        chosen = {*self.asked.given, *run.given} - {*recorded.get("space", ()), *BUDGETS}
+        # Every run is given its budget, so only its age tells that a budget which differs came from a preset.
+        if self.asked.given.intersection(BUDGETS) or run.format_version == RUN_FORMAT_VERSION:
+            chosen.update(BUDGETS)
+        former = {name: recorded.get(name, known[name].default) for name in known.keys() & identity.keys() - chosen}
+        changed = [name for name in former if to_json(former[name]) != to_json(identity[name])]
+        if not changed or recorded.get("algo") != identity["algo"]:
+            return
+        self.values |= former
+        # The run has them as fitted to the observation's width, unless a search chose its own.
+        fitted = {name: run.values[name] for name in former if name in run.values and name not in run.given}
+        self._chosen |= former | fitted
 
     def keywords(self, changes: dict[str, Any] | None = None, timesteps: int | None = None) -> dict[str, Any]:
         """The keywords of `train`. `timesteps` replaces every budget."""
@@ -72,7 +114,7 @@ class Baseline:
 
     def identity(self) -> dict[str, Any]:
         """What must stay the same for a sweep to go on."""
-        names = [name for name in self.values if name not in (*_SWEEPS_OWN, *_MAY_DIFFER)]
+        names = [name for name in self.values if name not in (*SWEEPS_OWN, *MAY_DIFFER)]
         identity = {name: _described(self.values[name]) for name in names}
         identity["engine"] = self._asked_engine
         if self._start is not None:  # The file at a path may have been replaced.
@@ -81,25 +123,23 @@ class Baseline:
         return json.loads(to_json(identity))
 
     def config(self, changes: dict[str, Any], timesteps: int) -> dict[str, Any]:
-        return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in _MAY_DIFFER}
+        return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in MAY_DIFFER}
 
 
-def _engine_in_place_of_twin(asked: Request) -> str | None:
+def _first_run(folder: Path) -> Manifest | None:
+    configs = (path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG)))
+    return next((read_manifest(path) for path in configs if holds_run(path.parent)), None)
+
+
+def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: TwinProbe) -> str | None:
     """The engine for all the runs, where the plan counts on a twin that the sweep began without or cannot have."""
-    settings = asked.plan.settings
-    if not asked.base.on_twin or settings.engine == TWIN:
+    if not asked.base.on_twin or asked.plan.settings.engine == TWIN:
         return None
-    folder = None if settings.logdir is None else user_path(settings.logdir, "--logdir")
-    earlier = folder and next((path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG))), None)
-    engine = read_manifest(earlier).engine_used if earlier else None
-    if engine == "bullet":
-        return engine
+    if earlier is not None and earlier.engine_used == "bullet":
+        return earlier.engine_used
     if not asked.plan.needs_twin:
         return None
-    if engine is None:
-        spec = worker_spec(settings, asked.source, settings.engine)
-        with WorkerGroup(spec, 0 if settings.workers == 0 else 1, limits_of(settings)) as workers:
-            engine = workers.report.engine.name
+    engine = probe.engine_of(asked) if earlier is None else earlier.engine_used
     return engine if engine != TWIN and engine in ENGINE_CHOICES else None
 
 

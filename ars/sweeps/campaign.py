@@ -14,10 +14,11 @@ from ars.runs.folder import holds_run
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.dispatch import Dispatcher
 from ars.sweeps.host import Assignment
-from ars.sweeps.ledger import FINISHED, Entry, Ledger
+from ars.runs.ledger import FINISHED, Entry, Ledger
 from ars.sweeps.pruning import check_times
 from ars.sweeps.result import BEST_CONFIG, Sweep, ranked
 from ars.sweeps.sampler import Sampler
+from ars.sweeps.seeds import outcome_of, train_seeds
 from ars.sweeps.space import Point, Space, settings_at
 from ars.training.run import Run, copy_for_user, load_run
 
@@ -64,12 +65,12 @@ class Campaign:
                 "large batches. Give a larger --timesteps."
             )
         number = ranked(trials)[0]["trial"]
-        tuned, winner = settings(entries[names[number]].point), f"winner-{number:03}/"
+        tuned, winner = settings(entries[names[number]].point), f"winner-{number:03}"
         best = self._baseline.config(tuned, timesteps)
         self._write(best)
         self._say(f"confirming   trial {number} and the untuned setting, each on {len(seeds)} fresh seeds")
-        self._train_seeds({winner: tuned | budget, "untuned/": budget}, seeds)
-        return replace(self._result(winner, seeds), trials=trials, best=best, untuned=self._result("untuned/", seeds))
+        self._train_seeds({winner: tuned | budget, "untuned": budget}, seeds)
+        return replace(self._result(winner, seeds), trials=trials, best=best, untuned=self._result("untuned", seeds))
 
     def _timesteps(self, seed: int) -> int:
         """Every trial's budget. Iterations would favour large batches, and minutes an idle machine."""
@@ -82,32 +83,11 @@ class Campaign:
         return self._ledger.entries[_PILOT].timesteps
 
     def _train_seeds(self, groups: dict[str, dict[str, Any]], seeds: tuple[int, ...]) -> None:
-        assignments = {
-            (name := _name(prefix, seed)): Assignment(name, changes | {"seed": seed}, self._episodes)
-            for seed in seeds
-            for prefix, changes in groups.items()
-        }
-        for name in assignments:
-            if (path := self._ledger.path_of(name)) is not None and not holds_run(path):
-                self._ledger.entries.pop(name, None)  # A run whose folder was deleted is made again.
-        self._dispatcher.run(list(assignments), assignments.__getitem__)
+        settings = [Assignment(folder, changes, self._episodes) for folder, changes in groups.items()]
+        train_seeds(self._ledger, self._dispatcher, settings, seeds)
 
-    def _result(self, prefix: str, seeds: tuple[int, ...]) -> Sweep:
-        entries = {seed: self._ledger.entries[_name(prefix, seed)] for seed in seeds}
-        scores = {seed: entry.score for seed, entry in entries.items() if entry.score is not None}
-        failures = {seed: entry.failure for seed, entry in entries.items() if entry.status != FINISHED}
-        target = self._baseline.target
-        runs = {seed: self._run(_name(prefix, seed)) for seed in scores}
-        return Sweep(runs, scores, failures, self._ledger.threshold if target is None else target, self._ledger.folder)
-
-    def _run(self, name: str) -> Run:
-        path, settings = self._ledger.path_of(name), self._baseline.asked.settings
-        run = self._dispatcher.kept[name] if path is None else load_run(path)
-        scored_at = self._ledger.entries[name].timesteps
-        if run.history and run.history[-1]["timesteps"] != scored_at:
-            warn(f"{path} was trained on outside the sweep. The score shown is from step {scored_at:,}.")
-        spec = worker_spec(settings, self._baseline.source, settings.engine)
-        return replace(run, policy=copy_for_user(run.policy, spec), best=run.best and copy_for_user(run.best, spec))
+    def _result(self, folder: str, seeds: tuple[int, ...]) -> Sweep:
+        return outcome_of(self._baseline, self._ledger, self._dispatcher, folder, seeds)
 
     def _write(self, best: dict[str, Any]) -> None:
         if (path := self._ledger.path_of(BEST_CONFIG)) is None:
@@ -120,10 +100,6 @@ class Campaign:
     def _say(self, line: str) -> None:
         if not self._baseline.asked.settings.quiet:
             note(line)
-
-
-def _name(prefix: str, seed: int) -> str:
-    return f"{prefix}seed-{seed}"
 
 
 def _derived_seed(seed: int, number: int) -> int:

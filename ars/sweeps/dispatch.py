@@ -19,7 +19,7 @@ from ars.pool.serial import SerialBackend
 from ars.pool.ticket import ATTEMPTS
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.host import Assignment, Host, Order, Report
-from ars.sweeps.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
+from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
 from ars.sweeps.pruning import is_weak
 from ars.training.run import Run
 
@@ -44,8 +44,8 @@ class _ActiveRun:
 class Dispatcher:
     """Runs side by side, one for each core, in processes that last for the whole sweep."""
 
-    def __init__(self, baseline: Baseline, ledger: Ledger) -> None:
-        settings = baseline.asked.settings
+    def __init__(self, baselines: dict[str, Baseline], ledger: Ledger) -> None:
+        settings = next(iter(baselines.values())).asked.settings  # Those used here are alike in all cells.
         self.kept: dict[str, Run] = {}  # Finished runs that have no folder.
         self._ledger = ledger
         self._quiet = settings.quiet
@@ -55,7 +55,7 @@ class Dispatcher:
         needs = (settings.episode_timeout, settings.recycle_every, settings.worker_memory, settings.ray_address)
         self._needs_worker = any(needs) and not self._in_process
         self._memory_share = WORKERS_MEMORY_SHARE * usable_memory() / self._cores
-        self._builder = partial(Host, baseline.keywords())
+        self._builder = partial(Host, {cell: baseline.keywords() for cell, baseline in baselines.items()})
         self._backend: Backend = SerialBackend() if self._in_process else PipeBackend(self._cores)
         self._started: set[int] = set()
         self._active: dict[int, _ActiveRun] = {}
@@ -141,7 +141,8 @@ class Dispatcher:
         if active.entry.status != UNFINISHED:  # It had ended, and was only being saved.
             del self._active[slot]
         elif fault.bad_input and not any(entry.timesteps for entry in self._ledger.entries.values()):
-            raise InputError(fault.cause)  # No run has worked yet, so the rest would meet the same.
+            cell = active.assignment.cell  # No run has worked yet, so the rest would meet the same.
+            raise InputError(f"for {cell}: {fault.cause}" if cell else fault.cause)
         elif fault.bad_input:
             self._fail(slot, active, fault.cause)
         elif active.crashes >= ATTEMPTS:
@@ -164,7 +165,7 @@ class Dispatcher:
             return
         entry.timesteps = report.timesteps
         if report.score is not None:
-            entry.score, self._ledger.threshold = report.score, report.threshold
+            entry.score, self._ledger.cells[active.assignment.cell].threshold = report.score, report.threshold
             if report.run is not None:
                 self.kept[active.assignment.name] = report.run
             self._end(active, FINISHED, f"scored {short(report.score)}")

@@ -27,6 +27,7 @@ class Assignment:
     changes: dict[str, Any]  # To the keywords that every run shares. None takes a budget away.
     episodes: range  # The reset seeds of the final score.
     checks: tuple[int, ...] = ()  # The timesteps at which the run is scored on the way.
+    cell: str = ""  # Whose keywords those are, in a grid.
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ class Report:
 class Host:
     report = None
 
-    def __init__(self, keywords: dict[str, Any]) -> None:
-        self._keywords = keywords
+    def __init__(self, keywords: dict[str, dict[str, Any]]) -> None:
+        self._keywords = keywords  # By cell.
         self._open = contextlib.ExitStack()
         self._training: tuple[Trainer, Iterator[Any]] | None = None
 
@@ -102,7 +103,7 @@ class Host:
         report.timesteps, report.seconds, report.done = status.timesteps, status.seconds, status.fraction_done or 0.0
 
     def _begin(self, order: Order) -> tuple[Trainer, Iterator[Any]]:
-        keywords = self._keywords | order.assignment.changes
+        keywords = self._keywords[order.assignment.cell] | order.assignment.changes
         keywords |= {"workers": order.workers, "quiet": True}
         if order.logdir is not None and holds_run(order.logdir):
             keywords.pop("policy", None)  # It is in the checkpoint by now.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from statistics import median
 
-from ars.sweeps.ledger import Entry
+from ars.runs.ledger import Entry
 
 _SHARES_OF_BUDGET = (0.25, 0.5)
 _LEAST_PEERS = 4

@@ -11,7 +11,7 @@ import numpy as np
 
 from ars.files import to_json
 from ars.messages import short
-from ars.sweeps.ledger import FAILED, FINISHED, PRUNED
+from ars.runs.ledger import FAILED, FINISHED, PRUNED
 from ars.training.run import Run
 
 BEST_CONFIG = "best_config.json"
@@ -31,6 +31,7 @@ class Sweep:
     trials: list[dict[str, Any]] = field(default_factory=list)  # Flat rows, for `pandas.DataFrame`.
     best: dict[str, Any] | None = None  # The winner, as keywords for `train`.
     untuned: Sweep | None = None  # The starting setting, on the same seeds and budget.
+    point: dict[str, Any] = field(default_factory=dict)  # Its values on the axes of a grid.
 
     @property
     def median(self) -> float | None:
@@ -54,6 +55,27 @@ class Sweep:
         lines = [*_seed_table(self), "", _summary(self)] if self.untuned is None else _search_report(self, self.untuned)
         if self.target is None:
             lines.append("The environment has no reward threshold. Give --target to get a success rate.")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grid:
+    """Each combination of a grid over several seeds. `print` gives the report, and `ars.compare` a fuller one."""
+
+    cells: dict[str, Sweep]  # By a label such as "algo=es, env.g=9".
+    logdir: Path | None
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for cell in self.cells.values() for run in cell.runs.values()]
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.cells))
+        lines = [f"{label:{width}}  {_summary(cell)}" for label, cell in self.cells.items()]
+        for label, cell in self.cells.items():
+            lines += [f"{label}, {line}" for line in _failures(cell)]
+        if self.logdir is not None:
+            lines.append(f"Compare them:  ars compare {quote(str(self.logdir))}")
         return "\n".join(lines)
 
 
@@ -87,8 +109,11 @@ def _seed_table(sweep: Sweep) -> list[str]:
         if target is not None:
             evaluated = (row for row in run.history if row.get("eval_return") is not None)
             rows[-1].append(next((f"{row['timesteps']:,}" for row in evaluated if row["eval_return"] >= target), "-"))
-    failures = [f"seed {seed} failed: {cause.splitlines()[0]}" for seed, cause in sweep.failures.items()]
-    return _aligned(rows) + failures
+    return _aligned(rows) + _failures(sweep)
+
+
+def _failures(sweep: Sweep) -> list[str]:
+    return [f"seed {seed} failed: {cause.splitlines()[0]}" for seed, cause in sweep.failures.items()]
 
 
 def _search_report(sweep: Sweep, untuned: Sweep) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ars.errors import InputError, import_extra
-from ars.sweeps.ledger import FINISHED, UNFINISHED, Entry
+from ars.runs.ledger import FINISHED, UNFINISHED, Entry
 from ars.sweeps.space import Point, Range, Space
 
 # Optuna's defaults differ between releases. Settings are drawn jointly, since step size and noise act together,

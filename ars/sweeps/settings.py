@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ars.config.grid import Axes, read_grid
 from ars.errors import InputError
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.options import Options, option, read_int, read_items, read_text
 
 MOST_RUNS = 10_000
-CONFIRMATION_SEEDS = (0, 1, 2, 3, 4)
+DEFAULT_SEEDS = (0, 1, 2, 3, 4)
 
 
 def _read_seeds(value: Any) -> tuple[int, ...]:
@@ -39,10 +41,16 @@ def _read_space(value: Any) -> Any:
 class SweepSettings(Options):
     seeds: tuple[int, ...] | None = option(
         None,
-        "Train once with each of these seeds, such as 0-9 or 1,2,7. With --trials, they confirm the winner "
-        "(default: 0-4).",
+        "Train once with each of these seeds, such as 0-9 or 1,2,7. With --trials, they confirm the winner. "
+        "There and with --grid, the default is 0-4.",
         metavar="SEEDS",
         read=_read_seeds,
+    )
+    grid: Axes | None = option(
+        None,
+        "Train every combination of these values, such as algo=ars,es or env.g=9,10. May be repeated.",
+        metavar="NAME=A,B",
+        read=read_grid,
     )
     trials: int | None = option(None, "Search for hyperparameters with this many trials.", least=1, most=MOST_RUNS)
     space: Any | None = option(
@@ -58,5 +66,14 @@ class SweepSettings(Options):
     def check(self) -> None:
         if self.trials is None and self.space is not None:
             raise InputError("--space says what to search, so it needs --trials N.")
-        if self.trials is None and self.seeds is None:
-            raise InputError("say what to sweep: --seeds 0-9 repeats one setting, and --trials 30 searches.")
+        if self.trials is None and self.seeds is None and self.grid is None:
+            raise InputError(
+                "say what to sweep: --seeds 0-9 repeats one setting, --grid algo=ars,es tries several, "
+                "and --trials 30 searches."
+            )
+        if self.grid is None:
+            return
+        if self.trials is not None:
+            raise InputError("--grid tries every combination, and --trials searches for one. Keep one.")
+        if (runs := math.prod(map(len, self.grid.values())) * len(self.seeds or DEFAULT_SEEDS)) > MOST_RUNS:
+            raise InputError(f"the grid has {runs:,} runs, and the limit is {MOST_RUNS:,}. Give fewer values or seeds.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ars.arrays import Floats
+from ars.files import csv_text
 
 _MOST_POINTS = 2000
 
@@ -16,6 +17,7 @@ _MOST_POINTS = 2000
 @dataclass(frozen=True)
 class Curve:
     label: str
+    env: str
     runs: list[Floats]  # Each has a row of (x, value) for each point.
     x: Floats
     low: Floats
@@ -27,18 +29,18 @@ def overlap(runs: list[Floats]) -> tuple[float, float]:
     return max(run[0, 0] for run in runs), min(run[-1, 0] for run in runs)
 
 
-def summarized(label: str, runs: list[Floats]) -> Curve:
+def summarized(label: str, runs: list[Floats], env: str) -> Curve:
     """Only where every run has a value, since a median of those that are left would jump as each one ends."""
     if len(runs) == 1:
         x, values = runs[0].T
-        return Curve(label, runs, x, values, values, values)
+        return Curve(label, env, runs, x, values, values, values)
     start, end = overlap(runs)
     x = np.unique(np.concatenate([run[:, 0] for run in runs]))
     x = x[(start <= x) & (x <= end)]
     if len(x) > _MOST_POINTS:
         x = x[np.linspace(0, len(x) - 1, _MOST_POINTS).round().astype(int)]
     low, median, high = np.percentile([np.interp(x, run[:, 0], run[:, 1]) for run in runs], [25, 50, 75], axis=0)
-    return Curve(label, runs, x, low, median, high)
+    return Curve(label, env, runs, x, low, median, high)
 
 
 def as_csv(curves: dict[str, list[Curve]], x_name: str) -> bytes:
@@ -52,6 +54,6 @@ def as_csv(curves: dict[str, list[Curve]], x_name: str) -> bytes:
         for curve in panel:
             for x, *values in np.column_stack([curve.x, curve.median, curve.low, curve.high]).tolist():
                 writer.writerow(
-                    [curve.label, len(curve.runs), int(x) if x.is_integer() else x, *before, *values, *after]
+                    [csv_text(curve.label), len(curve.runs), int(x) if x.is_integer() else x, *before, *values, *after]
                 )
     return text.getvalue().encode()

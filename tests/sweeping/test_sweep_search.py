@@ -11,7 +11,7 @@ import ars
 from ars.algorithms import ALGORITHMS
 from ars.sweeps.api import sweep
 from ars.sweeps.baseline import Baseline
-from ars.sweeps.ledger import Entry
+from ars.runs.ledger import Entry
 from ars.sweeps.pruning import is_weak
 from ars.sweeps.space import Range, search_space
 
@@ -132,7 +132,7 @@ def test_only_a_search_needs_optuna(monkeypatch):
 def test_the_trials_do_not_depend_on_optunas_defaults(monkeypatch):
     import optuna
 
-    from ars.sweeps.ledger import FINISHED, Entry
+    from ars.runs.ledger import FINISHED, Entry
     from ars.sweeps.sampler import Sampler
     from ars.sweeps.space import Range
 

@@ -1,0 +1,200 @@
+"""A comparison in one call."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ars.arrays import Floats
+from ars.comparison.scores import EPISODES, Scorer, threshold_of
+from ars.comparison.tables import FORMATS, Comparison, with_interval
+from ars.config.settings import BUDGETS, Settings
+from ars.destinations import destination
+from ars.envs.naming import EnvLike
+from ars.errors import InputError, did_you_mean, import_extra
+from ars.files import atomic_write
+from ars.messages import note, warn
+from ars.options import Option, Setting
+from ars.runs.collection import LoggedRun, gathered
+from ars.runs.grouping import Group, grouped
+from ars.runs.metrics import Row
+
+if TYPE_CHECKING:
+    from ars.comparison.statistics import Estimate
+
+TARGET = Setting(
+    "target", None, "float", True, Option("Time the runs to this return (default: the environment's threshold).")
+)
+AGAINST = Setting(
+    "against", None, "str", True, Option("The group that the others are to beat (default: the first).", metavar="NAME")
+)
+
+
+@dataclass(frozen=True)
+class _Scored:
+    group: Group
+    scores: Floats  # One for each run.
+    info: list[dict[str, float | None]]
+
+
+def compare(
+    runs: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    target: float | None = None,
+    against: str | None = None,
+    episodes: int | None = None,
+    log_info: str | Iterable[str] = (),
+    env: EnvLike | None = None,
+    workers: int | None = None,
+) -> Comparison:
+    """A table of runs, grouped by the settings that differ. `out` saves it as .txt, .csv, .md, .tex or .json.
+
+    `runs` is a folder of runs, a run, the result of a sweep, or a list of these. A run's score is its last policy's
+    mean return on fresh episodes of the stock environment. The result's `rows` are dicts, and `print` shows it.
+    """
+    target, against = TARGET.checked(target), AGAINST.checked(against)
+    asked: dict[str, Any] = {"log_info": log_info, "env": env, "workers": workers}
+    scorer = Scorer(EPISODES.checked(episodes), Settings(**asked))
+    path = None if out is None else destination(out, "--out", tuple(FORMATS))
+    import_extra("scipy.stats", "stats", "comparing runs")
+    groups = grouped(_comparable(gathered(runs)), also_by=BUDGETS)
+    if against is not None and against not in (names := [name for g in groups for name in (g.method, g.label)]):
+        known = "; ".join(dict.fromkeys(group.method for group in groups))
+        raise InputError(f"--against names no group.{did_you_mean(against, names)} The groups are: {known}.")
+
+    tasks: dict[str, list[_Scored]] = {}
+    results = iter(scorer.results([run for group in groups for run in group.runs]))
+    for group in groups:
+        scores, info = zip(*(next(results) for _ in group.runs), strict=True)
+        tasks.setdefault(group.task, []).append(_Scored(group, np.array(scores), list(info)))
+    baselines = {task: _baseline(peers, against) for task, peers in tasks.items()}
+    keys = sorted({key for peers in tasks.values() for own in peers for info in own.info for key in info})
+    rows = [_row(own, peers, baselines[task], target, keys) for task, peers in tasks.items() for own in peers]
+    comparison = Comparison(rows, [*_legend(rows), *_across_tasks(tasks, baselines), *_cautions(rows)])
+    if path is not None:
+        with atomic_write(path) as file:
+            file.write(FORMATS[path.suffix.lower()](comparison).encode(errors="backslashreplace"))
+    return comparison
+
+
+def _comparable(runs: list[LoggedRun]) -> list[LoggedRun]:
+    if 0 < (trials := sum(run.is_trial for run in runs)) < len(runs):
+        note(f"{trials:,} runs of a search are left out, since they picked its winner. Its confirmation stays.")
+        runs = [run for run in runs if not run.is_trial]
+    if not any(run.history for run in runs):
+        raise InputError(f"{runs[0].title} has not finished an iteration yet. Try again when it has.")
+    for run in runs:
+        if not run.history:
+            warn(f"{run.title} has not finished an iteration, and is left out.")
+    return [run for run in runs if run.history]
+
+
+def _baseline(peers: list[_Scored], against: str | None) -> _Scored | None:
+    named = [own for own in peers if against in (own.group.method, own.group.label)]
+    return next(iter(peers if against is None else named), None)
+
+
+def _row(own: _Scored, peers: list[_Scored], baseline: _Scored | None, target: float | None, keys: list[str]) -> Row:
+    from ars.comparison import statistics
+
+    group, others = own.group, [other for other in peers if other is not own]
+    row: Row = {"name": group.label, "task": group.task, "runs": len(group.runs)}
+    row |= _members("mean", statistics.mean(own.scores), ends="")
+    row |= _members("iqm", statistics.interquartile_mean(own.scores))
+    rival = None if baseline is own else baseline
+    row["against"] = rival and rival.group.label
+    row |= _members("p_better", rival and statistics.improvement([(own.scores, rival.scores)]))
+    row |= _time_to(threshold_of(group.runs[0]) if target is None else target, group.runs)
+    for key in keys:
+        values = np.array([value for info in own.info if (value := info.get(key)) is not None])
+        row |= _members(f"info_{key}", statistics.mean(values) if values.size else None)
+    return row | {
+        "note": " ".join(_caveats(group, statistics.ENOUGH_RUNS)),
+        "info": {key: row[f"info_{key}"] for key in keys},
+        "beats": {other.group.label: float(statistics.chance_to_beat(own.scores, other.scores)) for other in others},
+        "seeds": [run.config.get("seed") for run in group.runs],
+        "scores": own.scores.tolist(),
+    }
+
+
+def _members(name: str, estimate: Estimate | None, ends: str | None = None) -> Row:
+    ends = f"{name}_" if ends is None else ends
+    values = (None, None, None) if estimate is None else (estimate.value, estimate.low, estimate.high)
+    return dict(zip((name, f"{ends}low", f"{ends}high"), values, strict=True))
+
+
+def _time_to(target: float | None, runs: list[LoggedRun]) -> Row:
+    """Medians in which a run that never got there is the slowest. They are None unless most runs did."""
+    if target is None:
+        return dict.fromkeys(("target", "reached", "steps", "seconds"))
+    firsts = [next((row for row in run.history if _meets(row, target)), None) for run in runs]
+    result: Row = {"target": target, "reached": sum(row is not None for row in firsts)}
+    for name, column in (("steps", "timesteps"), ("seconds", "seconds")):
+        middle = median(math.inf if row is None else row[column] for row in firsts)
+        result[name] = middle if math.isfinite(middle) else None
+    return result
+
+
+def _meets(row: Row, target: float) -> bool:
+    score = row.get("stock_return", row.get("eval_return"))  # Where both simulators played, the stock one counts.
+    return score is not None and score >= target
+
+
+def _caveats(group: Group, enough: int) -> list[str]:
+    caveats, runs = [], group.runs
+    if len(runs) == 1:
+        caveats.append("One run gives no interval.")
+    elif len(runs) < enough:
+        caveats.append(f"With fewer than {enough} runs, the intervals are too narrow.")
+    if len({run.config.get("seed") for run in runs}) < len(runs):
+        caveats.append("Some runs share a seed, so they are not independent.")
+    if unfinished := sum(not _met_budget(run) for run in runs):
+        caveats.append(f"{unfinished} of {len(runs)} runs have not met their budget.")
+    return caveats
+
+
+def _met_budget(run: LoggedRun) -> bool:
+    last = run.history[-1]
+    reached = (last["iteration"], last["timesteps"], last["seconds"] / 60, last.get("eval_return"))
+    pairs = zip(reached, map(run.config.get, BUDGETS), strict=True)
+    return any(amount is not None and wanted is not None and amount >= wanted for amount, wanted in pairs)
+
+
+def _legend(rows: list[Row]) -> list[str]:
+    lines = ["Scores are on fresh episodes of the stock environment. In brackets are 95% bootstrap intervals over runs."]
+    if baselines := list(dict.fromkeys(row["against"] for row in rows if row["against"] is not None)):
+        lines.append(f"P(better) is the chance that a run beats one of {' or '.join(baselines)}, on the same task.")
+    if any(row["target"] is not None for row in rows):
+        lines.append("Steps and seconds to the target are medians, in which a run that never got there is the slowest.")
+    return lines
+
+
+def _across_tasks(tasks: dict[str, list[_Scored]], baselines: dict[str, _Scored | None]) -> list[str]:
+    from ars.comparison import statistics
+
+    pairs: dict[tuple[str, str], list[tuple[Floats, Floats]]] = {}
+    for task, peers in tasks.items():
+        for own in peers:
+            if (baseline := baselines[task]) is not None and baseline is not own:
+                pairs.setdefault((own.group.method, baseline.group.method), []).append((own.scores, baseline.scores))
+    lines = []
+    for (method, rival), scores in pairs.items():
+        if len(scores) > 1:
+            chance = statistics.improvement(scores)
+            shown = with_interval(chance.value, chance.low, chance.high, 2)
+            lines.append(f"Averaged over {len(scores)} tasks, {method} beats {rival} with probability {shown}.")
+    return lines
+
+
+def _cautions(rows: list[Row]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for row in rows:
+        names.setdefault(row["note"], []).append(row["name"])
+    return [text if len(names) == 1 else f"{'; '.join(those)}: {text}" for text, those in names.items() if text]
