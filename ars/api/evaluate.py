@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ars.config.settings import Settings
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError
+from ars.files import is_json
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.messages import warn
 from ars.options import Option, Setting
@@ -25,6 +26,7 @@ from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
 from ars.runs.manifest import read_manifest
 from ars.training.startup import note_step_cap, note_unused_precision
 from ars.workers.group import WorkerGroup
+from ars.workers.runner import WorkerSpec
 
 EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
 SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
@@ -42,6 +44,10 @@ class Evaluation:
 
     returns: list[float]
     lengths: list[int]
+    info: dict[str, float | None] = field(default_factory=dict)  # The task's own measures, from `log_info`.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"info": {}} | state)  # An earlier release's pickle has none.
 
     @property
     def mean(self) -> float:
@@ -75,26 +81,54 @@ def evaluate(
     episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
     if unknown := settings.keys() - set(SHARED_SETTINGS):
         raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
-    checked = Settings(**settings)
-    opened = open_to_play(policy, best, checked)
-    precision = checked.precision or (_trained_precision(policy) if checked.engine == TWIN else None)
-    spec = replace(spec_for(opened, env, checked), precision=precision, scoring=True)
-    # A function may hold what cannot be pickled, or keep count of its calls.
-    here = spec.python_policy and checked.workers is None and checked.episode_timeout is None
-    with WorkerGroup(
-        spec, 0 if here else min(worker_count(checked.workers), episodes), Limits(checked.episode_timeout)
-    ) as workers:
-        note_step_cap(workers)
-        note_unused_precision(checked, workers)
-        rollout = Rollout(playable(opened, workers, checked), workers.horizon(), evaluation=True)
-        played = workers.play(rollout, Jobs(seed + np.arange(episodes)))
-    sound = played.sound
-    if bad := int((~sound).sum()):
-        problem = f"{bad} of {episodes} episodes had NaN or infinity in a reward or observation"
-        if not played.scorable:
-            raise RunError(f"{problem}, so there is no score. Fix the environment.")
-        warn(f"{problem}. They are left out.")
-    return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
+    with Evaluator(Settings(**settings)) as evaluator:
+        return evaluator.play(policy, env, range(seed, seed + episodes), best)
+
+
+class Evaluator:
+    """Scores policies one after another, on the same workers for as long as the environment allows."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._workers: WorkerGroup | None = None
+
+    def __enter__(self) -> Evaluator:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        workers, self._workers = self._workers, None
+        if workers is not None:
+            workers.close()
+
+    def play(self, policy: PolicyLike, env: EnvLike | None, seeds: range, best: bool = False) -> Evaluation:
+        settings = self._settings
+        opened = open_to_play(policy, best, settings)
+        precision = settings.precision or (_trained_precision(policy) if settings.engine == TWIN else None)
+        spec = replace(spec_for(opened, env, settings), precision=precision, scoring=True)
+        workers = self._workers_for(spec, len(seeds))
+        rollout = Rollout(playable(opened, workers, settings), workers.horizon(), evaluation=True)
+        played = workers.play(rollout, Jobs(np.array(seeds)))
+        sound = played.sound
+        if bad := int((~sound).sum()):
+            problem = f"{bad} of {len(seeds)} episodes had NaN or infinity in a reward or observation"
+            if not played.scorable:
+                raise RunError(f"{problem}, so there is no score. Fix the environment.")
+            warn(f"{problem}. They are left out.")
+        return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
+
+    def _workers_for(self, spec: WorkerSpec, episodes: int) -> WorkerGroup:
+        settings, workers = self._settings, self._workers
+        if workers is None or workers.spec.source != spec.source:
+            self.__exit__()
+            # A function may hold what cannot be pickled, or keep count of its calls.
+            here = spec.python_policy and settings.workers is None and settings.episode_timeout is None
+            count = 0 if here else min(worker_count(settings.workers), episodes)
+            self._workers = workers = WorkerGroup(spec, count, Limits(settings.episode_timeout))
+            note_step_cap(workers)
+            note_unused_precision(settings, workers)
+        elif not (is_json([spec.env_kwargs, workers.spec.env_kwargs]) and spec == workers.spec):
+            self._workers = workers = workers.with_spec(spec)
+        return workers
 
 
 def _trained_precision(policy: PolicyLike) -> str | None:

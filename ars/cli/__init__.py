@@ -25,7 +25,7 @@ COMMANDS = {
     "plot": "Draw learning curves.",
     "compare": "Score groups of runs, and give a table with confidence intervals.",
     "export": "Write a policy as ONNX, as a NumPy-only Python file or as a matrix.",
-    "sweep": "Repeat a setting over seeds, or search for hyperparameters.",
+    "sweep": "Train a setting or a grid of them over seeds, or search for hyperparameters.",
     "check": "Say whether an environment is fit to train on, and which engine it gets.",
 }
 # The module beside this one that has a command's `configure_NAME(parser)` and `run_NAME(arguments)`.

@@ -84,7 +84,7 @@ def add_setting(group: Any, setting: Setting, *aliases: str, help: str | None = 
         details = {"action": "store_true"}
     elif setting.kind == "bool":
         details |= {"nargs": "?", "const": True}
-    elif setting.kind in ("tuple[str, ...]", "tuple[Any, ...]"):
+    elif setting.kind in ("tuple[str, ...]", "tuple[Any, ...]", "Axes"):
         details["action"] = "append"
     text = help or described(setting)
     group.add_argument(setting.flag, *aliases, dest=setting.name, help=text.replace("%", "%%"), **details)

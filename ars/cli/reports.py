@@ -8,8 +8,8 @@ from typing import Any
 from ars.api.check import Findings, check_env
 from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
-from ars.comparison.api import AGAINST, TARGET, compare
-from ars.comparison.scores import EPISODES
+from ars.comparison.api import AGAINST, compare
+from ars.comparison.scores import EPISODES, TARGET
 from ars.comparison.tables import as_json
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings

@@ -126,7 +126,7 @@ def run_resume(arguments: dict[str, Any]) -> None:
 
 
 def configure_sweep(parser: Parser) -> None:
-    parser.usage = "ars sweep [ENV] (--seeds 0-9 | --trials N) [options]"
+    parser.usage = "ars sweep [ENV] (--seeds 0-9 | --grid NAME=A,B | --trials N) [options]"
     parser.add_argument("named_env", metavar="ENV", nargs="?", help=f"As --env. [{DEFAULT_ENV}]")
     group = parser.add_argument_group(
         "sweep",

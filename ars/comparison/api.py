@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ars.arrays import Floats
-from ars.comparison.scores import EPISODES, Scorer, threshold_of
+from ars.comparison.scores import EPISODES, TARGET, Measures, refuse_unknown_tasks, scores_of, target_of
 from ars.comparison.tables import FORMATS, Comparison, with_interval
 from ars.config.settings import BUDGETS, Settings
 from ars.destinations import destination
@@ -28,9 +28,6 @@ from ars.runs.metrics import Row
 if TYPE_CHECKING:
     from ars.comparison.statistics import Estimate
 
-TARGET = Setting(
-    "target", None, "float", True, Option("Time the runs to this return (default: the environment's threshold).")
-)
 AGAINST = Setting(
     "against", None, "str", True, Option("The group that the others are to beat (default: the first).", metavar="NAME")
 )
@@ -40,14 +37,14 @@ AGAINST = Setting(
 class _Scored:
     group: Group
     scores: Floats  # One for each run.
-    info: list[dict[str, float | None]]
+    info: list[Measures]
 
 
 def compare(
     runs: Any,
     out: str | os.PathLike[str] | None = None,
     *,
-    target: float | None = None,
+    target: float | Mapping[str, float] | None = None,
     against: str | None = None,
     episodes: int | None = None,
     log_info: str | Iterable[str] = (),
@@ -58,25 +55,30 @@ def compare(
 
     `runs` is a folder of runs, a run, the result of a sweep, or a list of these. A run's score is its last policy's
     mean return on fresh episodes of the stock environment. The result's `rows` are dicts, and `print` shows it.
+    `target` is the return to time the runs to: one number, or a dict with one for each environment.
     """
-    target, against = TARGET.checked(target), AGAINST.checked(against)
+    targets, against, episodes = TARGET.checked(target) or {}, AGAINST.checked(against), EPISODES.checked(episodes)
     asked: dict[str, Any] = {"log_info": log_info, "env": env, "workers": workers}
-    scorer = Scorer(EPISODES.checked(episodes), Settings(**asked))
+    settings = Settings(**asked)
     path = None if out is None else destination(out, "--out", tuple(FORMATS))
     import_extra("scipy.stats", "stats", "comparing runs")
     groups = grouped(_comparable(gathered(runs)), also_by=BUDGETS)
     if against is not None and against not in (names := [name for g in groups for name in (g.method, g.label)]):
         known = "; ".join(dict.fromkeys(group.method for group in groups))
         raise InputError(f"--against names no group.{did_you_mean(against, names)} The groups are: {known}.")
+    refuse_unknown_tasks(targets, [group.env for group in groups])
 
     tasks: dict[str, list[_Scored]] = {}
-    results = iter(scorer.results([run for group in groups for run in group.runs]))
+    results = iter(scores_of([run for group in groups for run in group.runs], episodes, settings))
     for group in groups:
         scores, info = zip(*(next(results) for _ in group.runs), strict=True)
         tasks.setdefault(group.task, []).append(_Scored(group, np.array(scores), list(info)))
     baselines = {task: _baseline(peers, against) for task, peers in tasks.items()}
     keys = sorted({key for peers in tasks.values() for own in peers for info in own.info for key in info})
-    rows = [_row(own, peers, baselines[task], target, keys) for task, peers in tasks.items() for own in peers]
+    rows = []
+    for task, peers in tasks.items():
+        goal = target_of([run for own in peers for run in own.group.runs], targets)
+        rows += [_row(own, peers, baselines[task], goal, keys) for own in peers]
     comparison = Comparison(rows, [*_legend(rows), *_across_tasks(tasks, baselines), *_cautions(rows)])
     if path is not None:
         with atomic_write(path) as file:
@@ -111,7 +113,7 @@ def _row(own: _Scored, peers: list[_Scored], baseline: _Scored | None, target: f
     rival = None if baseline is own else baseline
     row["against"] = rival and rival.group.label
     row |= _members("p_better", rival and statistics.improvement([(own.scores, rival.scores)]))
-    row |= _time_to(threshold_of(group.runs[0]) if target is None else target, group.runs)
+    row |= _time_to(target, group.runs)
     for key in keys:
         values = np.array([value for info in own.info if (value := info.get(key)) is not None])
         row |= _members(f"info_{key}", statistics.mean(values) if values.size else None)
@@ -168,7 +170,9 @@ def _met_budget(run: LoggedRun) -> bool:
 
 
 def _legend(rows: list[Row]) -> list[str]:
-    lines = ["Scores are on fresh episodes of the stock environment. In brackets are 95% bootstrap intervals over runs."]
+    lines = [
+        "Scores are on fresh episodes of the stock environment. In brackets are 95% bootstrap intervals over runs."
+    ]
     if baselines := list(dict.fromkeys(row["against"] for row in rows if row["against"] is not None)):
         lines.append(f"P(better) is the chance that a run beats one of {' or '.join(baselines)}, on the same task.")
     if any(row["target"] is not None for row in rows):

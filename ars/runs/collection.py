@@ -36,7 +36,8 @@ class LoggedRun:
     axes: tuple[str, ...] = ()
     objects: dict[str, Any] = field(default_factory=dict)  # The names of settings that config.json cannot hold.
     score: float | None = None  # The last policy's, on fresh episodes of the stock environment.
-    threshold: float | None = None
+    threshold: float | None = None  # The environment's own.
+    target: float | None = None
     is_trial: bool = False
     position: int = 0
 
@@ -121,6 +122,7 @@ def _read(folder: Path, ledger_in: Callable[[Path], tuple[Cells, Entries]]) -> L
             objects={name: cell.setting.get(name) for name in run.config.get("python_objects", ())},
             score=entry.score if is_current and not entry.point and _scored_on_stock(run) else None,
             threshold=cell.threshold,
+            target=cell.target,
             is_trial=bool(entry.point) or name == "pilot",
             position=list(entries).index(name),
         )
@@ -140,7 +142,7 @@ def _in_memory(item: Any) -> Iterator[LoggedRun]:
             yield from _in_memory(cell)
     elif hasattr(item, "untuned"):
         for seed, own in item.runs.items():
-            run = LoggedRun("", own, own.config, own.history, tuple(item.point), threshold=item.target)
+            run = LoggedRun("", own, own.config, own.history, tuple(item.point), target=item.target)
             unnamed = own.config.get("python_objects", ())
             objects = {name: shown(value) for name, value in item.point.items() if name in unnamed}
             yield replace(run, objects=objects, score=item.scores[seed] if _scored_on_stock(run) else None)

@@ -39,6 +39,7 @@ class CellRecord:
     setting: dict[str, Any]  # What must stay the same for its runs to go on.
     threshold: float | None = None  # The environment's own.
     axes: list[str] = field(default_factory=list)
+    target: float | None = None  # As last given.
 
 
 # Cells and runs go by their folders, relative to the sweep's. The one cell of a sweep without a grid is "".
@@ -55,7 +56,7 @@ def read_ledger(folder: Path) -> tuple[Cells, Entries]:
         if table["format_version"] > _FORMAT_VERSION:
             raise NewerFormat(path, table["format_version"], _FORMAT_VERSION)
         cells = {
-            name: CellRecord(dict(cell["setting"]), cell["threshold"], list(cell.get("axes", ())))
+            name: CellRecord(dict(cell["setting"]), cell["threshold"], list(cell.get("axes", ())), cell.get("target"))
             for name, cell in table.get("grid", {"": table}).items()
         }
         return cells, {name: Entry(**fields) for name, fields in table["runs"].items()}
@@ -90,7 +91,7 @@ class Ledger:
         if (only := self.cells.get("")) is None:
             table["grid"] = {name: vars(cell) for name, cell in self.cells.items()}
         else:
-            table = {"format_version": 1, "setting": only.setting, "threshold": only.threshold}
+            table = {"format_version": 1, "setting": only.setting, "threshold": only.threshold, "target": only.target}
         table["runs"] = {name: vars(entry) for name, entry in self.entries.items()}
         with atomic_write(self.folder / LEDGER) as file:
             file.write(to_json(table, indent=1).encode() + b"\n")

@@ -15,18 +15,18 @@ from ars.algorithms.base import Algorithm
 from ars.config.grid import label_of
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, Terminated
-from ars.files import folder_stem, user_path
+from ars.files import folder_stem
 from ars.messages import note
+from ars.runs.ledger import CellRecord, Cells, Ledger
 from ars.signals import first_report_of, sigterm_as_exception
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.campaign import Campaign
 from ars.sweeps.dispatch import Dispatcher
-from ars.runs.ledger import CellRecord, Cells, Ledger
 from ars.sweeps.grid import Cell, cells_of
 from ars.sweeps.host import Assignment
 from ars.sweeps.result import Grid, Sweep
-from ars.sweeps.seeds import outcome_of, train_seeds
 from ars.sweeps.sampler import Sampler
+from ars.sweeps.seeds import outcome_of, train_seeds
 from ars.sweeps.settings import DEFAULT_SEEDS, SweepSettings
 from ars.sweeps.space import search_space
 
@@ -72,7 +72,10 @@ def sweep_in(
         seed = 0 if keywords.get("seed") is None else baseline.asked.settings.seed or 0
         axes = {name: axis if isinstance(axis, list) else asdict(axis) for name, axis in space.items()}
         identity |= {"seed": seed, "space": axes}
-    with _opened({"": baseline}, {"": CellRecord(identity)}, default_parent) as (ledger, dispatcher):
+    with _opened({"": baseline}, {"": CellRecord(identity, target=baseline.target)}, default_parent) as (
+        ledger,
+        dispatcher,
+    ):
         campaign = Campaign(baseline, ledger, dispatcher, own.final_episodes)
         if own.trials is None:
             return campaign.repeat(seeds)
@@ -81,7 +84,9 @@ def sweep_in(
 
 def _sweep_grid(cells: list[Cell], seeds: tuple[int, ...], episodes: int, default_parent: Path | None) -> Grid:
     records = {
-        cell.folder: CellRecord(cell.baseline.identity() | {"final_episodes": episodes}, axes=list(cell.point))
+        cell.folder: CellRecord(
+            cell.baseline.identity() | {"final_episodes": episodes}, axes=list(cell.point), target=cell.baseline.target
+        )
         for cell in cells
     }
     with _opened({cell.folder: cell.baseline for cell in cells}, records, default_parent) as (ledger, dispatcher):

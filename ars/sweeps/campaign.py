@@ -7,20 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ars.config.plan import worker_spec
 from ars.files import atomic_write, is_json, to_json
 from ars.messages import note, warn
-from ars.runs.folder import holds_run
+from ars.runs.ledger import Entry, Ledger
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.dispatch import Dispatcher
 from ars.sweeps.host import Assignment
-from ars.runs.ledger import FINISHED, Entry, Ledger
 from ars.sweeps.pruning import check_times
 from ars.sweeps.result import BEST_CONFIG, Sweep, ranked
 from ars.sweeps.sampler import Sampler
 from ars.sweeps.seeds import outcome_of, train_seeds
 from ars.sweeps.space import Point, Space, settings_at
-from ars.training.run import Run, copy_for_user, load_run
 
 _PILOT = "pilot"
 # Trials are ranked on other episodes than those that confirm the winner.

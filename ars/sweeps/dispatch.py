@@ -17,9 +17,9 @@ from ars.pool.pipes import PipeBackend
 from ars.pool.protocol import Backend, Fault, Reply
 from ars.pool.serial import SerialBackend
 from ars.pool.ticket import ATTEMPTS
+from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.host import Assignment, Host, Order, Report
-from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
 from ars.sweeps.pruning import is_weak
 from ars.training.run import Run
 

@@ -38,7 +38,9 @@ def draw(curves: dict[str, dict[str, list[Curve]]], x_label: str) -> CurveFigure
     for number, (env, by_metric) in enumerate(curves.items()):
         panels: list[Any] = []
         for row, (metric, panel) in enumerate(by_metric.items(), start=number // columns * metrics):
-            axes = figure.add_subplot(rows, columns, 1 + row * columns + number % columns, sharex=next(iter(panels), None))
+            axes = figure.add_subplot(
+                rows, columns, 1 + row * columns + number % columns, sharex=next(iter(panels), None)
+            )
             panels.append(axes)
             for position, curve in enumerate(panel):
                 count, name = len(curve.runs), curve.label.removeprefix(f"{env}, " * (len(curves) > 1))

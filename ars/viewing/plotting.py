@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ars.arrays import Floats
-from ars.config.plan import known_settings
-from ars.config.settings import BUDGET, EVALUATION, RUN, WORKERS, Settings
 from ars.destinations import destination
 from ars.errors import InputError, did_you_mean, import_extra
-from ars.files import atomic_write, user_path
+from ars.files import atomic_write
 from ars.messages import note, warn
-from ars.options import Option, Setting, settings_of
+from ars.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
 from ars.runs.grouping import Group, grouped
-from ars.runs.folder import CONFIG, METRICS, existing_run, holds_run
-from ars.runs.manifest import read_manifest
-from ars.runs.metrics import Row, read_rows
 from ars.viewing.curves import Curve, as_csv, overlap, summarized
 
-_COLUMNS = {"steps": "timesteps", "episodes": "episodes", "time": "seconds", "seconds": "seconds", "iterations": "iteration"}
+_COLUMNS = {
+    "steps": "timesteps",
+    "episodes": "episodes",
+    "time": "seconds",
+    "seconds": "seconds",
+    "iterations": "iteration",
+}
 _PICTURES = (".png", ".svg", ".pdf", ".jpg")
 
 X = Setting("x", "steps", "str", False, Option("The horizontal axis.", choices=tuple(_COLUMNS)))

@@ -9,9 +9,9 @@ from sweep_envs import Aim
 
 import ars
 from ars.algorithms import ALGORITHMS
+from ars.runs.ledger import Entry
 from ars.sweeps.api import sweep
 from ars.sweeps.baseline import Baseline
-from ars.runs.ledger import Entry
 from ars.sweeps.pruning import is_weak
 from ars.sweeps.space import Range, search_space
 
