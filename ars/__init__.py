@@ -11,6 +11,7 @@ from ars.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
     from ars.algorithms.ars import ARS
+    from ars.algorithms.base import Algorithm, Batch, State, Update
     from ars.algorithms.cma import CMA
     from ars.algorithms.es import ES
     from ars.algorithms.gradient.ddpg import DDPG
@@ -44,6 +45,10 @@ moved.register()
 # Imported on first use, so that `ars --help` and each worker load only what they need.
 _HOMES = {
     "ARS": "algorithms.ars",
+    "Algorithm": "algorithms.base",
+    "Batch": "algorithms.base",
+    "State": "algorithms.base",
+    "Update": "algorithms.base",
     "CMA": "algorithms.cma",
     "DDPG": "algorithms.gradient.ddpg",
     "ES": "algorithms.es",
@@ -82,7 +87,9 @@ __all__ = [
     "NES",
     "PGPE",
     "SVRPG",
+    "Algorithm",
     "ArsError",
+    "Batch",
     "Evaluation",
     "InputError",
     "Policy",
@@ -90,8 +97,10 @@ __all__ = [
     "Run",
     "RunError",
     "Simulator",
+    "State",
     "Sweep",
     "Trainer",
+    "Update",
     "Walking",
     "compare",
     "evaluate",

@@ -9,6 +9,7 @@ import math
 import numbers
 import os
 import re
+import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -54,6 +55,10 @@ class Setting:
     option: Option
 
     @property
+    def annotation(self) -> str:
+        return self.kind + " | None" * self.optional
+
+    @property
     def flag(self) -> str:
         return flag(self.name)
 
@@ -64,7 +69,9 @@ class Setting:
         if self.optional and unset:
             return None
         try:
-            result = (option.read or _READERS[self.kind])(value)
+            result = (option.read or _READERS.get(self.kind, _as_given))(value)
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(f"{self.flag} must be {error}, not {value!r:.80}.") from None
         if option.choices and result not in option.choices:
@@ -96,18 +103,35 @@ class Options:
 
 
 def settings_of(options: Any) -> dict[str, Setting]:
-    """The settings of an `Options` class. Its module must have `from __future__ import annotations`."""
+    """The settings of an `Options` class. A user's may have plain fields, with no `option`."""
     return _settings_of(options)
 
 
 @cache
 def _settings_of(options: Any) -> dict[str, Setting]:
     settings = {}
-    for field in dataclasses.fields(options):
+    for field in dataclasses.fields(options) if dataclasses.is_dataclass(options) else ():
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        kind = str(field.type).removesuffix(" | None")
-        settings[field.name] = Setting(field.name, default, kind, kind != field.type, field.metadata["option"])
+        annotation = _spelled(field.type)
+        kind, details = annotation.removesuffix(" | None"), field.metadata.get("option", Option(""))
+        settings[field.name] = Setting(field.name, default, kind, kind != annotation or default is None, details)
     return settings
+
+
+def _spelled(annotation: Any) -> str:
+    """As source code has it, with or without `from __future__ import annotations`."""
+    plain = isinstance(annotation, type) and typing.get_origin(annotation) is None
+    text = annotation.__name__ if plain else str(annotation).replace("typing.", "")
+    return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", text)
+
+
+def described(setting: Setting) -> str:
+    """Its help, with its default in brackets."""
+    default = setting.default
+    if not isinstance(default, int | float | str) or setting.name == "quiet":
+        return setting.option.help
+    shown = f"{default:,g}" if isinstance(default, float) else f"{default:,}" if isinstance(default, int) else default
+    return f"{setting.option.help} [{shown}]".strip()
 
 
 def flag(name: str) -> str:
@@ -115,6 +139,10 @@ def flag(name: str) -> str:
 
 
 # A reader's ValueError completes "<flag> must be ...".
+
+
+def _as_given(value: Any) -> Any:
+    return value
 
 
 def read_int(value: Any) -> int:

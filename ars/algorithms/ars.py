@@ -11,7 +11,6 @@ from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
 from ars.algorithms.deltas import LARGEST_SENT_WHOLE, draw_deltas, orthogonalized, weighted_sum
 from ars.errors import InputError
 from ars.options import option
-from ars.policy.core import advanced
 
 FLAT_RETURNS = (
     "both signs of every top direction had equal returns, so the weights did not move. Unless the task is "
@@ -72,4 +71,4 @@ class ARS(Algorithm):
         else:
             warning = FLAT_RETURNS
         metrics = {"step_size": step_size, "noise": noise, "top_return_std": sigma}
-        return Update(State(advanced(policy, params, outcome.moments)), metrics, warning)
+        return Update(state.moved_to(params), metrics, warning)

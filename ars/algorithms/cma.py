@@ -14,7 +14,7 @@ from ars.arrays import Array
 from ars.errors import InputError, RunError, import_extra
 from ars.limits import MAX_BATCH_BYTES, MAX_PARAMETERS
 from ars.options import option
-from ars.policy.core import Policy, advanced
+from ars.policy.core import Policy
 
 # The library spends size**3 operations on each sample of a full covariance.
 _LARGEST_FULL = 200
@@ -78,7 +78,7 @@ class CMA(Algorithm):
             "sigma": sigma,
             "noise": sigma * float(np.sqrt(variances.mean())),
         }
-        return Update(State(advanced(policy, params, outcome.moments), arrays), metrics, warning)
+        return Update(state.moved_to(params, **arrays), metrics, warning)
 
     def _population(self, size: int) -> int:
         return self.population or 4 + math.floor(3 * math.log(size))

@@ -17,7 +17,7 @@ from ars.algorithms.ranks import ALL_TIED, centred_ranks
 from ars.arrays import Floats
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.options import option
-from ars.policy.core import Policy, advanced
+from ars.policy.core import Policy
 from ars.rollout.jobs import GaussianNoise
 
 _OPTIMIZERS: dict[str, type[Adam | Momentum | ClipUp]] = {"adam": Adam, "sgd": Momentum, "clipup": ClipUp}
@@ -96,13 +96,14 @@ class ES(Algorithm):
             "batch_timesteps": sample.timesteps,
         }
         warning = None if np.ptp(sample.scores) else ALL_TIED
-        return Update(State(advanced(policy, params + step, sample.moments), memory), metrics, warning)
+        return Update(state.moved_to(params + step, **memory), metrics, warning)
 
     def _stepper(self) -> Adam | Momentum | ClipUp:
         return _OPTIMIZERS[self.optimizer](self.step_size, self.momentum)
 
     def _batch(self, policy: Policy, rng: np.random.Generator, pairs: int) -> Batch:
-        exploration = GaussianNoise(self.action_noise) if self.action_noise and policy.actions.kind == "Box" else None
+        has_box_actions = isinstance(policy, Policy) and policy.actions.kind == "Box"  # A `Search` has no actions.
+        exploration = GaussianNoise(self.action_noise) if self.action_noise and has_box_actions else None
         batch = Batch.mirrored(policy, draw_seeds(rng, pairs), self.noise, exploration)
         return replace(batch, sign_rewards=self.fitness != "rank")
 

@@ -13,7 +13,7 @@ from ars.algorithms.optimizers import Momentum
 from ars.algorithms.ranks import ALL_TIED, log_rank_utilities
 from ars.arrays import Floats
 from ars.options import option
-from ars.policy.core import Policy, advanced
+from ars.policy.core import Policy
 
 _INITIAL_STD = 0.1
 
@@ -49,4 +49,4 @@ class NES(Algorithm):
 
         metrics = {"score_mean": float(outcome.scores.mean()), "gradient_norm": float(np.linalg.norm(gradient))}
         warning = None if np.ptp(outcome.scores) else ALL_TIED
-        return Update(State(advanced(policy, policy.params + step, outcome.moments), memory), metrics, warning)
+        return Update(state.moved_to(policy.params + step, **memory), metrics, warning)

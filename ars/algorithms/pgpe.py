@@ -16,7 +16,7 @@ from ars.algorithms.population import Population, grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
 from ars.arrays import Floats
 from ars.options import option
-from ars.policy.core import Policy, advanced
+from ars.policy.core import Policy
 from ars.rollout.jobs import expand_deltas
 
 _LARGEST_NOISE_CHANGE = 0.2  # In one step, as a share of that noise.
@@ -69,9 +69,8 @@ class PGPE(Algorithm):
             "batch_episodes": population.episodes,
             "batch_timesteps": population.timesteps,
         }
-        moved = advanced(policy, policy.params + step, population.moments)
         warning = None if np.ptp(population.scores) else ALL_TIED
-        return Update(State(moved, memory | {"noise": learned * (1 + change)}), metrics, warning)
+        return Update(state.moved_to(policy.params + step, **memory, noise=learned * (1 + change)), metrics, warning)
 
     def _further_pairs(self, pairs: int, episodes: int, timesteps: int) -> int:
         """In whole multiples of `directions`, since a small batch would leave lanes and workers idle."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from ars.algorithms.base import Batch, Outcome
 from ars.arrays import Array, Floats
-from ars.policy.normalizer import Moments
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,6 @@ class Population:
 
     deltas: Array
     scores: Floats
-    moments: Moments
     returns: Floats  # Of the sound episodes.
     episodes: int
     timesteps: int
@@ -28,7 +26,7 @@ def grown_population(
     first: int, batch_of: Callable[[int], Batch], further: Callable[[int, int, int], int]
 ) -> Generator[Batch, Outcome, Population]:
     """Play `first` pairs, and then as many as `further(pairs, episodes, timesteps)` asks for, until that is none."""
-    parts, moments = [], None
+    parts = []
     wanted, pairs, episodes, timesteps = first, 0, 0, 0
     while wanted > 0:
         batch = batch_of(wanted)
@@ -36,15 +34,13 @@ def grown_population(
         played = outcome.episodes
         usable = played.sound.reshape(2 * wanted, -1).any(axis=1)
         parts.append((batch.deltas, outcome.scores, usable, played.returns[played.sound]))
-        moments = (moments or Moments.empty(batch.policy.network.inputs)).merged(outcome.moments)
         pairs, episodes, timesteps = pairs + wanted, episodes + len(played), timesteps + int(played.lengths.sum())
         # A broken environment might never supply the steps.
         wanted = further(pairs, episodes, timesteps) if played.sound.any() else 0
     deltas, scores, usable, returns = map(np.concatenate, zip(*parts, strict=True))
     if usable.any():  # A member that was set aside is the worst of the iteration, not only of its batch.
         scores[~usable] = scores[usable].min()
-    assert moments is not None
-    return Population(deltas, scores, moments, returns, episodes, timesteps)
+    return Population(deltas, scores, returns, episodes, timesteps)
 
 
 def pairs_short(least: int | None, reached: int, pairs: int) -> int:

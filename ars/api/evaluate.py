@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ars.config.settings import Settings
+from ars.config.signatures import showing_settings
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError
@@ -61,6 +62,7 @@ class Evaluation:
         return f"<Evaluation {self.mean:.2f} +- {self.std:.2f} over {len(self.returns)} episodes>"
 
 
+@showing_settings(SHARED_SETTINGS)
 def evaluate(
     policy: PolicyLike,
     env: EnvLike | None = None,
@@ -74,8 +76,6 @@ def evaluate(
 
     `policy` may also be any function of an observation, or an object with `act` and perhaps `reset`. That plays in
     this process unless `workers` or `episode_timeout` is given. `env` defaults to the policy's own.
-    The other keywords are as in `train`: env_kwargs, episode_length,
-    engine, precision, workers, episode_timeout and, for another tool's file, those of `load`.
     The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
     """
     episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)

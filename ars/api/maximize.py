@@ -2,51 +2,40 @@
 
 from __future__ import annotations
 
-import math
-import time
+import hashlib
+import json
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ars.algorithms import ALGORITHMS
-from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update
+from ars.algorithms.base import Algorithm
+from ars.algorithms.point import Point
+from ars.algorithms.search import Search
 from ars.arrays import Floats
-from ars.config.plan import Plan, checked_values, limits_of, refuse_oversized
-from ars.config.resolve import algorithm_keywords, function_plan
-from ars.errors import InputError, RunError, did_you_mean
-from ars.limits import MAX_PARAMETERS
-from ars.messages import WarnOnce, note
-from ars.options import settings_of
-from ars.policy.actions import ActionMap
-from ars.policy.core import Policy
-from ars.policy.network import Network
-from ars.policy.normalizer import Moments, Normalizer
-from ars.policy.spaces import unbounded_box
-from ars.pool.opening import open_pool
-from ars.pool.protocol import Fault
-from ars.pool.scheduler import Pool
-from ars.rollout.episodes import NONFINITE, Episodes
-from ars.rollout.jobs import Jobs, Rollout
-from ars.runs.checkpoint import Checkpoint
-from ars.runs.metrics import Row, strict
-from ars.threads import single_threaded
-from ars.training.budget import spent_budgets
-from ars.workers.objective import Objective
-from ars.workers.streams import Purpose, reset_seeds, stream
+from ars.config.algorithm_choice import AlgorithmLike, class_of, find_algorithm, label_of
+from ars.config.plan import Plan, checked_values, refuse_oversized
+from ars.config.resolve import function_plan, with_algorithm
+from ars.config.signatures import showing_settings
+from ars.errors import InputError, RunError, Terminated, did_you_mean
+from ars.files import is_json, to_json, user_path
+from ars.limits import MAX_BATCH_BYTES
+from ars.messages import note
+from ars.options import Option, Setting, settings_of
+from ars.runs.metrics import Row
+from ars.runs.search_folder import SearchFolder
+from ars.signals import sigterm_as_exception
+from ars.training.maximizing import Maximizer
 
-_SEARCHES = ("ars", "es", "pgpe", "nes", "cma")
-_RUN_SETTINGS = (
-    "iterations", "minutes", "target", "seed", "workers", "episode_timeout", "recycle_every", "worker_memory",
-    "ray_address", "on_failure",
-)  # fmt: skip
+_SEARCHES = tuple(name for name, kind in ALGORITHMS.items() if kind.black_box)
+_WORKER_SETTINGS = ("workers", "episode_timeout", "recycle_every", "worker_memory", "ray_address")
+_RUN_SETTINGS = ("iterations", "minutes", "target", "seed", "logdir", "on_failure", *_WORKER_SETTINGS)
 _NEEDS_EPISODES = ("action_noise", "min_timesteps")
-_MOST_FAILED_ITERATIONS = 10
-_SET_ASIDE = "a call failed or gave NaN or infinity. Such calls score as the batch's worst, and count as set_aside."
+_VECTORIZED = Setting("vectorized", False, "bool", False, Option(""))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,135 +50,102 @@ class Maximum:
         return f"<Maximum {self.value:.6g} after {len(self.history):,} iterations>"
 
 
-def maximize(f: Callable[[Floats], Any], x0: ArrayLike, algo: str | Algorithm = "ars", **settings: Any) -> Maximum:
-    """Search from `x0` for the array at which `f` is largest, calling `f` in worker processes.
+@showing_settings(_RUN_SETTINGS, algorithms=_SEARCHES, without=_NEEDS_EPISODES)
+def maximize(
+    f: Callable[[Floats], Any],
+    x0: ArrayLike,
+    algo: AlgorithmLike = "ars",
+    *,
+    vectorized: bool = False,
+    bounds: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    **settings: Any,
+) -> Maximum:
+    """Search from `x0` for the array at which `f` is largest. The result has `x`, `value` and `history`.
 
-    `algo` is ars, es, pgpe, nes or cma, or hyperparameters such as `ars.CMA(noise=1)`. The keywords are that
-    algorithm's settings and, as in `train`: iterations, minutes, target, seed, workers, episode_timeout,
-    recycle_every, worker_memory, ray_address and on_failure. One call of `f` counts as an episode.
+    `algo` is ars, es, pgpe, nes or cma, or an instance such as `ars.CMA(noise=1)`. `f` is called in worker processes,
+    never outside `bounds`, and one call counts as an episode. If `vectorized`, it scores an array of candidates: the
+    whole batch in this process, or with `workers`, a share in each. With `logdir`, the same call continues a search.
     If the search is interrupted or fails, the exception's `result` attribute holds what was reached.
     """
     if not callable(f):
         raise InputError(f"maximize needs a function, not {f!r:.80}.")
-    start, plan = _read_point(x0), _plan(algo, settings)
-    policy = _as_policy(start.ravel())
-    refuse_oversized(plan, policy.network)
-    run = plan.settings
-    state = plan.algorithm.start(policy, stream(run.seed, Purpose.START))
-    with closing(open_pool(partial(Objective, f, start.shape), run.workers, limits_of(run), run.ray_address)) as pool:
-        search = _Search(plan, pool, state, start.shape)
+    chosen, vectorized = _chosen(algo, settings), _VECTORIZED.checked(vectorized)
+    if vectorized and all(chosen.get(name) is None for name in _WORKER_SETTINGS):
+        chosen["workers"] = 0
+    plan = function_plan(chosen)
+    refuse_oversized(plan)
+    search = Search(plan.algorithm, x0, seed=plan.settings.seed, bounds=bounds)
+    _refuse_large_batch(plan.algorithm, search._point, vectorized)
+    with ExitStack() as resources, sigterm_as_exception():
+        folder = earlier = None
+        if plan.settings.logdir is not None:
+            folder = resources.enter_context(closing(SearchFolder(user_path(plan.settings.logdir, "logdir"))))
+            if (earlier := folder.earlier()) and chosen.get("seed") is None:
+                search = Search(plan.algorithm, x0, seed=earlier[0].get("seed"), bounds=bounds)
+            identity = _identity(plan, search)
+            if earlier:
+                _refuse_another_search(folder, earlier[0], identity)
+        if chosen.get("seed") is None:
+            note(f"seed {search.seed}")
+        maximizer = resources.enter_context(closing(Maximizer(f, search, plan.settings, vectorized)))
         try:
-            search.run()
-        except (KeyboardInterrupt, RunError) as stop:
-            vars(stop)["result"] = search.best
+            if folder is not None:
+                if earlier:
+                    maximizer.restore(earlier[1], folder)
+                maximizer.history = folder.begin(identity, search.iteration)
+            maximizer.run(folder)
+        except (KeyboardInterrupt, Terminated, RunError) as stop:
+            vars(stop)["result"] = _result(maximizer)
             raise
-    return search.best
+    return _result(maximizer)
 
 
-class _Search:
-    def __init__(self, plan: Plan, pool: Pool, state: State, shape: tuple[int, ...]) -> None:
-        self._plan = plan
-        self._pool = pool
-        self._state = state
-        self._calls = self._set_aside = 0
-        self._warn_once = WarnOnce()
-        self.best = Maximum(state.policy.params.reshape(shape), -math.inf, [])
-
-    def run(self) -> None:
-        settings, history, origin = self._plan.settings, self.best.history, time.perf_counter()
-        self._score_centre(stream(settings.seed, Purpose.EVALUATION))
-        clock, all_failed = Clock(), 0
-        while not spent_budgets(
-            settings, Checkpoint(self._state, clock, time.perf_counter() - origin, eval_return=self.best.value)
-        ):
-            calls, self._set_aside = self._calls, 0
-            update = self._step(clock)
-            if not np.isfinite(update.state.policy.params).all():
-                raise RunError("the update overflowed. Lower step_size, or scale the function down.")
-            self._state, iteration = update.state, clock.iteration + 1
-            value = self._score_centre(stream(settings.seed, Purpose.EVALUATION, iteration))
-            clock = Clock(iteration, self._calls, self._calls)
-            row = {"iteration": iteration, "calls": self._calls, "seconds": time.perf_counter() - origin}
-            row |= {"value": value, "best_value": self.best.value, "set_aside": self._set_aside}
-            history.append(strict(row | update.metrics))
-
-            all_failed = all_failed + 1 if self._set_aside == self._calls - calls else 0
-            if all_failed == _MOST_FAILED_ITERATIONS:
-                break
-            if warning := _SET_ASIDE if self._set_aside else update.warning:
-                self._warn_once(warning)
-        if all_failed == _MOST_FAILED_ITERATIONS or self.best.value == -math.inf:
-            raise RunError(
-                f"the function has no finite value at the search's current point, at iteration {clock.iteration:,}. "
-                "Start where it has one, or lower noise and step_size."
-            )
-
-    def _step(self, clock: Clock) -> Update:
-        seed = self._plan.settings.seed
-        step = self._plan.algorithm.step(self._state, clock, stream(seed, Purpose.ALGORITHM, clock.iteration))
-        rng, outcome = stream(seed, Purpose.EPISODES, clock.iteration), None
-        while True:
-            try:
-                with single_threaded(), np.errstate(all="ignore"):
-                    batch = next(step) if outcome is None else step.send(outcome)
-            except StopIteration as finished:
-                return finished.value
-            outcome = self._outcome(batch, rng)
-
-    def _outcome(self, batch: Batch, rng: np.random.Generator) -> Outcome:
-        """The batch as episodes of one step."""
-        seeds = reset_seeds(rng, int(batch.groups.max()) + 1)[batch.groups]
-        jobs = Jobs(seeds, batch.directions, batch.deltas, groups=batch.groups)
-        values = self._values(Rollout(batch.policy, 1, batch.noise), jobs)
-        sound = np.isfinite(values)
-        scores = np.where(sound, values, values[sound].min() if sound.any() else 0.0)
-        scores = np.sign(scores) if batch.sign_rewards else scores
-        episodes = replace(Episodes.blank(len(jobs), 1), returns=values, scores=scores)
-        episodes.lengths[:], episodes.endings[~sound] = 1, NONFINITE
-        return Outcome(scores, Moments.empty(1), episodes)
-
-    def _score_centre(self, rng: np.random.Generator) -> float:
-        policy = self._state.policy
-        value = float(self._values(Rollout(policy, 1), Jobs(reset_seeds(rng, 1)))[0])
-        if self.best.value < value < math.inf:
-            self.best = replace(self.best, x=policy.params.reshape(self.best.x.shape), value=value)
-        return value
-
-    def _values(self, rollout: Rollout, jobs: Jobs) -> Floats:
-        parts = self._pool.map(rollout, jobs, tolerant=self._plan.settings.on_failure == "worst")
-        values = np.concatenate([[math.nan] if isinstance(part, Fault) else part for part in parts])
-        self._calls += len(values)
-        self._set_aside += int((~np.isfinite(values)).sum())
-        return values
+def _result(maximizer: Maximizer) -> Maximum:
+    return Maximum(maximizer.reached.best, maximizer.reached.best_value, maximizer.history)
 
 
-def _plan(algo: str | Algorithm, keywords: dict[str, Any]) -> Plan:
-    name = algo.name if isinstance(algo, Algorithm) else algo
-    if not isinstance(name, str) or name not in _SEARCHES:
-        raise InputError(f"maximize's algo must be one of {', '.join(_SEARCHES)}, not {name!r:.80}.")
-    known = [*_RUN_SETTINGS, *(own for own in settings_of(ALGORITHMS[name]) if own not in _NEEDS_EPISODES)]
+def _chosen(algo: AlgorithmLike, keywords: dict[str, Any]) -> dict[str, Any]:
+    is_name = algo is None or (isinstance(algo, str) and ":" not in algo)
+    if (is_name and algo not in _SEARCHES) or not (kind := class_of(name := find_algorithm(algo))).black_box:
+        raise InputError(f"maximize's algo must be one of {', '.join(_SEARCHES)} or your own, not {algo!r:.80}.")
+    needs_episodes = _NEEDS_EPISODES if hasattr(kind, "name") and kind.name in _SEARCHES else ()
+    known = [*_RUN_SETTINGS, *(own for own in settings_of(kind) if own not in needs_episodes)]
     for keyword in keywords:
         if keyword not in known:
             hint = did_you_mean(keyword, known) or f" It takes {', '.join(known)}."
-            raise InputError(f"maximize with algo={name!r} has no setting {keyword!r}.{hint}")
-    chosen = checked_values(keywords | algorithm_keywords(algo, keywords), name)
-    plan = function_plan(chosen)
-    if chosen.get("seed") is None:
-        note(f"seed {plan.settings.seed}")
-    return plan
+            raise InputError(f"maximize with algo={label_of(name)!r} has no setting {keyword!r}.{hint}")
+    return checked_values(with_algorithm(keywords, algo) | {"algo": name}, name)
 
 
-def _read_point(x0: ArrayLike) -> Floats:
-    try:
-        point = np.asarray(x0)
-    except (TypeError, ValueError):
-        point = np.empty(0)
-    if point.dtype.kind not in "biuf" or not 0 < point.size <= MAX_PARAMETERS or not np.isfinite(point).all():
-        raise InputError(f"x0 must be an array of 1 to {MAX_PARAMETERS:,} finite real numbers, not {x0!r:.80}.")
-    return point.astype(float)
+def _refuse_large_batch(algorithm: Algorithm, point: Point, vectorized: bool) -> None:
+    # Unless they go in one array, large candidates travel as seeds.
+    size = 8 * algorithm.batch_size() * (point.params.size if vectorized else min(point.params.size, 1024))
+    if size > MAX_BATCH_BYTES:
+        raise InputError(
+            f"a batch would take {size / 2**30:,.1f} GiB, and the limit is {MAX_BATCH_BYTES // 2**30}. "
+            f"Lower directions{', or leave vectorized out' * vectorized}."
+        )
 
 
-def _as_policy(params: Floats) -> Policy:
-    """The searches move a policy's parameters, so the point travels as those of a policy that never acts."""
-    normalizer = Normalizer.identity(1, enabled=False)
-    return Policy(params, Network(1, params.size), normalizer, ActionMap(unbounded_box(params.size)), unbounded_box(1))
+def _identity(plan: Plan, search: Search) -> dict[str, Any]:
+    """What must stay the same for a search to go on."""
+    point = search._point
+    own = {name: value if is_json(value) else None for name, value in plan.algorithm.values().items()}
+    return {"algo": label_of(plan.settings.algo), "seed": search.seed, **json.loads(to_json(own))} | {
+        "x0's shape": list(point.shape),
+        "x0's checksum": _checksum(point.params),
+        "bounds' checksum": point.bounds and _checksum(point.bounds),
+    }
+
+
+def _checksum(numbers: Any) -> str:
+    return hashlib.sha256(np.asarray(numbers, "<f8").tobytes()).hexdigest()[:16]
+
+
+def _refuse_another_search(folder: SearchFolder, earlier: dict[str, Any], identity: dict[str, Any]) -> None:
+    for name, value in identity.items():
+        if earlier.get(name, value) != value:
+            raise InputError(
+                f"{folder.path} holds another search: its {name} is {earlier[name]}, and this one's is {value}. "
+                "Repeat its call to go on, or give a new logdir."
+            )

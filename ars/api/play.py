@@ -12,6 +12,7 @@ from typing import Any
 
 from ars.api.evaluate import EPISODES, SEED, Evaluation
 from ars.config.settings import Settings
+from ars.config.signatures import showing_settings
 from ars.destinations import destination
 from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvLike
@@ -66,6 +67,7 @@ class Playback(Evaluation):
         return f"{player}<div>{html.escape(repr(self)[1:-1])}</div>"
 
 
+@showing_settings(PLAY_SETTINGS)
 def play(
     policy: PolicyLike,
     env: EnvLike | None = None,
@@ -80,8 +82,7 @@ def play(
 ) -> Playback:
     """Show episodes in a window, or record them to `video`, an .mp4 or .gif. A notebook gets an inline video.
 
-    `policy` is as in `evaluate`, and episode i is reset with `seed + i`. The other keywords are as in `train`:
-    env_kwargs, episode_length and, for another tool's file, those of `load`.
+    `policy` is as in `evaluate`, and episode i is reset with `seed + i`.
     """
     episodes, seed = PLAY_EPISODES.checked(episodes), SEED.checked(seed)
     width, fps = WIDTH.checked(width), FPS.checked(fps)

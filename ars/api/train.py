@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ars.algorithms.base import Algorithm
+from ars.config.algorithm_choice import AlgorithmLike
+from ars.config.signatures import showing_settings
 from ars.envs.naming import EnvLike
 from ars.errors import RunError, Terminated
 from ars.messages import in_notebook, note
@@ -13,7 +14,8 @@ from ars.training.run import Run
 from ars.training.trainer import Trainer
 
 
-def train(env: EnvLike | None = None, algo: str | Algorithm | None = None, **settings: Any) -> Run:
+@showing_settings()
+def train(env: EnvLike | None = None, algo: AlgorithmLike | None = None, **settings: Any) -> Run:
     """Train until a budget is met. The keywords are the flags of `ars train`, with underscores.
 
     Without `logdir`, nothing is written. If the run is interrupted or fails, the exception's `run`
@@ -22,6 +24,7 @@ def train(env: EnvLike | None = None, algo: str | Algorithm | None = None, **set
     return _finish(Trainer(env, algo, **settings))
 
 
+@showing_settings()
 def resume(run: str | os.PathLike[str], env: EnvLike | None = None, **changes: Any) -> Run:
     """Continue a run folder exactly. A run made from a class or a callable needs `env` again."""
     return _finish(Trainer.resume(run, env, **changes))

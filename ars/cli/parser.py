@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ars.errors import InputError, did_you_mean
 from ars.messages import warn
-from ars.options import Additions, Setting, read_argument, read_bool, read_object
+from ars.options import Additions, Setting, described, read_argument, read_bool, read_object
 
 _METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
 
@@ -31,12 +31,15 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **details)
         self.register("action", None, _Last)
         self._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)")  # argparse takes -1e3 for a flag.
+        self.add_further_flags: Callable[[list[str]], None] = lambda words: None  # Those that depend on others.
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:  # type: ignore[override]
         words = list(args or ())
+        if any(word.startswith("--") and word.partition("=")[0] not in self._option_string_actions for word in words):
+            self.add_further_flags(words)
         for index, word in enumerate(words[: words.index("--") if "--" in words else None]):
             name = word.partition("=")[0]
             if name.startswith("--") and name not in self._option_string_actions:
@@ -91,11 +94,3 @@ def add_setting(group: Any, setting: Setting, *aliases: str, help: str | None = 
     if setting.name == "env_kwargs":
         text = "Set one of those arguments, to a number, JSON or text, and keep the rest. May be repeated."
         group.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help=text)
-
-
-def described(setting: Setting) -> str:
-    default = setting.default
-    if default in (None, (), {}) or setting.name == "quiet":
-        return setting.option.help
-    shown = f"{default:,g}" if isinstance(default, float) else f"{default:,}" if isinstance(default, int) else default
-    return f"{setting.option.help} [{shown}]"

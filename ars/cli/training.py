@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
-from ars.algorithms import ALGORITHMS
-from ars.cli.parser import Parser, add_setting, described
+from ars.cli.parser import Parser, add_setting
+from ars.config.algorithm_choice import class_of, find_algorithm
 from ars.config.settings import DEFAULT_ENV, RUN, Settings
+from ars.config.signatures import CONFIG_FILE, algorithm_settings
 from ars.engines.selection import TWIN
 from ars.errors import InputError
 from ars.messages import short
@@ -38,17 +41,14 @@ def add_training_flags(parser: Parser) -> None:
         if (title := setting.option.group) not in groups:
             groups[title] = parser.add_argument_group(title)
         add_setting(groups[title], setting, *_ALIASES.get(setting.name, ()))
-    groups[RUN].add_argument(
-        "--config",
-        metavar="FILE",
-        help="Settings from TOML or JSON. They beat the preset, and flags beat them.",
-    )
+    add_setting(groups[RUN], CONFIG_FILE)
     add_setting(parser.add_argument_group("compatibility"), _MP, help=_MP.option.help)
     parser.add_argument("--redis-address", help=argparse.SUPPRESS)
 
     search = parser.add_argument_group("algorithm")
-    for name, uses in _hyperparameters().items():
-        add_setting(search, next(iter(uses.values())), *_ALIASES.get(name, ()), help=_merged_help(uses))
+    for name, (setting, text) in algorithm_settings().items():
+        add_setting(search, setting, *_ALIASES.get(name, ()), help=text)
+    parser.add_further_flags = partial(_add_own_algorithms_flags, parser)
     parser.epilog = "Values in brackets are the defaults under --preset none. A run's config.json has its own."
 
 
@@ -65,19 +65,19 @@ def keywords_from(arguments: dict[str, Any]) -> dict[str, Any]:
     return keywords
 
 
-def _hyperparameters() -> dict[str, dict[str, Setting]]:
-    uses: dict[str, dict[str, Setting]] = {}
-    for algo, kind in ALGORITHMS.items():
-        for name, setting in settings_of(kind).items():
-            uses.setdefault(name, {})[algo] = setting
-    return uses
+def _add_own_algorithms_flags(parser: Parser, words: list[str]) -> None:
+    """The fields of a user's algorithm, which --algo, a config file or the run to be resumed may name."""
+    from ars.runs.folder import CONFIG, holds_run
+    from ars.runs.manifest import read_manifest
 
-
-def _merged_help(uses: dict[str, Setting]) -> str:
-    algos_by_text: dict[str, list[str]] = {}
-    for algo, setting in uses.items():
-        algos_by_text.setdefault(described(setting), []).append(algo)
-    return " ".join(f"{', '.join(algos)}: {text}" for text, algos in algos_by_text.items())
+    split = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    values = dict(pairwise(split))
+    runs = [Path(word, CONFIG) for word in words if parser.prog.endswith("resume") and holds_run(Path(word))]
+    files = [read_manifest(path).values for path in (values.get("--config"), *runs) if path]
+    if algo := values.get("--algo") or next((file["algo"] for file in files if "algo" in file), None):
+        for setting in settings_of(class_of(find_algorithm(algo))).values():
+            if setting.flag not in parser._option_string_actions:
+                add_setting(parser, setting)
 
 
 def configure_train(parser: Parser) -> None:

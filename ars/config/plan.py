@@ -10,6 +10,7 @@ from typing import Any
 
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
+from ars.config.algorithm_choice import build_algorithm, class_of, label_of, refuse_clashes
 from ars.config.settings import Settings
 from ars.envs.naming import EnvSource
 from ars.envs.shaping import SHAPINGS
@@ -51,7 +52,8 @@ class Plan:
 
 
 def known_settings(algo: str) -> dict[str, Setting]:
-    return settings_of(Settings) | settings_of(ALGORITHMS[algo])
+    refuse_clashes(algo, {*settings_of(Settings), "config"})
+    return settings_of(Settings) | settings_of(class_of(algo))
 
 
 def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> dict[str, Any]:
@@ -61,7 +63,7 @@ def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> di
         for name in values.keys() - known.keys():
             if owners := [other for other in ALGORITHMS if name in known_settings(other)]:
                 raise InputError(
-                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {algo}. Leave it out."
+                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {label_of(algo)}. Leave it out."
                 )
             hint = did_you_mean(name, known) or " `ars train --help` lists them."
             raise InputError(f"there is no setting {name!r}.{hint}")
@@ -72,8 +74,7 @@ def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> di
 
 def plan_of(values: Mapping[str, Any], given: Collection[str]) -> Plan:
     settings = Settings(**{name: values[name] for name in settings_of(Settings) if name in values})
-    kind = ALGORITHMS[settings.algo]
-    algorithm = kind(**{name: values[name] for name in settings_of(kind) if name in values})
+    algorithm = build_algorithm(settings.algo, dict(values))
     if settings.aggregate != "mean" and not algorithm.black_box:
         raise InputError(f"--algo {settings.algo} learns from each episode's steps, so it has no use for --aggregate.")
     return Plan(settings, algorithm, frozenset(given))

@@ -7,21 +7,23 @@ the starting policy, the preset and the defaults.
 from __future__ import annotations
 
 import math
-import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
+from ars.config.algorithm_choice import build_algorithm, built_in_base, find_algorithm, redeclared_settings
 from ars.config.plan import Plan, checked_values, known_settings, plan_of
 from ars.config.presets import preset_values, shrinking_settings
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
 from ars.errors import InputError
-from ars.options import Additions, Setting, flag, settings_of
+from ars.options import Additions, Setting, flag
 from ars.policy.controller import Controller, is_controller
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
+from ars.workers.streams import drawn_seed
 
 _GENERAL_PRESET_WIDTH = 4
 
@@ -53,7 +55,9 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
         return plan_of(values, given)
 
     algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), base.task
-    from_preset, preset_name = preset_values(algo, preset, env, base.on_twin)
+    family, own_defaults = built_in_base(algo), redeclared_settings(algo)
+    from_preset, preset_name = preset_values(family, preset, env, base.on_twin)
+    from_preset = {name: value for name, value in from_preset.items() if name not in own_defaults}
     if chosen["env"] != (env if preset in ("auto", "paper") else preset):
         from_preset.pop("env_kwargs", None)  # Only the task itself is known to take them.
     values = _starting_values(algo, checked_values(from_preset, algo, "the preset"), base)
@@ -65,14 +69,14 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
     chosen = {name: value for name, value in chosen.items() if value is not None or name not in BUDGETS}
     values, given = _laid_over(values, chosen, frozenset(), ())
     if values["seed"] is None:
-        values["seed"] = _drawn_seed()
+        values["seed"] = drawn_seed()
     if all(values[name] is None for name in BUDGETS):
         values["iterations"] = DEFAULT_ITERATIONS
     return replace(
         plan_of(values, given),
         preset_name=preset_name,
-        needs_twin=preset_name != preset_values(algo, preset, env)[1],
-        shrinking=frozenset(shrinking_settings(algo, preset, env, base.on_twin) - given),
+        needs_twin=preset_name != preset_values(family, preset, env)[1],
+        shrinking=frozenset(shrinking_settings(family, preset, env, base.on_twin) - given - own_defaults),
     )
 
 
@@ -84,7 +88,9 @@ def chosen_values(
     If the file is a run's config.json, `given_in_run` names the settings that its user chose. The rest give way as a
     preset's do.
     """
-    algo = settings_of(Settings)["algo"].checked(keywords.get("algo") or from_file.get("algo", Settings.algo))
+    algo = find_algorithm(keywords.get("algo") or from_file.get("algo", Settings.algo))
+    if algo not in ALGORITHMS:  # Reading a file runs no code, so the class's own settings are still unchecked.
+        keywords, from_file = keywords | {"algo": algo}, checked_values(from_file, algo, "the config file")
     keywords = checked_values(keywords, algo)
     if is_controller(start := keywords.get("policy")) and not isinstance(start, Policy):
         keywords = {"controller": keywords.pop("policy")} | keywords
@@ -98,13 +104,16 @@ def chosen_values(
     return _merged(from_file, keywords)
 
 
-def algorithm_keywords(algo: Any, keywords: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that an `algo` argument stands for, whether it is a name or an instance."""
+def with_algorithm(keywords: dict[str, Any], algo: Any) -> dict[str, Any]:
+    """The keywords, and those that an `algo` argument stands for, whether it is a name, a class or an instance."""
+    if algo is None:
+        return keywords
+    name = find_algorithm(algo)
     if not isinstance(algo, Algorithm):
-        return {} if algo is None else {"algo": algo}
+        return keywords | {"algo": name}
     if twice := sorted(algo.values().keys() & keywords.keys()):
         raise InputError(f"{flag(twice[0])} belongs in {type(algo).__name__}(...), since you pass one.")
-    return {"algo": algo.name, **algo.values()}
+    return keywords | {"algo": name, **algo.values()}
 
 
 def saved_plan(values: dict[str, Any], given: Collection[str], folder: Path) -> Plan:
@@ -114,11 +123,12 @@ def saved_plan(values: dict[str, Any], given: Collection[str], folder: Path) -> 
 
 def function_plan(chosen: dict[str, Any]) -> Plan:
     """The plan of `maximize`, which has no environment and therefore no preset."""
-    values = {"weight_decay": 0.0} | chosen  # ES's decay would pull the answer away from the maximum.
+    # ES's decay would pull the answer away from the maximum.
+    values = ({"weight_decay": 0.0} if chosen["algo"] == "es" else {}) | chosen
     if values.get("iterations") is None and values.get("minutes") is None:
         values["iterations"] = DEFAULT_ITERATIONS
     if values.get("seed") is None:
-        values["seed"] = _drawn_seed()
+        values["seed"] = drawn_seed()
     return plan_of(values, chosen)
 
 
@@ -128,7 +138,9 @@ def fitted_to_width(plan: Plan, inputs: int) -> Plan:
     fan_in = max((inputs * settings.history + settings.recurrent, *settings.hidden))
     factor = 1.0 if settings.controller is not None else min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / fan_in))
     shrunk = {name: float(f"{getattr(plan.algorithm, name) * factor:.2g}") for name in plan.shrinking}
-    return replace(plan, algorithm=replace(plan.algorithm, **shrunk), shrinking=frozenset())  # type: ignore[type-var]
+    return replace(
+        plan, algorithm=build_algorithm(settings.algo, plan.algorithm.values() | shrunk), shrinking=frozenset()
+    )
 
 
 def _starting_values(algo: str, from_preset: dict[str, Any], base: NewRun) -> dict[str, Any]:
@@ -173,10 +185,6 @@ def _refuse_fixed(changes: dict[str, Any], plan: Plan) -> None:
 
 def _sets_a_budget(chosen: dict[str, Any]) -> bool:
     return any(chosen.get(name) is not None for name in BUDGETS)
-
-
-def _drawn_seed() -> int:
-    return secrets.randbelow(2**31)
 
 
 def _merged(values: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
+from ars.config.algorithm_choice import read_algorithm
 from ars.envs.shaping import SHAPINGS
 from ars.envs.wrappers import read_wrappers
 from ars.errors import InputError
@@ -18,6 +19,7 @@ from ars.policy.controller import is_controller
 from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS
 from ars.policy.statistics import read_path, read_path_or_numbers
+from ars.workers.streams import MOST_SEED
 
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
@@ -77,7 +79,14 @@ def _takes(function: Any, count: int) -> bool:
 
 @dataclass(frozen=True)
 class Settings(Options):
-    algo: str = option("ars", "The algorithm.", group=RUN, choices=tuple(ALGORITHMS), fixed=True)
+    algo: str = option(
+        "ars",
+        f"The algorithm: {', '.join(ALGORITHMS)}, or your own as file.py:Class.",
+        group=RUN,
+        metavar="NAME",
+        read=read_algorithm,
+        fixed=True,
+    )
     preset: str = option(
         "auto",
         "Starting values for the other settings: tuned for this environment, the paper's, none, or another task's.",
@@ -88,7 +97,7 @@ class Settings(Options):
     logdir: str | None = option(None, "The run folder (default: a new one under runs/).", group=RUN, metavar="DIR")
     name: str | None = option(None, "A label for plots and tables.", group=RUN, metavar="TEXT")
     seed: int | None = option(
-        None, "Fixes every random number in the run (default: one is drawn).", group=RUN, least=0, most=2**64
+        None, "Fixes every random number in the run (default: one is drawn).", group=RUN, least=0, most=MOST_SEED
     )
     policy: Any | None = option(
         None,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ars.config.settings import Settings
+from ars.config.signatures import showing_settings
 from ars.destinations import destination
 from ars.envs.naming import EnvLike
 from ars.errors import InputError
@@ -37,6 +38,7 @@ FORMAT = Setting(
 EXPORT_SETTINGS = ("env_kwargs", "hidden", "activation", "bias", *STATISTICS_SETTINGS)
 
 
+@showing_settings(EXPORT_SETTINGS)
 def export(
     policy: PolicyLike,
     out: str | os.PathLike[str] | None = None,

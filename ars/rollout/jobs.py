@@ -110,13 +110,15 @@ class Jobs:
         )
 
     def params(self, rollout: Rollout) -> Floats:
+        return self.around(rollout.policy.params, rollout.noise)
+
+    def around(self, centre: Floats, noise: float | Floats) -> Floats:
         """Each job's perturbed parameters, one a row."""
-        centre = rollout.policy.params
         if self.deltas is None or self.directions is None:
             return np.tile(centre, (len(self), 1))
         deltas = expand_deltas(self.deltas, centre.size)
         params = deltas.copy() if self.groups is None else deltas[self.groups]
-        params *= self.directions[:, None] * rollout.noise
+        params *= self.directions[:, None] * noise
         params += centre
         return params
 

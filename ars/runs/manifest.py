@@ -13,13 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from ars import __version__
+from ars.algorithms import ALGORITHMS
+from ars.config.algorithm_choice import OwnAlgorithm
 from ars.config.files import read_config
 from ars.config.plan import Plan, checked_values
 from ars.config.settings import Settings
 from ars.engines.selection import Choice
 from ars.errors import InputError
 from ars.files import is_json
-from ars.options import flag, read_int
+from ars.options import flag, read_int, settings_of
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
 
@@ -132,7 +134,8 @@ def values_in(config: dict[str, Any]) -> dict[str, Any]:
 def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
     values = plan.saved_values()
     objects = [name for name, value in values.items() if not is_json(value)]
-    values |= dict.fromkeys(objects)
+    values |= dict.fromkeys(objects) | {"algo": str(algo := plan.settings.algo)}
+    objects += ["algo"] * (isinstance(algo, OwnAlgorithm) and not algo.can_be_rebuilt)
     given = sorted(plan.given & values.keys())
     return Manifest(values, given, objects, workdir, engine.name, dict(installed_versions()), [], engine.precision)
 
@@ -161,7 +164,10 @@ def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Mani
         extras["format_version"] = version
     named = {"algo": algo or table.get("algo", Settings.algo)}
     algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]
-    return Manifest(checked_values(table, str(algo), str(path)), **extras)
+    if algo in ALGORITHMS:
+        return Manifest(checked_values(table, algo, str(path)), **extras)
+    shared = {name: value for name, value in table.items() if name in settings_of(Settings)}
+    return Manifest(table | checked_values(shared, Settings.algo, str(path)), **extras)  # Its class is not imported.
 
 
 @cache

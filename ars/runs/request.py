@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ars.config.algorithm_choice import class_of, find_algorithm, label_of
 from ars.config.plan import Plan
-from ars.config.resolve import NewRun, algorithm_keywords, chosen_values, resolve, saved_plan
+from ars.config.resolve import NewRun, chosen_values, resolve, saved_plan, with_algorithm
 from ars.config.settings import DEFAULT_ENV, Settings
 from ars.engines.selection import TWIN, for_training
 from ars.envs.naming import EnvSource, find_env
 from ars.errors import InputError
 from ars.files import user_path
 from ars.messages import note, warn
+from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.runs.controllers import find_controller
 from ars.runs.folder import CONFIG
@@ -54,7 +56,7 @@ class SavedRequest:
 
 
 def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
-    keywords = keywords | algorithm_keywords(algo, keywords) | ({} if env is None else {"env": env})
+    keywords = with_algorithm(keywords, algo) | ({} if env is None else {"env": env})
     chosen, manifest = _chosen(keywords)
     if manifest is not None:
         manifest.require_objects(keywords, keywords["config"])
@@ -95,18 +97,35 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any], iteration: i
     if manifest.values.get("seed") is None:
         raise InputError(f"{folder / CONFIG} has lost the run's seed. Put it back, or any other to go on inexactly.")
     keywords = keywords | ({} if env is None else {"env": env})
-    algo = manifest.values.get("algo", Settings.algo)
+    replace(manifest, python_objects=[name for name in manifest.python_objects if name == "algo"]).require_objects(
+        keywords, folder
+    )
+    keywords = with_algorithm(keywords, keywords.pop("algo", None))
+    algo = _saved_algorithm(manifest.values.get("algo", Settings.algo), keywords.get("algo"), folder)
     changes, config = _chosen({"algo": algo} | keywords)
     if config is not None and not config.engine_used:
         _warn_of_unused(config.values, folder, algo)
     replace(manifest, python_objects=manifest.objects_for_resume).require_objects(changes, folder)
-    plan = saved_plan(manifest.values, manifest.given, folder)
+    objects = {name: changes[name] for name in manifest.python_objects if name in settings_of(class_of(algo))}
+    plan = saved_plan(manifest.values | objects | {"algo": algo}, manifest.given, folder)
     if isinstance(named := changes.get("controller", plan.settings.controller), str):
         origin = find_controller(named).origin  # Before the workers start, so that they get its folder too.
         changes |= {"controller": origin} if "controller" in changes else {}
     workdir = None if "env" in changes else manifest.usable_workdir()
     source = find_env(changes.get("env", plan.settings.env), workdir)
     return SavedRequest(plan, source, manifest, changes)
+
+
+def _saved_algorithm(saved: str, given: str | None, folder: Path) -> str:
+    """A user's class may be given again, from wherever it now is."""
+    if given is not None and label_of(given) == label_of(saved):
+        return given
+    try:
+        return find_algorithm(saved)
+    except InputError as error:
+        raise InputError(
+            f"the run in {folder} needs its algorithm: {error} Or give it again, as --algo or algo=."
+        ) from None
 
 
 def _warn_of_unused(from_file: dict[str, Any], folder: Path, algo: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ars.algorithms.base import Algorithm
 from ars.config.grid import label_of
+from ars.config.signatures import showing_settings
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, Terminated
 from ars.files import folder_stem
@@ -31,6 +32,7 @@ from ars.sweeps.settings import DEFAULT_SEEDS, SweepSettings
 from ars.sweeps.space import search_space
 
 
+@showing_settings()
 def sweep(
     env: EnvLike | None = None,
     algo: str | Algorithm | None = None,

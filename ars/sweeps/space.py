@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from importlib import resources
 from typing import Any
 
-from ars.algorithms import ALGORITHMS
+from ars.config.algorithm_choice import class_of
 from ars.config.files import parse_toml, read_config
 from ars.config.plan import checked_values, known_settings
 from ars.config.settings import LEARNING, POLICY, Settings
@@ -67,7 +67,7 @@ def _default_space(baseline: Baseline, pinned: Collection[str]) -> Space:
     table = parse_toml(resources.files("ars.sweeps").joinpath("default_space.toml").read_text(encoding="utf-8"))
     space: Space = {}
     untuned = baseline.untuned_values()
-    for name, setting in sorted(settings_of(ALGORITHMS[baseline.values["algo"]]).items()):
+    for name, setting in sorted(settings_of(class_of(baseline.values["algo"])).items()):
         centre, option = untuned[name], setting.option
         if centre is None:
             centre = table["unset"].get(name)

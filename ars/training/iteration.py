@@ -10,6 +10,7 @@ import numpy as np
 
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
+from ars.algorithms.stepper import Stepper
 from ars.arrays import Floats
 from ars.config.plan import Plan
 from ars.config.settings import Settings
@@ -20,7 +21,6 @@ from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
 from ars.runs.checkpoint import Start
 from ars.runs.metrics import Row
-from ars.threads import single_threaded
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
@@ -37,35 +37,31 @@ class Iteration:
         self._reward = learning_reward(settings, clock.timesteps)
         self._rng = stream(settings.seed, Purpose.EPISODES, clock.iteration, before.number)
         self._shared_seeds = reset_seeds(self._rng, settings.episodes_per_direction)
-        algorithm_rng = stream(settings.seed, Purpose.ALGORITHM, clock.iteration, before.number)
-        self._step = plan.algorithm.step(before.state, clock, algorithm_rng)
+        self._stepper = Stepper(plan.algorithm, before.state, clock, settings.seed, before.number)
         self._ticket: Ticket | None = None
-        self._meanwhile: Callable[[], None] | None = None
-        self._update: Update | None = None
         self.timesteps = self.episodes = self.nonfinite = self.failed = 0
         self._return_sum = self._score_sum = 0.0
         self._info = np.zeros((2, len(settings.log_info)))
-        self._advance(None)
+        self._submit()
 
     def drop(self) -> None:
         if self._ticket is not None:
             self._workers.pool.cancel(self._ticket)
 
     def finish(self) -> Update:
-        while self._update is None:
+        while self._stepper.update is None:
             assert self._ticket is not None
-            if self._meanwhile is not None:
-                with single_threaded(), np.errstate(all="ignore"):
-                    self._meanwhile()
-            self._advance(self._outcome(self._workers.episodes(self._ticket)))
-        return self._update
+            self._stepper.meanwhile()
+            self._stepper.tell(self._outcome(self._workers.episodes(self._ticket)))
+            self._submit()
+        return self._stepper.update
 
     @property
     def after(self) -> Start:
-        assert self._update is not None
+        assert self._stepper.update is not None
         before = self._before.clock
         clock = Clock(before.iteration + 1, before.timesteps + self.timesteps, before.episodes + self.episodes)
-        return Start(self._before.number, self._update.state, clock)
+        return Start(self._before.number, self._stepper.update.state, clock)
 
     @property
     def score_rate(self) -> float:
@@ -88,13 +84,11 @@ class Iteration:
             row[f"info_{key}"] = total / count if count else None
         return row
 
-    def _advance(self, outcome: Outcome | None) -> None:
-        try:
-            with single_threaded(), np.errstate(all="ignore"):
-                batch = next(self._step) if outcome is None else self._step.send(outcome)
-        except StopIteration as finished:
-            self._ticket, self._update = None, finished.value
+    def _submit(self) -> None:
+        if self._stepper.update is not None:
+            self._ticket = None
             return
+        batch = self._stepper.ask()
         if batch.exploration is not None and 8 * self._horizon * batch.policy.network.outputs > MAX_BATCH_BYTES:
             raise InputError(
                 f"an episode's exploration noise is drawn ahead, and for {self._horizon:,} steps it would take "
@@ -110,7 +104,6 @@ class Iteration:
         reward = replace(self._reward, sign=True) if batch.sign_rewards else self._reward
         rollout = Rollout(batch.policy, self._horizon, batch.noise, reward, batch.exploration, record=batch.record)
         tolerant = self._settings.on_failure == "worst"
-        self._meanwhile = batch.meanwhile
         self._ticket = self._workers.submit(rollout, self._jobs(batch), tolerant, unattended=bool(batch.meanwhile))
 
     def _jobs(self, batch: Batch) -> Jobs:

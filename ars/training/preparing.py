@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ars.algorithms.stepper import first_state
+from ars.config.algorithm_choice import label_of
 from ars.config.plan import Plan, refuse_oversized
 from ars.config.settings import Settings
 from ars.errors import InputError
@@ -34,7 +36,7 @@ def first_checkpoint(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | Non
         searches = []
         for number in range(settings.starts):
             rng = stream(settings.seed, Purpose.START, start=number)
-            searches.append(Start(number, plan.algorithm.start(given or _new_policy(plan, workers, rng), rng)))
+            searches.append(Start(number, first_state(plan.algorithm, given or _new_policy(plan, workers, rng), rng)))
     return Checkpoint(searches[0].state).with_searches(searches)
 
 
@@ -65,8 +67,7 @@ def _starting_policy(plan: Plan, workers: WorkerGroup, start: LoadedPolicy) -> P
 def check_changed_settings(plan: Plan, policy: Policy) -> None:
     """Refuse changed settings that a new run with this policy would refuse, before they are saved."""
     refuse_oversized(plan, policy.network)
-    with single_threaded():
-        plan.algorithm.start(policy, stream(plan.settings.seed, Purpose.START))
+    first_state(plan.algorithm, policy, stream(plan.settings.seed, Purpose.START))
 
 
 def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> None:
@@ -97,7 +98,7 @@ def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quie
             variance_floor=settings.variance_floor,
             clip=settings.obs_clip,
         ),
-        algorithm=settings.algo,
+        algorithm=label_of(settings.algo),
         io=workers.report.io,
     )
     if not (quiet or _maps_alike(policy, result)):

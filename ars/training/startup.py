@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ars.config.algorithm_choice import label_of
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import ENGINES, GENERIC, TWIN, VECTOR
@@ -33,7 +34,7 @@ def note_start(source: EnvSource) -> None:
 def announce(settings: Settings, preset_name: str, workers: WorkerGroup) -> None:
     report = workers.report
     shapes = f"{spaces.label(report.observations)} -> {spaces.label(report.actions)}"
-    note(f"algorithm    {settings.algo} on {shapes}, preset {preset_name}, seed {settings.seed}")
+    note(f"algorithm    {label_of(settings.algo)} on {shapes}, preset {preset_name}, seed {settings.seed}")
     for topic in filter(report.notes.__contains__, _ANNOUNCED_NOTES):
         note(f"{topic:13}{report.notes[topic]}")
     engine = report.engine

@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any
 
-from ars.algorithms.base import Algorithm
+from ars.config.algorithm_choice import AlgorithmLike
+from ars.config.signatures import showing_settings
 from ars.envs.calls import encode_call
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError, Terminated
@@ -45,14 +46,16 @@ class Status:
 class Trainer:
     """Trains a policy on workers that stay alive between calls to `run`.
 
-    `env` is an id, a class or a callable. `algo` is a name, or hyperparameters such as `ars.ARS(top=4)`.
+    `env` is an id, a class or a callable. `algo` is a name, or an instance such as `ars.ARS(top=4)`.
     The other keywords are the flags of `ars train`, with underscores. Without `logdir`, nothing is written.
     """
 
-    def __init__(self, env: EnvLike | None = None, algo: str | Algorithm | None = None, **settings: Any) -> None:
+    @showing_settings()
+    def __init__(self, env: EnvLike | None = None, algo: AlgorithmLike | None = None, **settings: Any) -> None:
         self._attach(Session.new(env, algo, settings))
 
     @classmethod
+    @showing_settings()
     def resume(cls, run: str | os.PathLike[str], env: EnvLike | None = None, **changes: Any) -> Trainer:
         """A trainer that goes on from a run folder. With `logdir=`, it goes on in that new folder."""
         return cls._from_session(Session.saved(run, env, changes))
@@ -131,6 +134,7 @@ class Trainer:
         best = None if session.checkpoint.best is None else copy_for_user(session.checkpoint.best, session.workers.spec)
         return Run(self.policy, best, session.manifest.as_json(), session.journal.path, self.history)
 
+    @showing_settings(without=("logdir", "config"))
     def set(self, **changes: Any) -> None:
         """Change settings from the next iteration on, and keep the rest."""
         self._before_change()

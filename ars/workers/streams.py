@@ -1,10 +1,13 @@
 """Every random number in a run derives from (seed, purpose, iteration), never from a worker or a clock."""
 
 import enum
+import secrets
 
 import numpy as np
 
 from ars.arrays import Ints
+
+MOST_SEED = 2**64
 
 
 class Purpose(enum.IntEnum):
@@ -14,6 +17,10 @@ class Purpose(enum.IntEnum):
     EVALUATION = 3
     STATISTICS = 4
     TRIAL = 5
+
+
+def drawn_seed() -> int:
+    return secrets.randbelow(2**31)
 
 
 def stream(seed: int | None, purpose: Purpose, iteration: int = 0, start: int = 0) -> np.random.Generator:

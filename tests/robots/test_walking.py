@@ -90,7 +90,9 @@ def test_commands_are_fixed_or_drawn_and_terms_are_weighted():
 def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():
     env = ars.Walking(pup_with('<geom type="capsule"', '<geom friction="1.6" type="capsule"'), friction=0.4, payload=1)
     held(env, 5)
-    assert set(env.mj_data.contact.friction[:, 0].round(6)) == {0.4} and env.mj_model.body_mass.sum() == pytest.approx(4)
+    assert set(env.mj_data.contact.friction[:, 0].round(6)) == {0.4} and env.mj_model.body_mass.sum() == pytest.approx(
+        4
+    )
     steps = held(ars.Walking(PUP, friction=0.001, push=0.5), 140)
     assert np.hypot(steps[-1][1]["forward_speed"], steps[-1][1]["sideways_speed"]) == pytest.approx(0.5, abs=0.04)
     quiet, noisy = (np.array([seen for seen, _ in held(ars.Walking(PUP, noise=noise), 50)]) for noise in (0, 1))

@@ -1,7 +1,8 @@
 """Presets: one TOML file for each algorithm, beside this one.
 
 A table is named `[preset.Task]`, where Task is an id without its version. It is laid over `[preset.default]`.
-A run that trains on the twin takes `[preset.Task.twin]` in its place, if there is one.
+A run that trains on the twin takes `[preset.Task.twin]` in its place, if there is one. A task with no
+table takes `[preset.default.twin]`.
 `--preset ID` borrows that task's table under `auto`.
 """
 
@@ -21,20 +22,24 @@ _SHRINKING = "shrink_with_width"
 _NAMES = ("auto", "paper", "none")
 
 
-def preset_values(algo: str, preset: str, env: object, on_twin: bool = False) -> tuple[dict[str, Any], str]:
-    """The preset's settings for this environment, and how to name them to the user."""
-    if preset == "none":
+def preset_values(algo: str | None, preset: str, env: object, on_twin: bool = False) -> tuple[dict[str, Any], str]:
+    """The preset's settings for this environment, and how to name them to the user. A user's algorithm has none."""
+    if algo is None and preset not in ("auto", "none"):
+        raise InputError(f"your own algorithm has no --preset {preset}. Leave that out.")
+    if algo is None or preset == "none":
         return {}, "none"
     if preset not in _NAMES:
         values, name = preset_values(algo, "auto", _borrowed(algo, preset), on_twin)
         return {key: value for key, value in values.items() if key != "target"}, name  # That is the other's score.
-    general = {name: value for name, value in preset_tables(algo)[preset]["default"].items() if name != _SHRINKING}
+    general = {
+        name: value for name, value in preset_tables(algo)[preset]["default"].items() if name not in (_SHRINKING, TWIN)
+    }
     own, scope = _own_table(algo, preset, env, on_twin)
     return general | own, f"{preset} ({scope})"
 
 
-def shrinking_settings(algo: str, preset: str, env: object, on_twin: bool = False) -> set[str]:
-    if preset == "none":
+def shrinking_settings(algo: str | None, preset: str, env: object, on_twin: bool = False) -> set[str]:
+    if algo is None or preset == "none":
         return set()
     if preset not in _NAMES:
         preset, env = "auto", _borrowed(algo, preset)
@@ -59,6 +64,8 @@ def _own_table(algo: str, preset: str, env: object, on_twin: bool) -> tuple[dict
     for_twin = table.pop(TWIN, None)
     if on_twin and for_twin is not None:
         return for_twin, f"for {task} on the twin"
+    if on_twin and not table and (for_twin := preset_tables(algo)[preset]["default"].get(TWIN)):
+        return for_twin, "general, on the twin"
     return table, f"for {task}" if table else "general"
 
 
