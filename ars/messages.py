@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+from collections.abc import Iterator
 
 
 class _StderrHandler(logging.Handler):
@@ -22,6 +23,15 @@ if logger.level == logging.NOTSET:
 
 note = logger.info
 warn = logger.warning
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
 
 
 class WarnOnce:
@@ -47,3 +57,9 @@ def short(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    """The lines of a table whose first column has names, and the others numbers."""
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in table]

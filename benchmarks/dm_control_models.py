@@ -30,8 +30,8 @@ def verdict(file: Path) -> tuple[str, str]:
     except Unmodelled as reason:
         return "refused", str(reason)
     model.opt.tolerance = 0  # The twin's answer is the one that MuJoCo's solver is heading for.
-    error = np.quantile(step_errors(model, stepper, steps=250)[:, 0], 0.99)
-    return "match" if error < _BOUND else "differ", f"{error:.0e}"
+    gap = np.quantile(step_errors(model, stepper, steps=250)[:, 0], 0.99)
+    return "match" if gap < _BOUND else "differ", f"{gap:.0e}"
 
 
 def main() -> None:

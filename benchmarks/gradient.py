@@ -73,7 +73,7 @@ def ddpg_to_target(env: str, target: float, timesteps: int, seeds: int) -> None:
 def updates(peers: Path) -> None:
     """Learning alone, sampling included, on one thread, timed by the CPU's clock."""
     env, steps, count = "HalfCheetah-v5", 2000, 500
-    peer = [str(peer_python(peers)), "-I", str(Path(__file__).with_name("gradient_peer.py"), "sb3"), env]
+    peer = [str(peer_python(peers, "sb3")), "-I", str(Path(__file__).with_name("gradient_peer.py")), env]
     print("| Layers | Minibatch | ars | stable-baselines3 | Ratio |\n|---|---|---|---|---|")
     for width, minibatch in (128, 32), (128, 128), (256, 256):
         algorithm = DDPG(minibatch=minibatch, critic_hidden=(width, width))

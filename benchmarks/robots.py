@@ -107,7 +107,8 @@ class Benchmark:
             print(f"{name}: a mean return of {score.mean:.3f} over {count} episodes")
 
     def env(self, **arguments: Any) -> ars.Walking:
-        return ars.Walking(self.file, **{"forward": self.forward, "sideways": 0, "turn": 0} | arguments)
+        straight: dict[str, Any] = {"forward": self.forward, "sideways": 0, "turn": 0}
+        return ars.Walking(self.file, **straight | arguments)
 
     def policy(self, randomize: bool = False) -> ars.Policy:
         run = self.runs / f"{self.file.stem}{'-randomized' * randomize}-{self.seed}"
@@ -134,7 +135,7 @@ class Header:
         self.library.reset()
 
     def act(self, observation: Any) -> Any:
-        given, action = np.float32(observation), np.zeros(self._outputs, np.float32)
+        given, action = np.array(observation, np.float32), np.zeros(self._outputs, np.float32)
         self.library.act(given.ctypes, action.ctypes)
         return action
 

@@ -15,7 +15,7 @@ from ars.rollout.jobs import STOCK_TERMS, LearningReward
 from ars.training.advice import Advice
 from ars.training.iteration import learning_reward
 from ars.workers.group import WorkerGroup
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 QUICK = {"workers": 0, "seed": 0, "directions": 3, "eval_episodes": 1, "eval_every": 0}
 

@@ -64,7 +64,9 @@ class ARS(Algorithm):
         returns = outcome.scores.reshape(-1, 2)
         best = np.argsort(-returns.max(axis=1), kind="stable")[: self.top]
         differences = returns[best, 0] - returns[best, 1]
-        sigma = float(returns[best].std())
+        # A power of two changes no digit, and keeps the squares of huge or tiny returns in range.
+        exponent = np.frexp(np.abs(returns[best]).max())[1]
+        sigma = float(np.ldexp(np.ldexp(returns[best], -exponent).std(), exponent))
         params, warning = policy.params, None
         if differences.any() and sigma > 0:
             params = params + step_size / len(best) * weighted_sum(differences / sigma, deltas[best], params.size)

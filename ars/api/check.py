@@ -9,13 +9,14 @@ import numpy as np
 
 from ars.engines.selection import GENERIC, Choice
 from ars.engines.verify import zero_policy
+from ars.messages import muted
 from ars.pool.scheduler import Limits
-from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
-from ars.workers.group import WorkerGroup, same_episode
-from ars.workers.runner import WorkerReport, WorkerSpec
+from ars.workers.group import WorkerGroup
+from ars.workers.spec import WorkerReport, WorkerSpec
 
 _STEPS = 1000
+_SEEDS = [1, 2, 3, 4]
 _TIMING_SECONDS = 0.5
 
 
@@ -33,14 +34,12 @@ class Findings:
 
 
 def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
-    """Play random episodes on the environment's own `step`, in two separate processes."""
+    """Play random episodes on the environment's own `step`, in two processes with different hash seeds."""
     with WorkerGroup(replace(spec, engine=GENERIC), 1, limits) as workers:
-        used = workers.play_at_random([1, 2, 3, 1], _STEPS)
+        used = workers.play_at_random([*_SEEDS, *_SEEDS[::-1]], _STEPS)
         speeds = {GENERIC: _speed(workers)}
-        # With one episode to a worker, the next is played by a new process.
-        workers.pool.limits = replace(limits, recycle_every=1)
-        workers.play_at_random([2], 1)
-        fresh = workers.play_at_random([1], _STEPS)
+    with muted(), WorkerGroup(replace(spec, engine=GENERIC), 1, limits, hash_seed=1) as workers:
+        fresh = workers.play_at_random(_SEEDS[:1], _STEPS)
     with WorkerGroup(spec, 1, limits) as workers:
         if (engine := workers.report.engine).name != GENERIC:
             speeds[engine.name] = _speed(workers)
@@ -50,8 +49,8 @@ def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
         workers.report,
         engine,
         speeds,
-        repeats_on_fresh_instance=same_episode(Episodes.joined([used, fresh]), 0, len(used)),
-        repeats_on_used_instance=same_episode(used, 0, 3),
+        repeats_on_fresh_instance=fresh.fingerprint(0) == used.fingerprint(0),
+        repeats_on_used_instance=all(used.fingerprint(row) == used.fingerprint(-1 - row) for row in range(len(_SEEDS))),
         seed_matters=any(not np.array_equal(starts[0], start, equal_nan=True) for start in starts[1:3]),
         nonfinite_episodes=int((~used.sound).sum()),
         episodes=len(used),

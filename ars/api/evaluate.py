@@ -3,39 +3,54 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ars.api.recording import refuse_large_recording, write_recording
+from ars.config.grid import ENV_ARGUMENT, combinations, env_arguments, label_of, read_grid, refuse_fixed_arguments
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
+from ars.destinations import destination
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
 from ars.errors import InputError, RunError
 from ars.files import is_json
 from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.messages import warn
+from ars.messages import WarnOnce, warn
 from ars.options import Option, Setting
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
+from ars.rollout.measures import Measures, missing
 from ars.runs.folder import CONFIG, holds_run
 from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
 from ars.runs.manifest import read_manifest
 from ars.training.startup import note_step_cap, note_unused_precision
 from ars.workers.group import WorkerGroup
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
+
+Grid = Mapping[str, Iterable[Any]] | str | list[str]
 
 EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
 SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
+GRID = Setting(
+    "grid",
+    None,
+    "Axes",
+    True,
+    Option("Score under each combination of arguments. May be repeated.", metavar="env.KEY=A,B", read=read_grid),
+)
+RECORD = Setting("record", None, "str", True, Option("Save the trajectories.", metavar="FILE.npz"))
 
 # The training settings that also make sense for playing a saved policy.
 SHARED_SETTINGS = (
     "env_kwargs", "episode_length", "engine", "precision", "workers", "episode_timeout", "hidden", "activation", "bias",
-    "controller", "wrapper", "num_envs", *STATISTICS_SETTINGS,
+    "controller", "wrapper", "num_envs", "fresh_env", "log_info", *STATISTICS_SETTINGS,
 )  # fmt: skip
 
 
@@ -45,10 +60,12 @@ class Evaluation:
 
     returns: list[float]
     lengths: list[int]
+    _: KW_ONLY
     info: dict[str, float | None] = field(default_factory=dict)  # The task's own measures, from `log_info`.
+    point: dict[str, Any] = field(default_factory=dict)  # Its place in a `grid`.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"info": {}} | state)  # An earlier release's pickle has none.
+        vars(self).update({"info": {}, "point": {}} | state)  # An earlier release's pickle has neither.
 
     @property
     def mean(self) -> float:
@@ -70,19 +87,38 @@ def evaluate(
     seed: int = SEED.default,
     *,
     best: bool = False,
+    grid: Grid | None = None,
+    record: str | os.PathLike[str] | None = None,
     **settings: Any,
-) -> Evaluation:
+) -> Any:
     """Play `episodes` episodes, resetting the i-th with `seed + i`. The policy does not change.
 
-    `policy` may also be any function of an observation, or an object with `act` and perhaps `reset`. That plays in
-    this process unless `workers` or `episode_timeout` is given. `env` defaults to the policy's own.
-    The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
+    It returns an `Evaluation`. `policy` may also be any function of an observation, or an object with `act` and
+    perhaps `reset`, which plays in this process unless `workers` or `episode_timeout` is given. `env` defaults to
+    the policy's own. The stock simulator plays unless `engine` is "twin", or is "fast" where only the twin is.
+
+    With `grid={"env.KEY": [A, B]}`, the result is a list with an `Evaluation` for each combination, from the same
+    seeds. `record` names an .npz for the trajectories.
     """
     episodes, seed = EPISODES.checked(episodes), SEED.checked(seed)
     if unknown := settings.keys() - set(SHARED_SETTINGS):
         raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
-    with Evaluator(Settings(**settings)) as evaluator:
-        return evaluator.play(policy, env, range(seed, seed + episodes), best)
+    checked, axes, seeds = Settings(**settings), GRID.checked(grid), range(seed, seed + episodes)
+    path = None if record is None else destination(record, "--record", (".npz",))
+    if axes is not None:
+        _refuse_grid(axes, checked, path)
+    with Evaluator(checked) as evaluator:
+        if axes is None:
+            return evaluator.play(policy, env, seeds, best, record=path)
+        return [evaluator.play_at(point, policy, env, seeds, best) for point in combinations(axes)]
+
+
+def _refuse_grid(axes: dict[str, list[Any]], settings: Settings, record: Path | None) -> None:
+    if others := [name for name in axes if not name.startswith(ENV_ARGUMENT)]:
+        raise InputError(f"in an evaluation, --grid varies the environment's arguments. Write env.{others[0]}=A,B.")
+    if record is not None:
+        raise InputError("--record holds one environment's episodes. Leave --grid out, and give --env-arg.")
+    refuse_fixed_arguments(axes, settings.env_kwargs)
 
 
 class Evaluator:
@@ -91,6 +127,7 @@ class Evaluator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._workers: WorkerGroup | None = None
+        self._warn_once = WarnOnce()
 
     def __enter__(self) -> Evaluator:
         return self
@@ -100,21 +137,47 @@ class Evaluator:
         if workers is not None:
             workers.close()
 
-    def play(self, policy: PolicyLike, env: EnvLike | None, seeds: range, best: bool = False) -> Evaluation:
-        settings = self._settings
+    def play_at(
+        self, point: dict[str, Any], policy: PolicyLike, env: EnvLike | None, seeds: range, best: bool
+    ) -> Evaluation:
+        """At a point of a grid."""
+        try:
+            return replace(self.play(policy, env, seeds, best, arguments=env_arguments(point)), point=point)
+        except (InputError, RunError) as error:
+            raise type(error)(f"at {label_of(point)}: {error}") from None
+
+    def play(
+        self,
+        policy: PolicyLike,
+        env: EnvLike | None,
+        seeds: range,
+        best: bool = False,
+        arguments: dict[str, Any] | None = None,
+        record: Path | None = None,
+    ) -> Evaluation:
+        settings = replace(self._settings, env_kwargs=self._settings.env_kwargs | (arguments or {}))
         opened = open_to_play(policy, best, settings)
         precision = settings.precision or (_trained_precision(policy) if settings.engine == TWIN else None)
         spec = replace(spec_for(opened, env, settings), precision=precision, scoring=True)
+        spec = replace(spec, log_info=settings.log_info, fresh_env=settings.fresh_env)
         workers = self._workers_for(spec, len(seeds))
         rollout = Rollout(playable(opened, workers, settings), workers.horizon(), evaluation=True)
+        if record is not None:
+            refuse_large_recording(rollout := replace(rollout, record=True), len(seeds))
         played = workers.play(rollout, Jobs(np.array(seeds)))
         sound = played.sound
         if bad := int((~sound).sum()):
-            problem = f"{bad} of {len(seeds)} episodes had NaN or infinity in a reward or observation"
+            problem = f"{bad} of {len(seeds)} episodes diverged, or had NaN or infinity in a reward or observation"
             if not played.scorable:
                 raise RunError(f"{problem}, so there is no score. Fix the environment.")
             warn(f"{problem}. They are left out.")
-        return Evaluation(played.returns[sound].tolist(), played.lengths[sound].tolist())
+        played = played.rows(sound)
+        if record is not None:
+            write_recording(record, played, np.array(seeds)[sound], rollout.policy.actions)
+        info = Measures(settings.log_info).reduced(played.info)
+        for key in (key for key, value in info.items() if value is None):
+            self._warn_once(missing(key))
+        return Evaluation(played.returns.tolist(), played.lengths.tolist(), info=info)
 
     def _workers_for(self, spec: WorkerSpec, episodes: int) -> WorkerGroup:
         settings, workers = self._settings, self._workers

@@ -103,4 +103,5 @@ def play(
             projector.save(path)
         if projector.video and in_notebook() and (not path or projector.video.stat().st_size <= _MOST_INLINE_BYTES):
             content = projector.video.read_bytes()
-    return Playback([float(one.returns[0]) for one in played], [int(one.lengths[0]) for one in played], path, content)
+    returns, lengths = [float(one.returns[0]) for one in played], [int(one.lengths[0]) for one in played]
+    return Playback(returns, lengths, path, content)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ars.api.evaluate import EPISODES, SEED, SHARED_SETTINGS, evaluate
+from ars.api.evaluate import EPISODES, GRID, RECORD, SEED, SHARED_SETTINGS, Evaluation, evaluate
 from ars.api.play import FPS, PLAY_EPISODES, PLAY_SETTINGS, WIDTH, play
 from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
+from ars.config.grid import label_of
 from ars.config.settings import Settings
 from ars.exporters.api import EXPORT_SETTINGS, FORMAT, export
-from ars.messages import note, short
+from ars.files import to_json
+from ars.messages import aligned, note, short
 from ars.options import settings_of
 
 
@@ -31,23 +32,46 @@ def add_policy_flags(parser: Parser, settings: Iterable[str], env_help: str) -> 
 def configure_eval(parser: Parser) -> None:
     add_policy_flags(parser, SHARED_SETTINGS, "The environment (default: the policy's own).")
     parser.epilog = "Here --engine auto is the stock simulator, and fast takes the twin only where no other is fast."
-    for setting in (EPISODES, SEED):
+    for setting in (EPISODES, SEED, GRID, RECORD):
         add_setting(parser, setting)
-    parser.add_argument("--json", action="store_true", help="Print one JSON object.")
+    parser.add_argument("--json", action="store_true", help="Print one JSON object, or with --grid a list of them.")
 
 
 def run_eval(arguments: dict[str, Any]) -> None:
     as_json = arguments.pop("json", False)
     with stdout_to_stderr():  # With --workers 0, the environment prints in this process.
-        score = evaluate(**arguments)
+        score: Evaluation | list[Evaluation] = evaluate(**arguments)
     if as_json:
-        print(json.dumps({"mean": score.mean, "std": score.std, "returns": score.returns, "lengths": score.lengths}))
-        return
-    print(
-        f"Return {short(score.mean)} +- {short(score.std)} over {len(score.returns):,} episodes "
-        f"(from {short(min(score.returns))} to {short(max(score.returns))}), "
-        f"mean length {sum(score.lengths) / len(score.lengths):,.0f}."
-    )
+        print(to_json([_as_json(one) for one in score] if isinstance(score, list) else _as_json(score)))
+    elif isinstance(score, list):
+        print(*_grid_table(score), sep="\n")
+    else:
+        print(
+            f"Return {short(score.mean)} +- {short(score.std)} over {len(score.returns):,} episodes "
+            f"(from {short(min(score.returns))} to {short(max(score.returns))}), mean length {_length(score)}."
+        )
+        for key, value in score.info.items():
+            print(f"{key}: {short(value)}")
+    if "record" in arguments:
+        note(f"Wrote {arguments['record']}")
+
+
+def _as_json(score: Evaluation) -> dict[str, Any]:
+    summary = {"mean": score.mean, "std": score.std, "returns": score.returns, "lengths": score.lengths}
+    return score.point | summary | ({"info": score.info} if score.info else {})
+
+
+def _grid_table(scores: list[Evaluation]) -> list[str]:
+    keys = list(dict.fromkeys(key for score in scores for key in score.info))
+    rows = [
+        [label_of(one.point), short(one.mean), short(one.std), _length(one), *(short(one.info.get(k)) for k in keys)]
+        for one in scores
+    ]
+    return aligned([["", "return", "std", "length", *keys], *rows])
+
+
+def _length(score: Evaluation) -> str:
+    return f"{sum(score.lengths) / len(score.lengths):,.0f}"
 
 
 def configure_play(parser: Parser) -> None:

@@ -19,7 +19,7 @@ from ars.messages import note
 from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
 from ars.viewing.plotting import METRIC, X, plot
-from ars.workers.runner import DEFAULT_EPISODE_LENGTH
+from ars.workers.spec import DEFAULT_EPISODE_LENGTH
 
 _DEFAULT_OUT = "curves.png"
 
@@ -28,7 +28,7 @@ def configure_check(parser: Parser) -> None:
     parser.usage = "ars check ENV [options]"
     shared = settings_of(Settings)
     parser.add_argument("env", metavar="ENV", help=shared["env"].option.help)
-    for name in ("env_kwargs", "wrapper", "num_envs", "episode_length", "episode_timeout"):
+    for name in ("env_kwargs", "wrapper", "num_envs", "fresh_env", "episode_length", "episode_timeout"):
         add_setting(parser, shared[name])
     parser.epilog = "Exits with 0 if the environment can be trained on, even if it does not repeat under a seed."
 
@@ -56,11 +56,12 @@ def run_check(arguments: dict[str, Any]) -> int:
     for remark in _remarks(findings):
         print(f"{'note':14}{remark}")
     if 2 * findings.nonfinite_episodes > findings.episodes:
-        print("Not fit to train on: most episodes have NaN or infinity in a reward or observation.")
+        print("Not fit to train on: in most episodes the simulation diverged, or gave NaN or infinity.")
         return 1
     given = {name: to_json(value) if isinstance(value, dict) else value for name, value in arguments.items()}
     repeated = {name: value if isinstance(value, list) else [value] for name, value in given.items() if name != "env"}
     flags = [word for name, values in repeated.items() for value in values for word in (flag(name), value)]
+    flags = [str(word) for word in flags if word is not True]
     print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
     return 0
 
@@ -74,17 +75,20 @@ def _remarks(findings: Findings) -> list[str]:
     if not findings.repeats_on_fresh_instance:
         remarks.append(
             "A seed does not repeat an episode, so runs cannot be reproduced. "
-            "Draw random numbers from self.np_random, not from a clock or an unseeded generator."
+            "Draw random numbers from self.np_random, not from a clock or an unseeded generator, "
+            "and sort any set of strings that the environment goes through."
         )
     elif not findings.repeats_on_used_instance:
         remarks.append(
             "An episode depends on those before it, so results depend on the worker count. "
-            "Reset all of the state in reset(), or train with --recycle-every 1."
+            "Reset all of the state in reset(), or train with --fresh-env."
         )
     elif not findings.seed_matters:
         remarks.append("Three seeds gave the same first observation, so the policy may learn only that start.")
     if findings.nonfinite_episodes:
-        remarks.append(f"{findings.nonfinite_episodes} of {findings.episodes} episodes had NaN or infinity.")
+        remarks.append(
+            f"{findings.nonfinite_episodes} of {findings.episodes} episodes diverged, or had NaN or infinity."
+        )
     if not findings.reward_varies:
         remarks.append("The reward never varied under random actions, so a search may need a larger --noise.")
     return remarks

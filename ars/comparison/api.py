@@ -112,7 +112,7 @@ def _row(own: _Scored, peers: list[_Scored], baseline: _Scored | None, target: f
     row |= _members("iqm", statistics.interquartile_mean(own.scores))
     rival = None if baseline is own else baseline
     row["against"] = rival and rival.group.label
-    row |= _members("p_better", rival and statistics.improvement([(own.scores, rival.scores)]))
+    row |= _members("p_better", statistics.improvement([(own.scores, rival.scores)]) if rival else None)
     row |= _time_to(target, group.runs)
     for key in keys:
         values = np.array([value for info in own.info if (value := info.get(key)) is not None])

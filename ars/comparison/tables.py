@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.files import csv_text, to_json
+from ars.messages import aligned
 from ars.runs.metrics import Row
 
 _LATEX = {
@@ -43,10 +44,7 @@ class Comparison:
 
 
 def as_text(comparison: Comparison) -> str:
-    table = _cells(comparison)
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in table]
-    return _joined(*lines, "", *comparison.notes)
+    return _joined(*aligned(_cells(comparison)), "", *comparison.notes)
 
 
 def as_markdown(comparison: Comparison) -> str:

@@ -49,7 +49,8 @@ def _eliminated(matrix: Any, right: Any) -> tuple[list[Any], Any]:
 def _solve(a: Any, b: Any) -> Any:
     """Where NumPy raises for a singular matrix, the result is not finite."""
     rows, _ = _eliminated(a, b := lift(b))
-    size, solved = len(rows), {}
+    size = len(rows)
+    solved: dict[int, Any] = {}
     for pivot, row in reversed(list(enumerate(rows))):
         solved[pivot] = (row[size:] - sum(row[column] * value for column, value in solved.items())) / row[pivot]
     return lift([solved[pivot] for pivot in range(size)]).reshape(b.shape)

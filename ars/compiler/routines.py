@@ -14,6 +14,8 @@ from ars.compiler import ufuncs
 from ars.compiler.arrays import ROUTINES, VIEWS, TracedArray, each, lift, mapped, routine, sample, typed, varies
 from ars.compiler.tracer import Scalar, TraceError, where
 
+_moveaxis: Any = np.moveaxis  # Its stub admits only NumPy's own arrays.
+
 # These only move items about, or only add and multiply them, so NumPy's own code can run on objects.
 _MOVING = (
     *(np.append, np.array_split, np.atleast_1d, np.atleast_2d, np.block, np.broadcast_to, np.column_stack),
@@ -96,7 +98,7 @@ def _reduced(combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims
 
 def _position(better: Any, array: Any, axis: int | None = None) -> Any:
     """Of the first best item, or of the first NaN."""
-    rows = np.ravel(lift(array)) if axis is None else np.moveaxis(lift(array), axis, 0)
+    rows = np.ravel(lift(array)) if axis is None else _moveaxis(lift(array), axis, 0)
     best, position = rows[0], np.zeros(rows.shape[1:], int)
     for number, row in enumerate(rows):
         wins = ~np.isnan(best) & (better(row, best) | np.isnan(row))
@@ -204,7 +206,7 @@ def _precedes(a: Any, b: Any) -> Any:
 
 def _sorted(array: Any, axis: int) -> tuple[Any, Any]:
     """The items in order, and where they were. A bubble sort, since its comparisons do not depend on the values."""
-    rows = list(np.moveaxis(lift(array), axis, 0))
+    rows = list(_moveaxis(lift(array), axis, 0))
     places = [np.full(np.shape(rows[0]), number) for number in range(len(rows))]
     for end in range(len(rows) - 1, 0, -1):
         for at in range(end):
@@ -212,7 +214,7 @@ def _sorted(array: Any, axis: int) -> tuple[Any, Any]:
             for items in rows, places:
                 first, second = items[at : at + 2]
                 items[at : at + 2] = _where(swaps, second, first), _where(swaps, first, second)
-    return np.moveaxis(lift(rows), 0, axis), np.moveaxis(lift(places), 0, axis)
+    return _moveaxis(lift(rows), 0, axis), _moveaxis(lift(places), 0, axis)
 
 
 @routine(np.median)
@@ -235,12 +237,12 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 def _accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
     array = lift(array)
-    rows = np.moveaxis(array.astype(ufunc.accumulate(sample(array), axis).dtype), axis, 0)
-    return np.moveaxis(lift(list(accumulate(rows, ufunc))), 0, axis)
+    rows = _moveaxis(array.astype(ufunc.accumulate(sample(array), axis).dtype), axis, 0)
+    return _moveaxis(lift(list(accumulate(rows, ufunc))), 0, axis)
 
 
 def _reduce(ufunc: Any, array: Any, axis: int = 0) -> Any:
-    return np.moveaxis(_accumulate(ufunc, array, axis), axis, 0)[-1]
+    return _moveaxis(_accumulate(ufunc, array, axis), axis, 0)[-1]
 
 
 def _outer(ufunc: Any, a: Any, b: Any) -> Any:

@@ -20,7 +20,7 @@ from ars.options import Setting, flag, settings_of
 from ars.policy.network import Network
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import LearningReward
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 # Stock tasks that pay for staying upright, on which a policy can score without travelling.
 _WALKERS_WITH_BONUS = re.compile(r"((Hopper|Walker2[dD]|Ant|Humanoid)(BulletEnv)?|HalfCheetahBulletEnv)-v\d+")
@@ -63,7 +63,8 @@ def checked_values(values: Mapping[str, Any], algo: str, origin: str = "") -> di
         for name in values.keys() - known.keys():
             if owners := [other for other in ALGORITHMS if name in known_settings(other)]:
                 raise InputError(
-                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {label_of(algo)}. Leave it out."
+                    f"{flag(name)} is a setting of --algo {' and '.join(owners)}, not of {label_of(algo)}. "
+                    "Leave it out."
                 )
             hint = did_you_mean(name, known) or " `ars train --help` lists them."
             raise InputError(f"there is no setting {name!r}.{hint}")

@@ -13,7 +13,7 @@ from ars.envs.shaping import SHAPINGS
 from ars.envs.wrappers import read_wrappers
 from ars.errors import InputError
 from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_HISTORY, MAX_SLOTS, MAX_STARTS, MAX_WORKERS
-from ars.options import Options, option, read_text
+from ars.options import Options, option, read_items, read_text
 from ars.policy.actions import MAPPINGS
 from ars.policy.controller import is_controller
 from ars.policy.core import Policy
@@ -25,6 +25,7 @@ DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
 AGGREGATES = ("mean", "median", "min", "max")  # Each is NumPy's function of that name.
 BUDGETS = ("iterations", "timesteps", "minutes", "target")
+TRACKERS = ("mlflow", "wandb")
 ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym", "vector")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
@@ -58,6 +59,13 @@ def _read_callbacks(value: Any) -> tuple[Any, ...]:
         if not _takes(callback, 2):
             raise ValueError("a function of (row, trainer), or a list of them")
     return callbacks
+
+
+def _read_trackers(value: Any) -> tuple[str, ...]:
+    names = [name for item in read_items(value) for name in read_items(item)]
+    if not all(name in TRACKERS for name in names):
+        raise ValueError(f"{', '.join(TRACKERS)} or none")
+    return tuple(dict.fromkeys(names))
 
 
 def _read_aggregate(value: Any) -> Any:
@@ -114,6 +122,13 @@ class Settings(Options):
     render: bool = option(False, "Show evaluation episodes in a window.", group=RUN)
     movie: bool = option(False, "Record evaluation episodes in the run folder's videos/.", group=RUN)
     tensorboard: bool = option(False, "Also log to the run folder's tensorboard/.", group=RUN)
+    track: tuple[str, ...] = option(
+        (),
+        "Also log to this experiment tracker. May be repeated.",
+        group=RUN,
+        metavar="mlflow|wandb",
+        read=_read_trackers,
+    )
     callback: Any = option(
         (),
         "A function of (row, trainer) to call after each iteration, or a list of them.",
@@ -156,6 +171,9 @@ class Settings(Options):
         least=1,
         most=MAX_SLOTS,
     )
+    fresh_env: bool = option(
+        False, "Build the environment anew for each episode, for one whose reset leaves state behind.", group=TASK
+    )
     episode_length: int | None = option(
         None,
         "The step cap, in evaluation too (default: the environment's, else 1,000).",
@@ -174,7 +192,11 @@ class Settings(Options):
         None, "The twin's arithmetic (default: single for a robot).", group=TASK, choices=("single", "double")
     )
     log_info: tuple[str, ...] = option(
-        (), "Log the mean of this value from `info`. May be repeated.", group=TASK, metavar="KEY"
+        (),
+        "Report this value from `info`: its mean over all steps, or each episode's mean, sum, last or max, averaged. "
+        "* and ? are wildcards. May be repeated.",
+        group=TASK,
+        metavar="KEY[:REDUCER]",
     )
 
     hidden: tuple[int, ...] = option(

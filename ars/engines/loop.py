@@ -19,6 +19,7 @@ from ars.policy.core import forward_pass
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes, Trajectory
 from ars.rollout.jobs import LearningReward, Rollout
+from ars.rollout.measures import UNSEEN, Measures, unseen
 
 # Observations are buffered and reduced a block at a time, so a long episode needs no more memory.
 _BLOCK_STEPS = 2048
@@ -47,7 +48,7 @@ class LoopEngine:
         self._simulator = simulator
         self._decoder = decoder
         self._last_actions: ActionMap | None = None
-        self._info_keys = info_keys
+        self._measures = Measures(info_keys)
         self._shaping = shaping
         self._flatten = spaces.flattener(observations)
         self._size = size = spaces.flat_size(observations)
@@ -57,13 +58,13 @@ class LoopEngine:
         self._rows = [(row, row[:-1]) for row in self._block]
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
-        episodes = Episodes.blank(len(seeds), self._size, len(self._info_keys))
+        episodes = Episodes.blank(len(seeds), self._size)
         policy = rollout.policy
         for index, seed in enumerate(seeds.tolist()):
             # Reading the bounds takes as long as several steps, so only a filter gets a new decoder each time.
             if policy.actions != self._last_actions or policy.actions.filter:
                 self._decode, self._last_actions = self._decoder(policy.actions), policy.actions
-            tally = _Tally(rollout, self._info_keys, None if rollout.evaluation else self._shaping)
+            tally = _Tally(rollout, self._measures, None if rollout.evaluation else self._shaping)
             observation, step = self._simulator.reset(seed), self._simulator.step
             forward: Callable[[Floats], Floats]
             if isinstance(policy.network, Controller):
@@ -143,17 +144,16 @@ class _Relay:
 class _Tally:
     """The running sums of one episode."""
 
-    def __init__(self, rollout: Rollout, info_keys: Sequence[str], shaping: Shaping | None) -> None:
+    def __init__(self, rollout: Rollout, measures: Measures, shaping: Shaping | None) -> None:
         self._rollout = rollout
-        self._info_keys = info_keys
+        self._measures = measures
         self._shaping = shaping
-        self.listens = bool(info_keys or shaping or rollout.reward.weights)
+        self.listens = bool(measures or shaping or rollout.reward.weights)
         self._return = self._score = 0.0
         self._ending = TRUNCATED
         self._learns_raw = not shaping and rollout.reward == _RAW_REWARD
         self._moments: Moments | None = None
-        self._info_sums = [0.0] * len(info_keys)
-        self._info_counts = [0] * len(info_keys)
+        self._info: dict[str, tuple[float, float, float, float]] = {}
         self._shaped: list[float] = []
         self._terms: list[list[float]] = []
         self._observations: list[Floats] = []
@@ -182,10 +182,10 @@ class _Tally:
             self._terms.append([contract.info_number(info, key, 0.0) for key in weights])
         if self._shaping:
             self._shaped.append(contract.number(self._shaping(observation, action, reward, info), "shaping"))
-        for column, key in enumerate(self._info_keys):
+        for key in (*self._measures.named, *self._measures.globbed(info)):
             if isfinite(value := contract.info_number(info, key, nan)):
-                self._info_sums[column] += value
-                self._info_counts[column] += 1
+                total, count, _, most = self._info.get(key, UNSEEN)
+                self._info[key] = total + value, count + 1, value, max(most, value)
 
     @np.errstate(all="ignore")
     def add_block(self, observations: Floats, rewards: list[float]) -> None:
@@ -220,8 +220,10 @@ class _Tally:
         episodes.returns[index], episodes.scores[index] = self._return, self._score
         episodes.lengths[index], episodes.endings[index] = length, self._ending
         episodes.obs_mean[index], episodes.obs_m2[index] = moments.mean, moments.m2
-        if self._info_keys:
-            episodes.info_sums[index], episodes.info_counts[index] = self._info_sums, self._info_counts
+        for key, kept in self._info.items():
+            if key not in episodes.info:
+                episodes.info[key] = unseen(len(episodes))
+            episodes.info[key][index] = kept
         if self._rollout.record:
             outputs = np.array(self._outputs[:length]).reshape(length, self._rollout.policy.network.outputs)
             episodes.trajectories[index] = Trajectory(

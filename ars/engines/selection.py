@@ -6,6 +6,7 @@ import importlib
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from types import ModuleType
+from typing import Any
 
 from ars.engines.base import Engine, LaneEngine, Unsupported
 from ars.engines.twin.catalogue import base_of
@@ -13,6 +14,7 @@ from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
 from ars.envs.wrappers import is_routine, layers
 from ars.rollout.jobs import STOCK_TERMS
+from ars.rollout.measures import Measures
 
 TWIN, GENERIC, VECTOR = "twin", "gym", "vector"
 
@@ -51,6 +53,7 @@ class Needs:
     term_keys: tuple[str, ...] = ()
     shaped: bool = False
     python_policy: bool = False
+    fresh_env: bool = False
 
 
 def for_training(engine: str, precision: str | None = None, recorded: str | None = None) -> Candidates:
@@ -88,6 +91,8 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
         raise Unsupported("as asked" if candidates.names else "it needs a vector environment, as --num-envs N makes")
     if needs.shaped:
         raise Unsupported("a shaped reward needs the environment's own step")
+    if needs.fresh_env:
+        raise Unsupported("--fresh-env builds the environment itself for each episode")
     core = getattr(built.env, "unwrapped", None)
     wrappers = [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
     entry_point = base_of(core) or built.entry_point
@@ -124,10 +129,20 @@ def _package(name: str) -> ModuleType:
 def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
     if needs.python_policy:
         raise Unsupported("it compiles only networks, and a controller is Python code")
-    engine: LaneEngine = _package(TWIN).build(built.env, precision, needs.info_keys)  # It checks itself.
-    _refuse_keys([key for key in (*needs.info_keys, *needs.term_keys) if key not in engine.terms])
+    measures = Measures(needs.info_keys)
+    keys = (*measures.named, *_globbed_keys(built.env, measures))
+    engine: LaneEngine = _package(TWIN).build(built.env, precision, keys, measures.needs_steps)  # It checks itself.
+    _refuse_keys([key for key in needs.term_keys if key not in engine.terms])
     reason = "; ".join(filter(None, ["checked against the installed simulator", engine.remark]))
     return engine, Choice(TWIN, reason, engine.width, engine.precision)
+
+
+def _globbed_keys(env: Any, measures: Measures) -> list[str]:
+    """What the wildcards match in the environment's own `info`, so that they mean the same on every engine."""
+    if not measures.globs:
+        return []
+    env.reset(seed=0)
+    return measures.globbed(env.step(env.action_space.sample())[-1])
 
 
 def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:

@@ -181,7 +181,7 @@ def _make_registered_vector(
 ) -> Any:
     import gymnasium
 
-    arguments = dict(kwargs, wrappers=for_each)
+    arguments: dict[str, Any] = dict(kwargs, wrappers=for_each)
     if spec.entry_point and (for_each or spec.additional_wrappers or "vector_kwargs" in kwargs):
         arguments.setdefault("vectorization_mode", "sync")  # A task's own batched code has no single ones to wrap.
     if (limit := _own_limit(spec, kwargs)) and (episode_length or 0) > limit:

@@ -94,8 +94,8 @@ class Slots:
     def info_numbers(self, info: Any, key: str, default: float) -> Floats:
         """Each slot's number under a key of `info`."""
         if not isinstance(info, Mapping):  # As DictInfoToList gives it.
-            numbers = [info_of(info, slot).get(key) for slot in range(self.count)]
-            return self._column([default if n is None else n for n in numbers], float, f"info[{key!r}]")
+            found = [info_of(info, slot).get(key) for slot in range(self.count)]
+            return self._column([default if n is None else n for n in found], float, f"info[{key!r}]")
         numbers = np.full(self.count, default)
         if (values := info.get(key)) is not None:
             values = np.full(self.count, values) if np.isscalar(values) else values
@@ -177,7 +177,8 @@ class FirstSlot(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         space, count = self.action_space, self._slots.count
-        actions = concatenate(space, [action] * count, create_empty_array(space, count))
+        batch: Any = create_empty_array(space, count)
+        actions = concatenate(space, [action] * count, batch)
         observations, rewards, terminated, ended, info = self._slots.step(actions)
         observation = row_of(self._slots.observations, observations, 0)
         return observation, rewards[0], bool(terminated[0]), bool(ended[0] and not terminated[0]), info_of(info, 0)

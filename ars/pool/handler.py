@@ -44,7 +44,7 @@ class HandlerHost:
         started = time.perf_counter()
         try:
             value = action()
-        except Terminated:  # With --workers 0, the trainer's SIGTERM lands here.
+        except Terminated:  # SIGTERM is no fault of the handler's.
             raise
         except (Exception, SystemExit) as error:
             value = fault_of(error)

@@ -15,7 +15,11 @@ def worker_count(workers: int | None) -> int:
 
 
 def open_pool(
-    builder: Builder, workers: int | None, limits: Limits | None = None, ray_address: str | None = None
+    builder: Builder,
+    workers: int | None,
+    limits: Limits | None = None,
+    ray_address: str | None = None,
+    hash_seed: int = 0,
 ) -> Pool:
     """A pool whose workers are all ready. Zero workers means this process, and None every usable core."""
     _refuse_if_imported_by_a_worker()
@@ -32,7 +36,7 @@ def open_pool(
         from ars.pool.pipes import PipeBackend
     except ModuleNotFoundError as error:
         raise InputError(f"worker processes need a POSIX system ({error}). Use --workers 0.") from None
-    return Pool(PipeBackend(count), count, builder, limits, usable_memory())
+    return Pool(PipeBackend(count, hash_seed), count, builder, limits, usable_memory())
 
 
 def _refuse_if_imported_by_a_worker() -> None:

@@ -20,8 +20,10 @@ _DESCRIPTORS_PER_WORKER = 5
 class PipeBackend:
     least_chunk_seconds = 0.002
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self, workers: int, hash_seed: int = 0) -> None:
         _allow_descriptors(workers)
+        self._hash_seed = hash_seed
+        self._busy: set[int] = set()
         self._processes: dict[int, WorkerProcess] = {}
         self._selector = selectors.DefaultSelector()
         self._packer = Packer()
@@ -30,20 +32,23 @@ class PipeBackend:
         message = self._packer.builder_for(slot, builder)
         self.stop([slot], gently=False)  # In case an interrupt cut its last stop short.
         try:
-            process = self._processes[slot] = WorkerProcess()
+            process = self._processes[slot] = WorkerProcess(hash_seed=self._hash_seed)
         except OSError as error:
             raise RunError(f"a worker process could not be started ({error}). Try fewer --workers.") from None
         for end in process.watched:
             self._selector.register(end, selectors.EVENT_READ, slot)
+        self._busy.add(slot)
         process.write(message)
 
     def send(self, slot: int, context: Any, jobs: Any) -> None:
+        self._busy.add(slot)
         self._processes[slot].write(pack((self._packer.news_for(slot, context), pack(jobs))))
 
     def receive(self, timeout: float | None) -> list[tuple[int, Reply]]:
         ready: dict[int, list[Any]] = {}
         for key, _ in self._selector.select(timeout):
             ready.setdefault(key.data, []).append(key.fileobj)
+        self._busy -= ready.keys()
         return [(slot, self._read(slot, ends)) for slot, ends in ready.items()]
 
     def stop(self, slots: list[int], gently: bool) -> None:
@@ -52,6 +57,8 @@ class PipeBackend:
             for slot in running:
                 self._unwatch(slot)
                 self._processes[slot].hang_up()
+                if slot in self._busy:
+                    self._processes[slot].interrupt()
             deadline = time.monotonic() + GRACE_SECONDS
             for slot in running:
                 self._processes[slot].await_exit(deadline - time.monotonic())

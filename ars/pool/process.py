@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import weakref
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,7 +27,7 @@ GRACE_SECONDS = 2.0  # For a worker to close its handler and exit.
 class WorkerProcess:
     """A worker in a process group of its own, so that Ctrl-C misses it and a kill takes its children too."""
 
-    def __init__(self, watchdog: bool = False) -> None:
+    def __init__(self, watchdog: bool = False, hash_seed: int = 0) -> None:
         """`watchdog` adds a process that ends the worker's children even if the worker is killed before its parent."""
         request_in, request_out = os.pipe()
         reply_in, reply_out = os.pipe()
@@ -48,7 +49,7 @@ class WorkerProcess:
                 stdout=2,  # Our stdout is for results; what an environment prints is a message.
                 pass_fds=theirs,
                 # A fixed hash seed gives sets of strings the same order in every worker.
-                env={**os.environ, **SINGLE_THREAD_ENVIRONMENT, "PYTHONHASHSEED": "0"},
+                env={**os.environ, **SINGLE_THREAD_ENVIRONMENT, "PYTHONHASHSEED": str(hash_seed)},
                 **_in_group(0),
             )
             if watchdog:  # An orphan in the worker's group, which ends the group when the lifeline closes.
@@ -78,7 +79,18 @@ class WorkerProcess:
         return None
 
     def await_exit(self, seconds: float) -> None:
-        self.watched[-1].poll(max(0.0, seconds))
+        if self._exit is not None:
+            self._exit.poll(max(0.0, seconds))
+            return
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(EOFError, OSError):  # The reply pipe's end is the only sign that does not reap it.
+            while self.replies.poll(max(0.0, deadline - time.monotonic())):
+                self.replies.recv_bytes()
+
+    def interrupt(self) -> None:
+        """Make a busy worker drop its chunk and close its handler."""
+        if self._popen.returncode is None:
+            os.kill(self._popen.pid, signal.SIGTERM)
 
     def hang_up(self) -> None:
         """Make the worker leave its loop, even if it is blocked on a reply that nobody will read."""

@@ -37,6 +37,7 @@ class Reply(NamedTuple):
     value: Any  # A report after a start, a result after a request, or a Fault.
     seconds: float = 0.0
     resident_bytes: int = 0
+    warnings: tuple[str, ...] = ()  # Raised since the last reply. The pool shows each once, whoever raises it.
 
 
 class Backend(Protocol):

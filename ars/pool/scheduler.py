@@ -6,7 +6,7 @@ import contextlib
 import enum
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,6 +71,7 @@ class Pool:
         """`memory` is the bytes that all the workers have between them."""
         self.builder = builder  # Replacements are built with whatever stands here then.
         self.limits = limits
+        self.on_replacement: Callable[[Any], None] = lambda report: None
         self._backend = backend
         self._workers = [_Worker(slot) for slot in range(size)]
         self._tickets: list[Ticket] = []
@@ -105,14 +106,14 @@ class Pool:
         assert not self._closed, "the pool is closed"
         ticket = Ticket(context, jobs, tolerant, unattended, workload)
         self._times.setdefault(workload, ChunkTimes(workload.width))
-        with self._killing_on_error():
+        with self._stopping_on_error():
             self._tickets.append(ticket)
             self._dispatch()
         return ticket
 
     def wait(self, ticket: Ticket) -> list[Any]:
         """The results of the batch's chunks, in job order."""
-        with self._killing_on_error():
+        with self._stopping_on_error():
             while not ticket.settled:
                 assert ticket in self._tickets, "the batch was cancelled"
                 self._await_replies()
@@ -131,6 +132,10 @@ class Pool:
         for worker in self._workers:
             worker.warmed_up.clear()
 
+    def holds(self, ticket: Ticket) -> bool:
+        """Whether the batch can still be waited for. An interrupt drops them all."""
+        return ticket in self._tickets
+
     def cancel(self, ticket: Ticket) -> None:
         """Forget a batch. Chunks that are under way finish, and their results are dropped."""
         if ticket in self._tickets:
@@ -142,23 +147,19 @@ class Pool:
         self._closed = True
         try:
             self._tickets.clear()
-            self._stop([worker for worker in self._workers if worker.phase is _Phase.STARTING], gently=False)
             self._stop(self._workers, gently=True)
         finally:
             self._backend.close()
 
     @contextlib.contextmanager
-    def _killing_on_error(self) -> Iterator[None]:
+    def _stopping_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
-            self._kill_busy_workers()
+            # What is under way may hang, and an interrupt may have cut its message in two.
+            self._tickets.clear()
+            self._stop([worker for worker in self._workers if worker.phase is not _Phase.IDLE], gently=True)
             raise
-
-    def _kill_busy_workers(self) -> None:
-        """Kill whatever is under way: it may hang, and an interrupt may have cut its message in two."""
-        self._tickets.clear()
-        self._stop([worker for worker in self._workers if worker.phase is not _Phase.IDLE], gently=False)
 
     def _stop(self, workers: list[_Worker], gently: bool) -> None:
         for worker in workers:
@@ -231,6 +232,8 @@ class Pool:
         )
 
     def _on_reply(self, worker: _Worker, reply: Reply) -> None:
+        for warning in reply.warnings:
+            self._warn_once(warning)
         if isinstance(reply.value, Fault):
             self._on_fault(worker, reply.value)
         elif worker.phase is _Phase.STARTING:
@@ -241,6 +244,7 @@ class Pool:
     def _on_started(self, worker: _Worker, reply: Reply) -> None:
         worker.phase, worker.failed_starts, worker.fresh_bytes = _Phase.IDLE, 0, reply.resident_bytes
         if self._has_started:
+            self.on_replacement(reply.value)
             return
         if self.limits.memory_mb and reply.resident_bytes > self.limits.memory_mb * 2**20:
             raise InputError(

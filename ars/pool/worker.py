@@ -11,8 +11,11 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from multiprocessing.connection import Connection
+from typing import Any
 
+from ars.errors import Terminated
 from ars.pool.handler import HandlerHost, fault_of
 from ars.pool.protocol import Reply
 
@@ -23,6 +26,7 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
         os.set_inheritable(descriptor, False)
     # A simulator's own subprocess must not hold our pipes open after we die.
     os.register_at_fork(after_in_child=lambda: _disconnect(descriptors))
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # We print from a background process group.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A failed worker is killed, and its last prints matter most.
@@ -34,22 +38,53 @@ def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> Non
     _die_with_parent(lifeline_fd)
 
     requests, replies = Connection(request_fd, writable=False), Connection(reply_fd, readable=False)
-    host = HandlerHost()
-    context = None
-    with contextlib.suppress(EOFError, OSError):  # The parent hung up, perhaps in mid-message.
-        pickled_builder = requests.recv_bytes()
-        replies.send_bytes(_packed(host.build(lambda: pickle.loads(pickled_builder)())))
-        while True:
-            pickled_context, pickled_jobs = pickle.loads(requests.recv_bytes())
-            try:
-                if pickled_context is not None:
-                    context = pickle.loads(pickled_context)
-                reply = host.work(context, pickle.loads(pickled_jobs))
-            except Exception as error:  # Such as a class whose module this machine lacks.
-                reply = Reply(fault_of(error))
-            replies.send_bytes(_packed(reply))
+    host, terminated = HandlerHost(), False
+    try:
+        # SIGTERM cuts an episode short, so that the handler is still closed, and ends any process of its own.
+        signal.signal(signal.SIGTERM, _terminate)
+        with contextlib.suppress(EOFError, OSError):  # The parent hung up, perhaps in mid-message.
+            _serve(host, requests, replies)
+        signal.signal(signal.SIGTERM, _carry_on)
+    except Terminated:
+        terminated = True
     host.close()
+    if terminated:  # The parent reads the cause from the exit status.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
     sys.exit(0)
+
+
+def _serve(host: HandlerHost, requests: Connection[Any, Any], replies: Connection[Any, Any]) -> None:
+    raised: list[str] = []
+
+    def keep(message: Any, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+        raised.append(f"{category.__name__} in {filename}, line {lineno}: {message}")
+
+    def send(reply: Reply) -> None:
+        replies.send_bytes(_packed(reply._replace(warnings=tuple(dict.fromkeys(raised)))))
+        raised.clear()
+
+    warnings.showwarning = keep  # type: ignore[assignment]
+    pickled_builder, context = requests.recv_bytes(), None
+    send(host.build(lambda: pickle.loads(pickled_builder)()))
+    while True:
+        pickled_context, pickled_jobs = pickle.loads(requests.recv_bytes())
+        try:
+            if pickled_context is not None:
+                context = pickle.loads(pickled_context)
+            reply = host.work(context, pickle.loads(pickled_jobs))
+        except Exception as error:  # Such as a class whose module this machine lacks.
+            reply = Reply(fault_of(error))
+        send(reply)
+
+
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(signal.SIGTERM, _carry_on)
+    raise Terminated
+
+
+def _carry_on(number: int, frame: object) -> None:
+    """Not SIG_IGN, which a program that the handler starts would inherit."""
 
 
 def _packed(reply: Reply) -> bytes:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ars.arrays import Array, Floats, Ints
 from ars.policy.normalizer import Moments
+from ars.rollout.measures import Info, joined_info
 
 # How an episode ended. Plain integers, so that compiled code can write them.
 TRUNCATED = 0  # At a step limit.
 TERMINATED = 1  # By the task's own rule.
 NONFINITE = 2  # At a NaN or an infinity.
 FAILED = 3  # Its worker crashed, raised or hung on every try.
+
+_COLUMNS = ("returns", "scores", "lengths", "endings", "obs_mean", "obs_m2", "trajectories")
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,11 @@ class Episodes:
     endings: Ints
     obs_mean: Floats  # With obs_m2, the moments of the `length` observations that the policy acted on.
     obs_m2: Floats
-    info_sums: Floats  # For each logged key of `info`, the sum of its values...
-    info_counts: Ints  # ...and the number of steps that had it.
     trajectories: Array  # Of objects: a Trajectory where one was asked for, else None.
+    info: Info = field(default_factory=dict)
 
     @staticmethod
-    def blank(count: int, observation_size: int, info_keys: int = 0, ending: int = TRUNCATED) -> Episodes:
+    def blank(count: int, observation_size: int, ending: int = TRUNCATED) -> Episodes:
         """Zeroed rows for an engine to fill."""
         return Episodes(
             returns=np.zeros(count),
@@ -48,8 +50,6 @@ class Episodes:
             endings=np.full(count, ending, np.int64),
             obs_mean=np.zeros((count, observation_size)),
             obs_m2=np.zeros((count, observation_size)),
-            info_sums=np.zeros((count, info_keys)),
-            info_counts=np.zeros((count, info_keys), np.int64),
             trajectories=np.empty(count, object),
         )
 
@@ -57,13 +57,15 @@ class Episodes:
     def joined(parts: Sequence[Episodes]) -> Episodes:
         if len(parts) == 1:
             return parts[0]
-        return Episodes(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Episodes)))
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
+        return Episodes(**columns, info=joined_info((part.info, len(part)) for part in parts))
 
     def __len__(self) -> int:
         return len(self.returns)
 
-    def first(self, count: int) -> Episodes:
-        return Episodes(*(getattr(self, f.name)[:count] for f in fields(Episodes)))
+    def rows(self, which: slice | Array) -> Episodes:
+        columns = {name: getattr(self, name)[which] for name in _COLUMNS}
+        return Episodes(**columns, info={key: rows[which] for key, rows in self.info.items()})
 
     @property
     def sound(self) -> Array:
@@ -79,6 +81,10 @@ class Episodes:
         """Catch what a check on each step lets through, such as finite numbers whose sum overflows."""
         finite = np.isfinite(self.returns) & np.isfinite(self.scores) & np.isfinite(self.obs_m2).all(axis=1)
         self.endings[~finite] = NONFINITE
+
+    def fingerprint(self, row: int) -> bytes:
+        """Equal for two plays of an episode that went alike."""
+        return b"".join(column[row].tobytes() for column in (self.returns, self.lengths, self.obs_mean, self.obs_m2))
 
     def moments(self) -> Moments:
         sound = self.sound

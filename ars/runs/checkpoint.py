@@ -112,7 +112,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
             state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
             searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
-        scalars = {name: meta[name] for name in _SCALARS if name in meta} | {"calls": tuple(meta.get("calls", ()))}
+        scalars = {name: meta[name] for name in _SCALARS if name in meta}
+        scalars["calls"] = tuple(meta.get("calls", ()))
         return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):
         raise

@@ -43,7 +43,8 @@ class CellRecord:
 
 
 # Cells and runs go by their folders, relative to the sweep's. The one cell of a sweep without a grid is "".
-Cells, Entries = dict[str, CellRecord], dict[str, Entry]
+Cells = dict[str, CellRecord]
+Entries = dict[str, Entry]
 
 
 def read_ledger(folder: Path) -> tuple[Cells, Entries]:

@@ -28,7 +28,7 @@ from ars.runs.controllers import first_policy, with_controller
 from ars.runs.folder import BEST, CONFIG, POLICY, existing_run
 from ars.runs.manifest import read_manifest
 from ars.workers.group import WorkerGroup
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 
@@ -112,7 +112,7 @@ def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any
         # A run folder is trusted as a script is, so its own environment may be imported. It also knows where that is.
         manifest = read_manifest(folder / CONFIG)
         with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
-            source = find_env(manifest.values.get("env"), manifest.usable_workdir())
+            source = find_env(manifest.values.get("env"), manifest.usable_workdir(folder))
             spec = WorkerSpec(source, opened.env_kwargs, opened.eval_env_kwargs, wrapper=manifest.values.get("wrapper"))
             return with_trusted_env(opened, spec)
     return opened

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import metadata
 from itertools import takewhile
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from ars import __version__
@@ -18,12 +19,14 @@ from ars.config.algorithm_choice import OwnAlgorithm
 from ars.config.files import read_config
 from ars.config.plan import Plan, checked_values
 from ars.config.settings import Settings
-from ars.engines.selection import Choice
+from ars.envs.user_files import other_copy
 from ars.errors import InputError
 from ars.files import is_json
+from ars.messages import warn
 from ars.options import flag, read_int, settings_of
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
+from ars.workers.spec import WorkerReport
 
 _MOST_CHANGES = 1000  # That are listed one by one.
 
@@ -51,6 +54,7 @@ class Manifest:
     changes: list[dict[str, Any]] = field(default_factory=list)
     precision_used: str = ""
     format_version: int = RUN_FORMAT_VERSION
+    checksums: dict[str, str] = field(default_factory=dict)  # Of the user's files behind the environment.
 
     @property
     def objects_for_resume(self) -> list[str]:
@@ -91,9 +95,16 @@ class Manifest:
                     f"Give it again, as `{name}=` in Python or {flag(name)} on the command line."
                 )
 
-    def usable_workdir(self) -> str | None:
+    def usable_workdir(self, run_folder: Path) -> str | None:
         """None, which stands for the current one, if the run has moved to another machine."""
-        return self.workdir if os.path.isdir(self.workdir) else None
+        if not os.path.isdir(self.workdir):
+            return None
+        if copy := other_copy(env := self.values.get("env"), self.workdir, run_folder):
+            warn(
+                f"the run takes {env} from {self.workdir}, where it began, and not from {copy}. "
+                f"To use that copy, pass --env {quote(str(env))} from its project's folder."
+            )
+        return self.workdir
 
 
 _EXTRAS = {
@@ -103,6 +114,7 @@ _EXTRAS = {
     "engine_used": str,
     "precision_used": str,
     "versions": dict,
+    "checksums": dict,
     "changes": list,
 }
 
@@ -131,13 +143,16 @@ def values_in(config: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in config.items() if name not in (*_EXTRAS, "format_version")}
 
 
-def manifest_of(plan: Plan, workdir: str, engine: Choice) -> Manifest:
+def manifest_of(plan: Plan, workdir: str, report: WorkerReport) -> Manifest:
     values = plan.saved_values()
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects) | {"algo": str(algo := plan.settings.algo)}
     objects += ["algo"] * (isinstance(algo, OwnAlgorithm) and not algo.can_be_rebuilt)
     given = sorted(plan.given & values.keys())
-    return Manifest(values, given, objects, workdir, engine.name, dict(installed_versions()), [], engine.precision)
+    engine, versions = report.engine, dict(installed_versions())
+    return Manifest(
+        values, given, objects, workdir, engine.name, versions, [], engine.precision, checksums=report.checksums
+    )
 
 
 def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:

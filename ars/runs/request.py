@@ -22,7 +22,7 @@ from ars.runs.controllers import find_controller
 from ars.runs.folder import CONFIG
 from ars.runs.loading import inherited_settings, inherited_wrappers, open_start, own_env
 from ars.runs.manifest import Manifest, read_manifest
-from ars.workers.runner import WorkerReport
+from ars.workers.spec import WorkerReport
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
         chosen["controller"] = find_controller(chosen["controller"]).origin
 
     if chosen.get("env") is not None:
-        workdir = manifest.usable_workdir() if manifest is not None and "env" not in keywords else None
+        saved = manifest is not None and "env" not in keywords
+        workdir = manifest.usable_workdir(Path(keywords["config"])) if manifest and saved else None
         source = find_env(chosen["env"], workdir)
     elif isinstance(start, Policy) and (start.env or start.trusted_env):
         source = own_env(start)
@@ -111,7 +112,7 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any], iteration: i
     if isinstance(named := changes.get("controller", plan.settings.controller), str):
         origin = find_controller(named).origin  # Before the workers start, so that they get its folder too.
         changes |= {"controller": origin} if "controller" in changes else {}
-    workdir = None if "env" in changes else manifest.usable_workdir()
+    workdir = None if "env" in changes else manifest.usable_workdir(folder)
     source = find_env(changes.get("env", plan.settings.env), workdir)
     return SavedRequest(plan, source, manifest, changes)
 

@@ -16,7 +16,7 @@ from ars.messages import logger
 from ars.runs.folder import holds_run
 from ars.training.run import Run
 from ars.training.trainer import Trainer
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 _SLICE_SECONDS = 0.5
 

@@ -104,7 +104,8 @@ class Simulator(gymnasium.Env[Any, Any]):
         self._noise.words = self._noise.first_words = drawn_words(rng)
 
     def _action(self, action: Any) -> Any:
-        space, array = self.action_space, np.asarray(action, action_dtype(self.action_space))
+        space = self.action_space
+        array: Any = np.asarray(action, action_dtype(space))
         if array.size != math.prod(space.shape or ()):
             raise InputError(f"the action has the shape {array.shape}. Give one from {space}.")
         return array.reshape(space.shape or ())[()]

@@ -3,14 +3,15 @@
 from collections import deque
 
 from ars.messages import WarnOnce
+from ars.rollout.measures import missing
 from ars.runs.metrics import Row
 
 _PLATEAU_EVALUATIONS = 5
 _STANDING_PROGRESS_PER_STEP = 0.1  # The walkers pay about one a step for each metre a second.
 
 _NONFINITE = (
-    "an episode had NaN or infinity in a reward or observation. Such episodes stay out of the statistics, "
-    "score as the batch's worst, and are counted as nonfinite_episodes."
+    "the simulation diverged, or an episode had NaN or infinity in a reward or observation. Such episodes stay out "
+    "of the statistics, score as the batch's worst, and are counted as nonfinite_episodes."
 )
 _FAILED = (
     "an episode failed three times and scores as the batch's worst (--on-failure worst). Such episodes are "
@@ -44,4 +45,4 @@ class Advice:
                 self._warn_once(message)
         for name, value in row.items():
             if value is None and name.startswith("info_"):
-                self._warn_once(f"no step's info had {name.removeprefix('info_')!r}. Check --log-info.")
+                self._warn_once(missing(name.removeprefix("info_")))

@@ -14,15 +14,19 @@ from ars.algorithms.stepper import Stepper
 from ars.arrays import Floats
 from ars.config.plan import Plan
 from ars.config.settings import Settings
+from ars.engines.selection import TWIN, VECTOR
 from ars.errors import InputError
 from ars.limits import MAX_BATCH_BYTES
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.rollout.measures import Info, Measures, joined_info
 from ars.runs.checkpoint import Start
 from ars.runs.metrics import Row
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
+
+_MOST_REDRAWS = 4
 
 
 class Iteration:
@@ -40,8 +44,9 @@ class Iteration:
         self._stepper = Stepper(plan.algorithm, before.state, clock, settings.seed, before.number)
         self._ticket: Ticket | None = None
         self.timesteps = self.episodes = self.nonfinite = self.failed = 0
+        self.redone = 0  # Episodes with NaN that were played again from another start.
         self._return_sum = self._score_sum = 0.0
-        self._info = np.zeros((2, len(settings.log_info)))
+        self._info: list[tuple[Info, int]] = []
         self._submit()
 
     def drop(self) -> None:
@@ -52,7 +57,7 @@ class Iteration:
         while self._stepper.update is None:
             assert self._ticket is not None
             self._stepper.meanwhile()
-            self._stepper.tell(self._outcome(self._workers.episodes(self._ticket)))
+            self._stepper.tell(self._outcome(self._played()))
             self._submit()
         return self._stepper.update
 
@@ -80,9 +85,26 @@ class Iteration:
             row["failed_episodes"] = self.failed
         if self._settings.horizon_start:
             row["horizon"] = self._horizon
-        for key, (total, count) in zip(self._settings.log_info, self._info.T, strict=True):
-            row[f"info_{key}"] = total / count if count else None
+        for key, value in Measures(self._settings.log_info).reduced(joined_info(self._info)).items():
+            row[f"info_{key}"] = value
         return row
+
+    def _played(self) -> Episodes:
+        """The batch's episodes. Where all of them share a start that gives NaN, they are played from another."""
+        redraws = _MOST_REDRAWS if self._settings.reset_seed == "iteration" else 0
+        while True:
+            assert self._ticket is not None
+            episodes = self._workers.episodes(self._ticket)
+            if 2 * (bad := int((episodes.endings == NONFINITE).sum())) <= len(episodes) or not redraws:
+                break
+            redraws -= 1
+            self.redone += bad
+            self.timesteps += int(episodes.lengths.sum())
+            self._shared_seeds = reset_seeds(self._rng, len(self._shared_seeds))
+            self._submit()
+        if self._workers.report.engine.name not in (TWIN, VECTOR):
+            self._workers.repeats.sample(self._ticket, episodes)
+        return episodes
 
     def _submit(self) -> None:
         if self._stepper.update is not None:
@@ -129,7 +151,7 @@ class Iteration:
         self._return_sum += float(episodes.returns[sound].sum())
         self._score_sum += float(scores[sound].sum())
         if self._settings.log_info:
-            self._info += episodes.info_sums[sound].sum(axis=0), episodes.info_counts[sound].sum(axis=0)
+            self._info.append((episodes.rows(sound).info, int(sound.sum())))
         if not sound.all():
             self.nonfinite += int((episodes.endings == NONFINITE).sum())
             self.failed += int((episodes.endings == FAILED).sum())

@@ -1,4 +1,4 @@
-"""What watches a run without touching it: the window, the videos and TensorBoard."""
+"""What watches a run without touching it: the window, the videos, TensorBoard and trackers."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from ars.policy.core import Policy
 from ars.rollout.jobs import Rollout
 from ars.runs.journal import Journal
 from ars.runs.metrics import Row
+from ars.training.tracking import Tracking
 from ars.viewing.projector import Projector
 from ars.viewing.tensorboard_log import TensorBoardLog
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
-OBSERVER_SETTINGS = ("render", "movie", "tensorboard")
+OBSERVER_SETTINGS = ("render", "movie", "tensorboard", "track")
 VIDEOS, TENSORBOARD = "videos", "tensorboard"
 
 _RECORDER_NICENESS = 5  # Where cores are short, the workers come first.
@@ -43,13 +44,15 @@ class Observers:
         self._journal = journal
         self._workdir = Path.cwd()  # The user's code may change the working folder.
         self._active: dict[str, _Observer] = {}
-        for name in ("movie", "tensorboard"):
+        for name in ("movie", "tensorboard", "track"):
             if getattr(settings, name) and not has_folder:
-                raise InputError(f"{name}=True writes into the run folder, and this run has none. Give logdir= too.")
+                raise InputError(f"{name}= writes into the run folder, and this run has none. Give logdir= too.")
         with contextlib.ExitStack() as on_error:
             on_error.callback(self.close)
             if settings.tensorboard:
                 self._active["tensorboard"] = _TensorBoard(journal)
+            for tracker in settings.track:
+                self._active[f"track {tracker}"] = Tracking(tracker, journal)
             if settings.render:
                 self._active["render"] = _Replays(Projector(workers.spec, None), workers.horizon(evaluation=True))
             if settings.movie:

@@ -23,6 +23,7 @@ from ars.messages import warn
 from ars.policy.core import Policy
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.rollout.measures import Measures
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
 from ars.training.budget import spent_budgets, with_average
@@ -160,7 +161,6 @@ def _metrics(settings: Settings, episodes: Episodes) -> Row:
     }
     if has_alive_bonus(settings):
         row["eval_progress"] = episodes.scores[sound].mean()
-    for column, key in enumerate(settings.log_info):
-        count = episodes.info_counts[sound, column].sum()
-        row[f"eval_info_{key}"] = episodes.info_sums[sound, column].sum() / count if count else None
+    for key, value in Measures(settings.log_info).reduced(episodes.rows(sound).info).items():
+        row[f"eval_info_{key}"] = value
     return strict(row)

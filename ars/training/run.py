@@ -17,7 +17,7 @@ from ars.runs.manifest import read_manifest
 from ars.runs.metrics import Row, read_rows
 from ars.viewing.plotting import plot
 from ars.viewing.sketch import Sketch
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 
 @dataclass(frozen=True, eq=False, repr=False)

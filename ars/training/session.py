@@ -39,8 +39,9 @@ from ars.training import preparing, startup
 from ars.training.budget import spent_budgets
 from ars.training.observers import OBSERVER_SETTINGS, Observers
 from ars.training.periodic_evaluation import evaluates_alike
+from ars.training.probing import probe
 from ars.workers.group import WorkerGroup
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 
 class Session:
@@ -153,7 +154,7 @@ class Session:
         else:
             return workers  # The weights themselves travel with each batch.
         if not self.in_loop or "env" in changes:  # A schedule would pay for it in each iteration.
-            startup.probe(workers, plan.settings)
+            probe(workers, plan.settings)
         return workers
 
     def _commit(
@@ -225,7 +226,7 @@ class Session:
     def _announce_and_probe(self, plan: Plan) -> None:
         startup.announce(plan.settings, plan.preset_name or plan.settings.preset, self.workers)
         startup.note_idle_slots(plan, self.workers)
-        startup.probe(self.workers, plan.settings)
+        probe(self.workers, plan.settings, with_witness=True)
 
     def _start_observers(self, has_folder: bool) -> None:
         self.observers = Observers(self.plan.settings, self.workers, self.journal, has_folder)
@@ -249,7 +250,7 @@ class Session:
             note(f"run folder   {folder.path}" + f", from iteration {iteration:,}" * (earlier is not None))
 
     def _next_manifest(self, earlier: Manifest | None, plan: Plan, workers: WorkerGroup) -> Manifest:
-        manifest = manifest_of(plan, workers.spec.source.workdir, workers.report.engine)
+        manifest = manifest_of(plan, workers.spec.source.workdir, workers.report)
         if earlier is None:
             return manifest
         startup.warn_of_drift(earlier, manifest)

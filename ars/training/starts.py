@@ -64,7 +64,7 @@ class MultiStartIteration:
         after = replace(before, clock=clock, set_aside=set_aside, rounds=rounds, eval_return=None)
         leader = searches[0].number
         row = iterations[leader].metrics() | updates[leader].metrics
-        row["nonfinite_episodes"] = nonfinite
+        row["nonfinite_episodes"] = nonfinite + sum(one.redone for one in iterations.values())
         if "failed_episodes" in row:
             row["failed_episodes"] = failed
         if self._settings.starts > 1:
@@ -102,7 +102,7 @@ def _stop_if_mostly_set_aside(before: Checkpoint, episodes: int, nonfinite: int,
     bad = nonfinite + failed
     whole_run_agrees = 2 * (before.set_aside + bad) > before.clock.episodes + episodes
     if 2 * bad > episodes and (episodes >= _EPISODES_TO_TRUST_A_MAJORITY or whole_run_agrees):
-        cause = "failed" if failed > nonfinite else "had NaN or infinity in a reward or observation"
+        cause = "failed" if failed > nonfinite else "diverged, or had NaN or infinity in a reward or observation"
         raise RunError(
             f"most episodes ({bad} of {episodes}) in iteration {before.clock.iteration + 1} {cause}. "
             "Fix the environment, or try a lower --noise or --step-size if large actions upset it."

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Collection
 from dataclasses import replace
-
-import numpy as np
 
 from ars.config.algorithm_choice import label_of
 from ars.config.plan import Plan
 from ars.config.settings import Settings
-from ars.engines.selection import ENGINES, GENERIC, TWIN, VECTOR
+from ars.engines.selection import ENGINES, TWIN, VECTOR
 from ars.envs.naming import EnvSource
+from ars.envs.user_files import edited
 from ars.messages import note, warn
 from ars.options import flag
 from ars.policy import spaces
-from ars.pool.scheduler import JobFailed
-from ars.rollout.episodes import Episodes
-from ars.rollout.jobs import LearningReward
 from ars.runs.manifest import Manifest
-from ars.workers.group import WorkerGroup, same_episode
+from ars.workers.group import WorkerGroup
 
-_PROBE_STEPS = 100
 _ANNOUNCED_NOTES = ("actuators", "integrator", "solver", "commands", "stands")  # `ars check` prints them all.
 
 
@@ -76,28 +70,6 @@ def note_step_cap(workers: WorkerGroup) -> None:
         )
 
 
-def probe(workers: WorkerGroup, settings: Settings) -> None:
-    """Try a user's environment before anything is written: a broken contract raises `InputError` here."""
-    if workers.report.engine.name not in (GENERIC, VECTOR):
-        return
-    with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
-        episodes = Episodes.joined([workers.play_at_random([1, 2], _PROBE_STEPS) for _ in range(2)])
-        for term in settings.reward_weights:
-            # Dropping a term that the environment reports changes the score.
-            dropped = workers.play_at_random([1, 2], _PROBE_STEPS, LearningReward({term: 0.0}))
-            if np.array_equal(dropped.scores, episodes.scores[:2]):
-                warn(
-                    f"--reward-weights names {term!r}, but two trial episodes had no such term in their info. "
-                    "Where it is missing, it counts as 0."
-                )
-        if not same_episode(episodes, 0, 2):
-            warn(
-                f"{workers.spec.source} does not repeat an episode under the same seed, so this run cannot be "
-                "reproduced or resumed exactly. Draw its random numbers from self.np_random, and reset all "
-                "of its state in reset(). `ars check` tells more."
-            )
-
-
 def warn_of_drift(before: Manifest, after: Manifest) -> None:
     drifts = [
         f"{package} {version} is now {after.versions.get(package, 'missing')}"
@@ -106,6 +78,8 @@ def warn_of_drift(before: Manifest, after: Manifest) -> None:
     ]
     if drifts:
         warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
+    if files := edited(before.checksums, after.checksums):
+        warn(f"{files} changed since the run last trained, so it goes on with the new code.")
     if before.engine_used != after.engine_used:
         gone = "" if before.engine_used in (*ENGINES, VECTOR) else ", which this release no longer has,"
         warn(

@@ -209,6 +209,8 @@ class Trainer:
                     self._log.publish()
                     yield row
                     self._settle(origin)
+                if self._release.alive:
+                    session.workers.repeats.finish()
             except RunError as failure:
                 error = failure
             except BaseException as other:

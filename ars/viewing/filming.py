@@ -25,7 +25,7 @@ from ars.viewing.camera import Camera
 from ars.viewing.mujoco_camera import MujocoCamera, is_mujoco
 from ars.viewing.video import MOST_FPS, VideoWriter, steps_per_frame
 from ars.viewing.window import Window, WindowClosed
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 _WINDOW_FPS = 65.0
 _MOST_SECONDS_UNDRAWN = 0.1

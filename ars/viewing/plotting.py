@@ -48,8 +48,8 @@ def plot(
     """Draw learning curves, and return the matplotlib figure, or None if only `csv` is asked for.
 
     `runs` is a run, a run folder, a folder of run folders, a sweep, or a list of these. Runs that differ only in seed
-    become a median with a band between the quartiles. `x` is steps, episodes, seconds (or time) or iterations. Each of several
-    metrics gets a panel.
+    become a median with a band between the quartiles. `x` is steps, episodes, seconds (or time) or iterations.
+    Each of several     metrics gets a panel.
     """
     x, asked = X.checked(x), METRIC.checked(metric)
     picture = None if out is None else destination(out, "--out", _PICTURES)

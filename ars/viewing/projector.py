@@ -20,7 +20,7 @@ from ars.viewing.filming import Filming, Screen
 from ars.viewing.mujoco_camera import working_opengl
 from ars.viewing.video import ffmpeg_program
 from ars.viewing.window import NO_WINDOW_FIX, has_display
-from ars.workers.runner import WorkerSpec
+from ars.workers.spec import WorkerSpec
 
 
 class Projector:

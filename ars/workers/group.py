@@ -12,8 +12,10 @@ import numpy as np
 
 from ars.engines.selection import TWIN, VECTOR
 from ars.engines.verify import zero_policy
+from ars.envs.user_files import edited
 from ars.errors import InputError, RunError
 from ars.limits import MAX_BATCH_BYTES
+from ars.messages import WarnOnce
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
@@ -21,15 +23,22 @@ from ars.pool.scheduler import Limits
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
+from ars.workers.repeats import RepeatCheck
 from ars.workers.revisions import Arguments, RevisableRunner, Revision, engines_of, new_number
-from ars.workers.runner import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec, other_engine
+from ars.workers.runner import other_engine
+from ars.workers.spec import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec
 
 
 class WorkerGroup:
     def __init__(
-        self, spec: WorkerSpec, workers: int | None, limits: Limits | None = None, ray_address: str | None = None
+        self,
+        spec: WorkerSpec,
+        workers: int | None,
+        limits: Limits | None = None,
+        ray_address: str | None = None,
+        hash_seed: int = 0,
     ) -> None:
-        self.pool = open_pool(partial(RevisableRunner, spec), workers, limits, ray_address)
+        self.pool = open_pool(partial(RevisableRunner, spec), workers, limits, ray_address, hash_seed)
         self.count = 0 if workers == 0 else len(self.pool.reports)
         self._revised = False  # Until then, batches need not name their revision.
         try:
@@ -38,6 +47,8 @@ class WorkerGroup:
             self.close()
             raise
         self.pool.builder = self._builder
+        self.pool.on_replacement = partial(_warn_of_edits, WarnOnce(), self.report.checksums)
+        self.repeats = RepeatCheck(self.pool, str(spec.source))
 
     def _adopt(self, spec: WorkerSpec, number: int, reports: list[WorkerReport]) -> None:
         self.spec, self.report = spec, reports[0]
@@ -108,11 +119,11 @@ class WorkerGroup:
 
     def episodes(self, ticket: Ticket) -> Episodes:
         """Wait for a batch."""
-        shape = ticket.context.policy.network.inputs, len(self.spec.log_info)
+        size = ticket.context.policy.network.inputs
         jobs, block = (ticket.jobs.jobs, ticket.jobs.size) if isinstance(ticket.jobs, Blocks) else (ticket.jobs, 1)
-        parts = [Episodes.blank(block, *shape, FAILED) if isinstance(p, Fault) else p for p in self.pool.wait(ticket)]
+        parts = [Episodes.blank(block, size, FAILED) if isinstance(p, Fault) else p for p in self.pool.wait(ticket)]
         episodes = Episodes.joined(parts)
-        return episodes if len(episodes) == len(jobs) else episodes.first(len(jobs))  # The last block may be short.
+        return episodes if len(episodes) == len(jobs) else episodes.rows(slice(len(jobs)))  # A short last block.
 
     def play(self, rollout: Rollout, jobs: Jobs, tolerant: bool = False) -> Episodes:
         return self.episodes(self.submit(rollout, jobs, tolerant))
@@ -130,8 +141,9 @@ class WorkerGroup:
         return self.play(rollout, Jobs(np.array(seeds), noise_seeds=np.array(seeds)))
 
 
-def same_episode(episodes: Episodes, first: int, second: int) -> bool:
-    one, other = episodes.trajectories[first], episodes.trajectories[second]
-    return np.array_equal(one.observations, other.observations, equal_nan=True) and np.array_equal(
-        one.rewards, other.rewards, equal_nan=True
-    )
+def _warn_of_edits(warn_once: WarnOnce, checksums: dict[str, str], report: WorkerReport) -> None:
+    if files := edited(checksums, report.checksums):
+        warn_once(
+            f"{files} changed after the run began, and a worker that was replaced now runs the new code. "
+            "To give all of them the same, stop the run and resume it."
+        )

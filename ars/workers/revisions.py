@@ -18,7 +18,8 @@ from ars.errors import InputError, RunError
 from ars.pool.packing import pack_code
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
-from ars.workers.runner import EpisodeRunner, WorkerReport, WorkerSpec
+from ars.workers.runner import EpisodeRunner
+from ars.workers.spec import WorkerReport, WorkerSpec
 
 new_number = itertools.count(1).__next__
 
@@ -63,6 +64,8 @@ def engines_of(report: WorkerReport) -> str:
 
 class RevisableRunner:
     """An `EpisodeRunner`, built again whenever a batch names another revision."""
+
+    _spec: WorkerSpec
 
     def __init__(self, spec: WorkerSpec, number: int = 0, engines: str | None = None) -> None:
         self._runner: EpisodeRunner | None = None

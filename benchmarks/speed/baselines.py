@@ -41,7 +41,8 @@ class StockSimulator:
         return sum(len(episode.actions) for episode in self.episodes) / sum(map(replay, self.episodes))
 
     def _play(self, policy: ars.Policy, seed: int) -> Episode:
-        observation, actions, states, ended = self.env.reset(seed=seed)[0], [], [], False
+        observation, states, ended = self.env.reset(seed=seed)[0], [], False
+        actions: list[Array] = []
         while not ended and len(actions) < 1000:
             states.append(self.env.state_vector() if self._is_mujoco else ())
             actions.append(policy.act(observation))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def _write_request(env: str, folder: Path) -> Path:
     ]
     states, actions = map(np.array, zip(*windows[: 2 * DIRECTIONS], strict=True))
     task = {"env": env, "xml": stock.env.fullpath, "frames": stock.env.frame_skip, "states": states, "actions": actions}
-    linear = {"weights": weights, "bias": 0.0 if bias is None else bias, "noise": noise_for(policy)}
+    linear: dict[str, Any] = {"weights": weights, "bias": 0.0 if bias is None else bias, "noise": noise_for(policy)}
     scale = stock.env.action_space.high if policy.actions.mapping == "scale" else 1.0
     np.savez(folder / "request.npz", mean=policy.obs_mean, std=policy.obs_std, scale=scale, **task, **linear)
     return folder / "request.npz"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -20,7 +20,7 @@ from benchmarks.speed.training import trained_policy, training, zero_policy
 
 BULLET = [f"{name}BulletEnv-v0" for name in ("HalfCheetah", "Hopper", "Walker2D", "Ant")]
 MUJOCO = [f"{name}-v5" for name in ("Swimmer", "Hopper", "HalfCheetah", "Walker2d", "Ant", "Humanoid")]
-_STARTS = {"trained": trained_policy, "zero": zero_policy}
+_STARTS: dict[str, Callable[[str], ars.Policy]] = {"trained": trained_policy, "zero": zero_policy}
 
 
 def bullet(effort: Effort) -> Iterator[Row]:

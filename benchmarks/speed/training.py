@@ -44,7 +44,8 @@ class Training:
 @contextlib.contextmanager
 def training(env: Any, workers: int = 1, policy: ars.Policy | None = None, **settings: Any) -> Iterator[Training]:
     """A trainer that has run an iteration, so that nothing is left to load."""
-    fixed = {"preset": "none", "seed": 0, "quiet": True, "step_size": 0, "eval_every": 0, "directions": DIRECTIONS}
+    fixed: dict[str, Any] = {"preset": "none", "seed": 0, "quiet": True, "step_size": 0, "eval_every": 0}
+    fixed["directions"] = DIRECTIONS
     if policy:
         fixed |= {"policy": policy, "noise": noise_for(policy)}
     others = set(psutil.Process().children())

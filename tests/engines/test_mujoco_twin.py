@@ -93,8 +93,9 @@ def test_the_terms_add_up_to_the_reward_and_gymnasiums_keep_their_names():
     env = make("Hopper-v5")
     keys = (*STOCK_TERMS, "reward_survive", "reward_forward", "reward_ctrl")
     episodes = twin_episodes(traced_task(env), random_policy(env), range(5), 50, keys)
-    assert episodes.info_sums[:, :3].sum(axis=1) == pytest.approx(episodes.returns, rel=1e-6)
-    assert np.array_equal(episodes.info_sums[:, :3], episodes.info_sums[:, 3:]) and episodes.info_sums.all()
+    sums = np.array([rows[:, 0] for rows in episodes.info.values()]).T
+    assert sums[:, :3].sum(axis=1) == pytest.approx(episodes.returns, rel=1e-6)
+    assert np.array_equal(sums[:, :3], sums[:, 3:]) and sums.all()
 
 
 def edited_hopper(old, new):
@@ -140,3 +141,12 @@ def test_a_subclass_and_an_unknown_argument_are_refused():
     for other, reason in (Mine(), "Mine"), (env, "wind"):
         with pytest.raises(Unsupported, match=reason):
             twin.build(other)
+
+
+@pytest.mark.parametrize("settings", [{"engine": "gym"}, {"engine": "twin"}, {"num_envs": 2}], ids=str)
+def test_a_simulation_that_diverges_is_never_paid_for(settings):
+    xml = Path(make("HalfCheetah-v5").fullpath).read_text().replace('timestep="0.01"', 'timestep="0.1"')
+    Path("coarse.xml").write_text(xml)
+    arguments = {"xml_file": "./coarse.xml"}
+    with pytest.raises(ars.ArsError, match="diverge"):
+        ars.train("HalfCheetah-v5", env_kwargs=arguments, preset="none", noise=1, iterations=2, workers=0, **settings)

@@ -48,12 +48,12 @@ class Writer:
 
     def surface(self):
         u = self.rng.uniform
-        return self.softness() | dict(
-            condim=self.pick(1, 3, 3, 4, 6),
-            friction=(u(0.1, 1.5), u(0.001, 0.05), u(0.001, 0.02)),
-            margin=self.maybe(0.3, u(0, 0.02)),
-            priority=self.maybe(0.3, self.pick(-1, 1)),
-        )
+        return self.softness() | {
+            "condim": self.pick(1, 3, 3, 4, 6),
+            "friction": (u(0.1, 1.5), u(0.001, 0.05), u(0.001, 0.02)),
+            "margin": self.maybe(0.3, u(0, 0.02)),
+            "priority": self.maybe(0.3, self.pick(-1, 1)),
+        }
 
     def geom(self):
         shape = self.pick(*SHAPES) if self.solids else self.pick("sphere", "capsule")
@@ -117,20 +117,25 @@ class Writer:
         u = self.rng.uniform
         kind, own = self.pick(
             ("motor", {}),
-            ("position", dict(kp=u(1, 20), kv=u(0, 1))),
-            ("velocity", dict(kv=u(0, 1))),
+            ("position", {"kp": u(1, 20), "kv": u(0, 1)}),
+            ("velocity", {"kv": u(0, 1)}),
             (
                 "general",
-                dict(gaintype="affine", biastype="affine", gainprm=u(-1, 1, 3) * [3, 1, 0.1], biasprm=u(-1, 0, 3)),
+                {
+                    "gaintype": "affine",
+                    "biastype": "affine",
+                    "gainprm": u(-1, 1, 3) * [3, 1, 0.1],
+                    "biasprm": u(-1, 0, 3),
+                },
             ),
         )
-        limits = dict(ctrlrange=self.maybe(0.5, (-0.5, 0.7)), forcerange=self.maybe(0.5, (-u(0.2, 3), u(0.2, 3))))
+        limits = {"ctrlrange": self.maybe(0.5, (-0.5, 0.7)), "forcerange": self.maybe(0.5, (-u(0.2, 3), u(0.2, 3)))}
         return tag(kind, joint=joint, gear=self.pick(1, u(-3, 3)), **own, **limits)
 
     def contacts(self):
         u, inner = self.rng.uniform, ""
         if self.maybe(0.3):
-            settings = dict(condim=self.pick(1, 3, 4, 6), friction=u(0.2, 1, 5) * [1, 1, 0.02, 0.01, 0.01])
+            settings = {"condim": self.pick(1, 3, 4, 6), "friction": u(0.2, 1, 5) * [1, 1, 0.02, 0.01, 0.01]}
             inner += tag(
                 "pair", geom1=self.pick(*self.geoms), geom2="floor", margin=u(0, 0.01), **settings, **self.softness()
             )

@@ -15,12 +15,12 @@ def models(entry_point: str) -> bool:
     return entry_point in TASKS
 
 
-def build(env: Any, precision: str | None = None, info_keys: tuple[str, ...] = ()) -> Twin:
+def build(env: Any, precision: str | None = None, info_keys: tuple[str, ...] = (), extremes: bool = False) -> Twin:
     """The twin of an unwrapped environment, once it is seen to match it."""
     # These load LLVM, which a task without a twin can do without.
     from ars.engines.twin.engine import Twin
     from ars.engines.twin.task import traced_task
 
-    twin = Twin(traced_task(env, precision), info_keys)
+    twin = Twin(traced_task(env, precision), info_keys, extremes=extremes)
     entry_for(env).check(twin.traced, env)
     return twin

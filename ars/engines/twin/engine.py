@@ -20,6 +20,7 @@ from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.rollout.episodes import Episodes, Trajectory
 from ars.rollout.jobs import Rollout
+from ars.rollout.measures import COUNT, LAST, MAX, SUM, unseen
 
 # Python handles a signal only between compiled calls, so a call is cut to about this many products, or steps.
 _PRODUCTS_IN_A_CALL, _STEPS_IN_A_CALL, _RECORDED_STEPS_IN_A_CALL = 2 * 10**7, 2000, 250
@@ -27,13 +28,18 @@ _PRODUCTS_IN_A_CALL, _STEPS_IN_A_CALL, _RECORDED_STEPS_IN_A_CALL = 2 * 10**7, 20
 
 class Twin:
     def __init__(
-        self, task: TracedTask, info_keys: tuple[str, ...] = (), machine: Callable[[Program], Machine] = Native
+        self,
+        task: TracedTask,
+        info_keys: tuple[str, ...] = (),
+        machine: Callable[[Program], Machine] = Native,
+        extremes: bool = False,
     ) -> None:
         self.traced = task
         self.width, self.precision, self.terms = task.program.width, task.program.real.value, task.term_names
         self.remark: str = getattr(task.task, "remark", "")  # What it leaves out.
         self.lane_steps = 0  # So far, idle lanes included.
-        self._info_columns = [layout.TERMS + self._term(key) for key in info_keys]
+        self._info_columns = {key: layout.TERMS + self._term(key) for key in info_keys}
+        self._extremes = extremes  # Whether the terms' last and largest values are needed too.
         self._new_machine = machine
         self._shape: tuple[Network, ActionMap] | None = None
 
@@ -91,7 +97,7 @@ class Twin:
                 or policy.network.outputs != policy.actions.outputs
             ):
                 raise ValueError(f"a network of {policy.network} does not fit this environment")
-            self._loop = EpisodeLoop(self.traced, policy.network, policy.actions)
+            self._loop = EpisodeLoop(self.traced, policy.network, policy.actions, self._extremes)
             self._machine = self._new_machine(self._loop.program)
             self._shape = policy.network, policy.actions
         return self._loop, self._machine
@@ -120,10 +126,16 @@ class Twin:
             endings=tallies[:, layout.ENDING].astype(np.int64),
             obs_mean=first + shift + 0.0,  # A zero's sign may depend on the neighbours, and adding zero drops it.
             obs_m2=np.maximum(squares - shift * sums, 0.0),
-            info_sums=tallies[:, self._info_columns],
-            info_counts=np.repeat(lengths[:, None], len(self._info_columns), axis=1),
             trajectories=np.empty(len(tallies), object),
+            info={key: self._info(tallies, column) for key, column in self._info_columns.items()},
         )
+
+    def _info(self, tallies: Floats, column: int) -> Floats:
+        kept, terms = unseen(len(tallies)), len(self.terms)
+        kept[:, SUM], kept[:, COUNT] = tallies[:, column], tallies[:, layout.LENGTH]
+        if self._extremes:
+            kept[:, LAST], kept[:, MAX] = tallies[:, column + terms], tallies[:, column + 2 * terms]
+        return kept
 
 
 def _write_trajectories(episodes: Episodes, tape: Floats, last_observations: Floats) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -31,10 +32,12 @@ _IDLE = -1
 class EpisodeLoop:
     """`begin` fills the lanes, and `play` goes on for at most the budget. Where a call stops changes nothing."""
 
-    def __init__(self, task: TracedTask, network: Network, actions: ActionMap) -> None:
+    def __init__(self, task: TracedTask, network: Network, actions: ActionMap, extremes: bool = False) -> None:
+        """With `extremes`, the sums of the terms are followed by their last values and their largest."""
+        self._extremes = extremes
         self._task, self._network, self._actions = task, network, actions
         size, width = network.inputs, task.program.width
-        self.origin = TERMS + len(task.terms)
+        self.origin = TERMS + len(task.terms) * (3 if extremes else 1)
         self.tally_size = self.origin + 3 * size
         self.tape_size = 2 + size + network.outputs  # The job, the learning reward, the observation and the outputs.
         with tracing(Program(task.program.real, width, task.program)) as self.program:
@@ -85,7 +88,7 @@ class EpisodeLoop:
     def _play(self) -> None:
         task, tally = self._task, self._tally
         for _ in repeat(self.counters[BUDGET], lambda: self.busy[0]):
-            in_loops = TracedOperations(self._params, self._starting, repeat)
+            in_loops: Any = TracedOperations(self._params, self._starting, repeat)
             outputs = in_loops.stored(self._network.forward(in_loops, self._observe()))
             with when(self.counters[EXPLORES] == 1):
                 self._explore(outputs)
@@ -99,6 +102,8 @@ class EpisodeLoop:
             learned = self._learning_reward()
             tally[RETURN] += task.reward[0]
             tally[SCORE] += learned
+            if self._extremes:
+                self._keep_extremes()
             tally[LENGTH] += where(acted, 1.0, 0.0)
             tally.write(tally.read(TERMS, len(task.terms)) + task.terms.read(), TERMS)
             self.counters[STEPS] += 1
@@ -113,6 +118,12 @@ class EpisodeLoop:
                 tally[ENDING] = where(sound & self._observation_is_finite(), ending, float(NONFINITE))
                 task.starting[0] = ended
                 call(self._refill)
+
+    def _keep_extremes(self) -> None:
+        values = self._task.terms.read()
+        self._tally.write(values, TERMS + len(values))
+        for item, value in enumerate(values, TERMS + 2 * len(values)):
+            self._tally[item] = where(self._starting() | (value > self._tally[item]), value, self._tally[item])
 
     def _observe(self) -> Slots:
         """Count the observation in the statistics, and normalize it."""
@@ -130,7 +141,8 @@ class EpisodeLoop:
         return self._tally[LENGTH] == 0
 
     def _action(self, outputs: Slots) -> list[Scalar]:
-        mapped = self._actions.mapper(TracedOperations(self._params, self._starting, range))(outputs)
+        unrolled: Any = TracedOperations(self._params, self._starting, range)
+        mapped = self._actions.mapper(unrolled)(outputs)
         action = [mapped[item] for item in range(len(mapped))]
         return list(map(to_single, action)) if np.dtype(self._actions.space["dtype"]) == np.float32 else action
 

@@ -54,7 +54,8 @@ class _Task:
         return drawn_starts(seeds, self._draw)
 
     def reset(self, start: Vector, lanes: Scalar) -> Vector:
-        self._simulation.reset(*np.split(start, [self._env.model.nq]), lanes)
+        positions = self._env.model.nq
+        self._simulation.reset(start[:positions], start[positions:], lanes)
         data = Readings(self._simulation)
         self._begin(data, lanes)
         return self._observe(data)

@@ -12,6 +12,7 @@ from ars.envs.slots import Slots
 from ars.policy import spaces
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
+from ars.rollout.measures import Measures
 
 
 class VectorEngine:
@@ -21,7 +22,7 @@ class VectorEngine:
     """
 
     def __init__(self, slots: Slots, info_keys: Sequence[str] = (), shaping: Shaping | None = None) -> None:
-        self._slots, self._info_keys, self._shaping = slots, info_keys, shaping
+        self._slots, self._measures, self._shaping = slots, Measures(info_keys), shaping
         self.width = slots.count
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
@@ -34,7 +35,7 @@ class VectorEngine:
         slots, policy, count = self._slots, rollout.policy, len(seeds)
         flatten = columns.flattener(spaces.numbered_as(slots.observations, policy.observations), self.width)
         forward, decode = columns.forward_pass(policy, params, self.width), columns.decoder(policy.actions, self.width)
-        tally = Tally(rollout, slots, count, self._info_keys, None if rollout.evaluation else self._shaping)
+        tally = Tally(rollout, slots, count, self._measures, None if rollout.evaluation else self._shaping)
         observations = slots.reset(seeds.tolist())
         flat = tally.begin(flatten(observations))
         for step in range(rollout.horizon):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,22 +13,21 @@ from ars.envs.shaping import Shaping
 from ars.envs.slots import Slots, info_of, row_of
 from ars.rollout.episodes import NONFINITE, TERMINATED, Episodes, Trajectory
 from ars.rollout.jobs import Rollout
+from ars.rollout.measures import COUNT, LAST, MAX, SUM, Measures, unseen
 
 _STRETCH_STEPS = 256
 _STRETCH_NUMBERS = 2**16  # A stretch stays in the CPU's cache.
 
 
 class Tally:
-    def __init__(
-        self, rollout: Rollout, slots: Slots, count: int, info_keys: Sequence[str], shaping: Shaping | None
-    ) -> None:
+    def __init__(self, rollout: Rollout, slots: Slots, count: int, measures: Measures, shaping: Shaping | None) -> None:
         """The first `count` slots have an episode."""
         self._rollout, self._slots, self._count = rollout, slots, count
-        self._info_keys, self._shaping = info_keys, shaping
-        self.listens = bool(info_keys or shaping or rollout.reward.weights)
+        self._measures, self._shaping = measures, shaping
+        self.listens = bool(measures or shaping or rollout.reward.weights)
         width, network = slots.count, rollout.policy.network
         self.live, self.playing = np.arange(width) < count, count
-        self._episodes = Episodes.blank(width, network.inputs, len(info_keys))
+        self._episodes = Episodes.blank(width, network.inputs)
         self._lengths = np.where(self.live, rollout.horizon, 0)  # Until an episode ends sooner.
         self._done = self._at = 0  # The steps before this stretch, and in it.
         steps = max(1, min(_STRETCH_STEPS, _STRETCH_NUMBERS // (network.inputs * width)))
@@ -36,7 +35,7 @@ class Tally:
         self._outputs = np.empty((steps, network.outputs if rollout.record else 1, width))
         self._rewards, self._shaped = np.empty((steps, width)), np.zeros((steps, width))
         self._terms = np.empty((steps, width, len(rollout.reward.weights)))
-        self._info = np.empty((steps, width, len(info_keys)))
+        self._info: dict[str, Floats] = {}
         self._recorded: list[tuple[Floats, Floats, Floats]] = []
         self._last = np.zeros((width, network.inputs))
 
@@ -50,8 +49,10 @@ class Tally:
         slots, at = self._slots, self._at
         for column, key in enumerate(self._rollout.reward.weights):
             self._terms[at, :, column] = slots.info_numbers(info, key, 0.0)
-        for column, key in enumerate(self._info_keys):
-            self._info[at, :, column] = slots.info_numbers(info, key, np.nan)
+        for key in (*self._measures.named, *self._globbed(info)):
+            if key not in self._info:
+                self._info[key], self._episodes.info[key] = np.full_like(self._rewards, np.nan), unseen(slots.count)
+            self._info[key][at] = slots.info_numbers(info, key, np.nan)
         if self._shaping:
             for slot in np.flatnonzero(self.live).tolist():
                 observation, action = (
@@ -60,6 +61,14 @@ class Tally:
                 )
                 shaped = self._shaping(observation, action, float(rewards[slot]), info_of(info, slot))
                 self._shaped[at, slot] = contract.number(shaped, "shaping")
+
+    def _globbed(self, info: Any) -> Iterable[str]:
+        if not self._measures.globs:
+            return ()
+        if not isinstance(info, Mapping):
+            return {key for slot in range(self._slots.count) for key in self._measures.globbed(info_of(info, slot))}
+        keys = {key for part in (info, info.get("final_info")) for key in self._measures.globbed(part, 1)}
+        return [key for key in keys if not key.startswith("_")]  # Those say which slots have a value.
 
     def add(self, outputs: Floats, rewards: Array, terminated: Array, ended: Array, flat: Array) -> Floats:
         """Take a step's results, and return the observations after it as floats."""
@@ -72,7 +81,7 @@ class Tally:
             self._lengths[fresh] = self._done + at
             self._episodes.endings[fresh & terminated] = TERMINATED
             self.live ^= fresh
-            self.playing -= ending
+            self.playing -= int(ending)
         if at == len(self._rewards):
             self._sum_stretch()
         return self._seen[self._at]
@@ -89,7 +98,7 @@ class Tally:
                     outputs[:length, :, slot].copy(),
                     rewards[:length, slot].copy(),
                 )
-        return episodes.first(self._count)
+        return episodes.rows(slice(self._count))
 
     @np.errstate(all="ignore")
     def _sum_stretch(self) -> None:
@@ -105,10 +114,9 @@ class Tally:
         learning = self._rollout.reward.apply(base.ravel(), terms).reshape(rewards.shape)
         episodes.returns[:] += np.where(counted, rewards, 0.0).sum(axis=0)
         episodes.scores[:] += np.where(counted, learning, 0.0).sum(axis=0)
-        if self._info_keys:
-            known = counted[:, :, None] & np.isfinite(self._info[:steps])
-            episodes.info_sums[:] += np.where(known, self._info[:steps], 0.0).sum(axis=0)
-            episodes.info_counts[:] += known.sum(axis=0)
+        for key, values in self._info.items():
+            _add_stretch(episodes.info[key], values[:steps], counted)
+            values[:] = np.nan
         ends = np.flatnonzero((left >= 0) & (left <= steps))
         self._last[ends] = self._seen[left[ends], :, ends]
         if self._rollout.record:
@@ -128,7 +136,7 @@ class Tally:
         self._lengths[cut] = (self._done + first + ~bad_outputs[first, np.arange(len(first))])[cut]
         self._episodes.endings[cut] = NONFINITE
         self.live &= ~cut
-        self.playing = np.count_nonzero(self.live)
+        self.playing = int(np.count_nonzero(self.live))
 
     def _merge_moments(self, seen: Floats, counted: Array, counts: Array) -> None:
         """`Moments.of` and `Moments.merged`, for each slot. It overwrites `seen`."""
@@ -145,3 +153,12 @@ class Tally:
         episodes.obs_m2[:] += np.einsum("tis,tis->si", seen, seen) + gap**2 * (episodes.lengths[:, None] * share)
         episodes.obs_mean[:] += gap * share
         episodes.lengths[:] += counts
+
+
+def _add_stretch(kept: Floats, values: Floats, counted: Array) -> None:
+    known = counted & np.isfinite(values)
+    kept[:, SUM] += np.where(known, values, 0.0).sum(axis=0)
+    kept[:, COUNT] += known.sum(axis=0)
+    kept[:, MAX] = np.maximum(kept[:, MAX], np.where(known, values, -np.inf).max(axis=0))
+    slots = np.flatnonzero(known.any(axis=0))
+    kept[slots, LAST] = values[::-1][known[::-1].argmax(axis=0)[slots], slots]

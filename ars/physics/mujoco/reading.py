@@ -27,7 +27,7 @@ def read_model(m: Any, self_contact: bool = True) -> MujocoModel:
     refuse_unmodelled(m)
     joints = [_joint(m, number) for number in range(m.njnt)]
     bodies = tuple(_body(m, number, joints) for number in range(m.nbody))
-    limited = [] if disabled(m, "CONSTRAINT", "LIMIT") else np.flatnonzero(m.jnt_limited)
+    limited = [] if disabled(m, "CONSTRAINT", "LIMIT") else np.flatnonzero(m.jnt_limited).tolist()
     rubbing = [] if disabled(m, "CONSTRAINT", "FRICTIONLOSS") else np.flatnonzero(m.dof_frictionloss).tolist()
     pairs, dropped = ((), ()) if disabled(m, "CONSTRAINT", "CONTACT") else read_pairs(m, self_contact)
     integrator = Integrator(integrator_of(m.opt))

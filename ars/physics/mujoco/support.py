@@ -145,7 +145,7 @@ def _refuse_if_unusual(model: Any, name: str, value: Any, plain: Any) -> None:
     prefix = name.partition("_")[0]
     if prefix in _ELEMENTS and np.size(plain) and np.ndim(plain):
         for row in np.flatnonzero([not np.array_equal(item, plain[-1]) for item in value]):
-            element = name_of(model, _ELEMENTS[prefix], model.dof_jntid[row] if prefix == "dof" else row)
+            element = name_of(model, _ELEMENTS[prefix], model.dof_jntid[row] if prefix == "dof" else int(row))
             raise Unmodelled(f"{element} has {_FEATURES.get(name, f'`{name.removeprefix(prefix)[1:]}` set')}")
     elif np.size(value) and not np.array_equal(value, plain):
         raise Unmodelled(f"the model sets `{name}`")

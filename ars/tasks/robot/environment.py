@@ -253,7 +253,7 @@ class Robot(Simulator):
         return np.where(bounded, space.low, 0.0) / 2 + np.where(bounded, space.high, 0.0) / 2
 
     def _variation(self, varied: Mapping[str, Any], force: Any = (0.0, 0.0, 0.0)) -> Variation:
-        values = {name: value for name, value in (NOMINAL | varied).items() if name != "delay"}
+        values = {name: value for name, value in {**NOMINAL, **varied}.items() if name != "delay"}
         return Variation(**values, body=self._parts.base, force=tuple(force))
 
     def _drawn_start(self, rng: np.random.Generator) -> Start:

@@ -111,7 +111,8 @@ class State:
     def body(self, name: str | int) -> Frame:
         """By its name, or by MuJoCo's number for it."""
         body = _named("body", name, self._parts.bodies) if isinstance(name, str) else name
-        *motion, forces = self._values[-len(Frame._fields) :]
+        per_body: Any = self._values[-len(Frame._fields) :]
+        *motion, forces = per_body
         position, rotation, velocity, spin = (rows[body].copy() for rows in motion)
         return Frame(position, rotation, velocity, spin, forces[self._parts.fixed_to[body]].sum(axis=0))
 

@@ -57,7 +57,8 @@ class Walking(Robot):
         self.randomize = self._design.varied(self.mj_model, self._arguments, self.notes) | dict(self.randomize)
         super().__init__(render_mode)
         design = self._design
-        self.action_space = spaces.Box(*(np.float32(design.angles + sign * design.reach) for sign in (-1, 1)))
+        low, high = (np.asarray(design.angles + sign * design.reach, np.float32) for sign in (-1, 1))
+        self.action_space = spaces.Box(low, high)
         self._begin(np.random.default_rng(0))
         terms = self.terms(self.state, self._first_action, self.state)
         for name in self._arguments.weights.keys() - terms.keys():

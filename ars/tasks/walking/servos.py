@@ -59,11 +59,11 @@ def fit_servos(
         servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, torque, travel))
     _replace_actuators(spec, servos, rotors, arguments.torque is not None)
 
-    kp, kd, torque = (_span([getattr(servo, name) for servo in servos]) for name in ("kp", "kd", "torque"))
+    kps, kds, torques = (_span([getattr(servo, name) for servo in servos]) for name in ("kp", "kd", "torque"))
     source = "the file's" if own == len(servos) else "in place of the file's actuators" if model.nu else "added"
     notes["servos"] = (
-        f"{len(servos)}, {source}: kp {kp}, kd {kd}, torque {'unlimited' if torque == 'inf' else f'up to {torque}'} "
-        "[kp=, kd=, torque=]"
+        f"{len(servos)}, {source}: kp {kps}, kd {kds}, "
+        f"torque {'unlimited' if torques == 'inf' else f'up to {torques}'} [kp=, kd=, torque=]"
     )
     if rotors:
         notes["rotors"] = f"an inertia of {_span(list(rotors.values()))} kg m^2 on {len(rotors)} joints [armature=]"

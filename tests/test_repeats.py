@@ -1,0 +1,131 @@
+"""A run that does not repeat says so, and what would silently change it is noticed."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from stateful_envs import DrawsWhenBuilt, Hashing, LeaksLate, OneWorld, Tallied, UnseededWhenBuilt
+from support import leftover_processes, policy_bytes, run_ars, start_ars, wait_until
+from toy_envs import Point, Poisoned
+
+import ars
+
+QUICK = {"iterations": 2, "directions": 3, "seed": 0, "eval_episodes": 1, "quiet": True}
+WARNING = "does not repeat"
+OWN = "from toy_envs import Point\n\nclass Own(Point):\n    pass\n"
+
+
+def params(env, **settings):
+    return ars.train(env, **QUICK | {"workers": 0} | settings).policy.params.tolist()
+
+
+def test_construction_is_seeded(capsys):
+    assert params(DrawsWhenBuilt) == params(DrawsWhenBuilt, workers=2)
+    assert WARNING not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("env", "workers"), [(UnseededWhenBuilt, 1), (UnseededWhenBuilt, 2), (LeaksLate, 0), (LeaksLate, 2)]
+)
+def test_what_differs_between_instances_or_leaks_late_gets_one_warning(env, workers, capsys):
+    params(env, workers=workers)
+    assert capsys.readouterr().err.count(WARNING) == 1
+
+
+def test_the_order_of_a_set_matters_only_in_the_callers_process(capsys):
+    words = ["train", "stateful_envs:Hashing", "--iterations", 1, "--workers", 0]
+    assert "sort any set of strings" in run_ars(*words, env=os.environ | {"PYTHONHASHSEED": "5"}).stderr
+    params(Hashing, workers=2)
+    assert WARNING not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("env", "fresh", "used"), [("Hashing", "NO", "yes"), ("LeaksLate", "yes", "NO")])
+def test_check_finds_them_too(env, fresh, used):
+    assert f"on a fresh instance: {fresh}; on a used one: {used}" in run_ars("check", f"stateful_envs:{env}").stdout
+
+
+def test_a_fresh_instance_for_each_episode_cures_a_leak(capsys):
+    assert params(LeaksLate, fresh_env=True) == params(LeaksLate, fresh_env=True, workers=2)
+    assert WARNING not in capsys.readouterr().err
+
+
+def test_replays_cost_under_two_percent():
+    with ars.Trainer(Tallied, **QUICK | {"iterations": 200, "eval_every": 0, "workers": 0}) as trainer:
+        Tallied.steps_taken = 0
+        counted = list(trainer.run())[-1]["timesteps"]
+    assert 1.01 < Tallied.steps_taken / counted < 1.02
+
+
+def test_an_evaluation_that_shares_the_world_is_noticed_and_can_be_kept_apart(capsys):
+    plain, other = params(OneWorld, eval_every=1), {"eval_env_kwargs": {"gravity": 1}, "eval_every": 1}
+    assert params(OneWorld, **other, fresh_env=True) == plain
+    params(Point, eval_env_kwargs={"steps": 3})
+    assert "one world" not in capsys.readouterr().err
+    params(OneWorld, **other)
+    assert capsys.readouterr().err.count("one world") == 1
+
+
+def test_an_edit_is_noticed_in_a_replaced_worker_and_on_resume(capsys):
+    (file := Path("own.py")).write_text(OWN)
+    edit = lambda row, trainer: file.write_text(OWN + "# edited\n")  # noqa: E731
+    params("own.py:Own", workers=1, recycle_every=10, callback=edit, logdir="run")
+    assert capsys.readouterr().err.count("own.py changed after the run began") == 1
+    for iterations, warnings in (3, 1), (4, 0):
+        ars.resume("run", iterations=iterations, recycle_every=None)
+        assert capsys.readouterr().err.count("own.py changed since") == warnings
+
+
+@pytest.mark.parametrize("name", ["own.py:Own", "own:Own"])
+def test_a_copied_project_is_told_which_file_its_run_takes(name):
+    Path("first").mkdir()
+    Path("first/own.py").write_text(OWN)
+    run_ars("train", name, "--iterations", 1, "--workers", 0, "--logdir", "runs/a", cwd="first")
+    shutil.copytree("first", "copy")
+    assert "where it began" not in run_ars("eval", "runs/a", "--workers", 0, cwd="first").stderr
+    assert f"pass --env {name}" in run_ars("resume", "runs/a", "--iterations", 2, cwd="copy").stderr
+
+
+@pytest.mark.parametrize("algo", ["nes", "cma"])
+def test_a_shared_start_that_gives_nan_is_drawn_again(algo):
+    settings = {"env_kwargs": {"every": 5}, "seed": 0, "workers": 0, "eval_every": 0, "reset_seed": "iteration"}
+    whole = ars.train(Poisoned, algo, iterations=20, logdir="whole", **settings)
+    assert any(row["nonfinite_episodes"] for row in whole.history)
+    ars.train(Poisoned, algo, iterations=9, logdir="parts", **settings)
+    ars.resume("parts", Poisoned, iterations=20)
+    assert policy_bytes("whole") == policy_bytes("parts")
+
+
+@pytest.mark.parametrize("exponent", [531, -600])
+def test_ars_takes_the_same_steps_at_any_scale_of_reward(exponent):
+    assert np.any(plain := params(Point))
+    assert params(lambda: gym.wrappers.TransformReward(Point(), lambda reward: reward * 2.0**exponent)) == plain
+
+
+def test_a_warning_that_every_worker_raises_appears_once(capfd):
+    params("stateful_envs:Grumbling", workers=2, recycle_every=8)
+    assert capfd.readouterr().err.count("the mesh is coarse") == 1
+
+
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 0)])
+def test_a_signal_in_mid_episode_still_closes_the_environment(number, workers, tmp_path):
+    with start_ars("train", "stateful_envs:WithServer", "--workers", workers) as trainer:
+        wait_until(Path("stepping").exists)
+        trainer.send_signal(number)
+        assert "Traceback" not in trainer.communicate(timeout=30)[1]
+    assert not leftover_processes(str(tmp_path), patience=2)
+
+
+def test_the_pool_needs_nothing_that_only_linux_has(tmp_path):
+    Path("sitecustomize.py").write_text(
+        "import fcntl, os, select\n"
+        "del os.pidfd_open, os.sched_getaffinity, os.sched_setscheduler, os.SCHED_BATCH, fcntl.F_SETSIG, select.epoll\n"
+    )
+    hidden = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"}
+    words = ["train", "toy_envs:Point", "--seed", 0, "--iterations", 2, "--workers", 2, "--recycle-every", 30]
+    run_ars(*words, "--logdir", "hidden", env=hidden)
+    run_ars(*words, "--logdir", "plain")
+    assert policy_bytes("hidden") == policy_bytes("plain")
