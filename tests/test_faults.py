@@ -139,7 +139,7 @@ def test_an_interrupted_call_hands_over_what_it_reached(stop):
 
         def step(self, action):
             self.steps_taken += 1
-            if self.steps_taken == 200:
+            if self.steps_taken == 250:
                 raise stop
             return super().step(action)
 
@@ -154,7 +154,7 @@ def test_a_contract_that_breaks_in_mid_run_fails_it_and_keeps_what_it_reached():
 
         def step(self, action):
             self.steps_taken += 1
-            return None if self.steps_taken == 200 else super().step(action)
+            return None if self.steps_taken == 250 else super().step(action)
 
     with pytest.raises(ars.RunError, match="returned None") as caught:
         ars.train(Late, workers=0, logdir="run", **SETTINGS)

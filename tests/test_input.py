@@ -236,7 +236,7 @@ def test_python_calls_raise_our_own_errors():
         (lambda: ars.train(Point, directons=4), "Did you mean directions"),
         (lambda: ars.train(Point, ars.ARS(), noise=1), r"belongs in ARS\("),
         (lambda: ars.ARS(directions=2, top=3), "above"),
-        (lambda: ars.evaluate(np.zeros(3)), "an ars.Run or an ars.Policy"),
+        (lambda: ars.evaluate(np.zeros(3)), "an ars.Policy or a callable"),
         (lambda: ars.resume(run), "a run folder must be a name or a path"),
         (lambda: ars.resume("run", Point, logdir=5), "--logdir must be a name or a path"),
         (lambda: run.policy.save("run"), "is a folder"),

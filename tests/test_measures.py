@@ -61,8 +61,8 @@ def test_the_twin_gives_the_stock_simulators_measures():
     stock = ars.evaluate(HOPPER, **common).info
     assert len(stock) == 12
     assert ars.evaluate(HOPPER, engine="twin", precision="double", **common).info == pytest.approx(stock, rel=1e-4)
-    with pytest.raises(ars.InputError, match="x_position"):
-        ars.evaluate(HOPPER, engine="twin", log_info="x_p*", workers=0)
+    with pytest.raises(ars.InputError, match="z_distance_from_origin"):
+        ars.evaluate(HOPPER, engine="twin", log_info="z_*", workers=0)
 
 
 def test_a_grid_scores_each_combination_as_it_would_alone():

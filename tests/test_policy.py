@@ -77,7 +77,8 @@ def test_a_run_holds_the_statistics_of_its_training_steps_alone():
             return super().reset(**kwargs)[0] + 1e9, {}
 
     run = ars.train(Watched, directions=2, iterations=3, eval_every=0, eval_episodes=2, workers=0, seed=0)
-    training = np.array(acted_on[30:-20])  # After the three probe episodes, and before the evaluation.
+    # Four probe episodes come first, a replay follows the first iteration, and the evaluation is last.
+    training = np.array(acted_on[40:80] + acted_on[90:-20])
     assert run.policy.obs_count == len(training) == 120
     assert run.policy.obs_mean == pytest.approx(training.mean(axis=0), rel=1e-14)
     assert run.policy.obs_std == pytest.approx(training.std(axis=0), rel=1e-5)

@@ -91,7 +91,7 @@ def test_a_copied_project_is_told_which_file_its_run_takes(name):
 
 @pytest.mark.parametrize("algo", ["nes", "cma"])
 def test_a_shared_start_that_gives_nan_is_drawn_again(algo):
-    settings = {"env_kwargs": {"every": 5}, "seed": 0, "workers": 0, "eval_every": 0, "reset_seed": "iteration"}
+    settings = {"env_kwargs": {"every": 3}, "seed": 0, "workers": 0, "eval_every": 0, "reset_seed": "iteration"}
     whole = ars.train(Poisoned, algo, iterations=20, logdir="whole", **settings)
     assert any(row["nonfinite_episodes"] for row in whole.history)
     ars.train(Poisoned, algo, iterations=9, logdir="parts", **settings)

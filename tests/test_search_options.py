@@ -121,9 +121,9 @@ def test_every_preset_is_valid_and_names_a_real_task(algo):
         for task in tables:
             assert task == "default" or task.removeprefix("ars:") in tasks
             chosen = {"algo": algo, "preset": preset, "env": f"{task}-v0"}
-            name = resolve(chosen, NewRun()).preset_name
+            name = resolve(chosen, NewRun(task=f"{task}-v0")).preset_name
             assert ("general" if task == "default" else task) in name or tables[task].keys() == {"twin"}
-            plan = resolve(chosen, NewRun(on_twin=True))
+            plan = resolve(chosen, NewRun(on_twin=True, task=f"{task}-v0"))
             assert ("on the twin" in plan.preset_name) == plan.needs_twin == ("twin" in tables[task])
             assert plan.shrinking <= plan.algorithm.values().keys()
 

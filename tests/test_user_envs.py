@@ -177,7 +177,7 @@ def test_every_way_to_name_an_environment_resumes_from_another_folder():
     [
         (lambda: gym.make("CartPole-v1"), {}, "built by your own code"),
         ("CartPole-v1", {"env_kwargs": {"render_mode": "rgb_array"}}, "render_mode"),
-        ("CartPole-v1", {"log_info": "height"}, "info['height']"),
+        ("CartPole-v1", {"log_info": "height"}, "no term 'height'"),
         ("FrozenLake-v1", {}, "no faster engine"),
         ("WrappedCartPole-v0", {}, "has a wrapper, ClipReward"),
     ],

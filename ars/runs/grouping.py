@@ -98,7 +98,7 @@ def _telling_differences(own: Shown, peers: list[Shown], chosen: set[str]) -> Sh
         }
 
     brief = list(map(told, peers))
-    if brief.count(told(own)) == 1:
+    if all(brief.count(one) == 1 for one in brief):
         return _differences(told(own), brief)
     return _differences(own, peers)
 

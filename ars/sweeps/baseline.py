@@ -28,7 +28,7 @@ from ars.workers.group import WorkerGroup
 # The sweep decides these for each run.
 SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
 # These do not change the results, so they may differ when a sweep is continued.
-MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback")
+MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback", "track")
 
 
 class TwinProbe:

@@ -65,7 +65,7 @@ def test_slips_in_an_algorithm_are_named():
 
     for kind, message in (Returns, "not a generator"), (Narrow, "a row of 6"), (Clashing, "Rename the field"):
         with pytest.raises(ars.InputError, match=message):
-            ars.train(Point, kind(), bias=True, **QUICK)
+            ars.train(Point, kind, bias=True, **QUICK)
 
 
 @pytest.mark.parametrize("algorithm", SEARCHES, ids=lambda one: one.name)

@@ -143,7 +143,7 @@ def test_a_subclass_and_an_unknown_argument_are_refused():
             twin.build(other)
 
 
-@pytest.mark.parametrize("settings", [{"engine": "gym"}, {"engine": "twin"}, {"num_envs": 2}], ids=str)
+@pytest.mark.parametrize("settings", [{"engine": "gym"}, {"engine": "auto"}, {"num_envs": 2}], ids=str)
 def test_a_simulation_that_diverges_is_never_paid_for(settings):
     xml = Path(make("HalfCheetah-v5").fullpath).read_text().replace('timestep="0.01"', 'timestep="0.1"')
     Path("coarse.xml").write_text(xml)

@@ -223,8 +223,9 @@ def test_named_terms_are_logged_and_weighted_as_on_the_generic_engine():
     ours, plain = (ars.train(Point, engine=engine, **settings) for engine in ("twin", "gym"))
     logged = [name for name in plain.history[-1] if "near" in name or "bonus" in name]
     assert len(logged) >= 2 and plain.history[-1]["train_length"] == 30
-    assert [ours.history[-1][name] for name in logged] == pytest.approx([plain.history[-1][name] for name in logged])
-    assert ours.policy.params == pytest.approx(plain.policy.params)
+    for name in logged:  # Actions are float32, so the last bit of a weight can show in their seventh digit.
+        assert ours.history[-1][name] == pytest.approx(plain.history[-1][name], rel=1e-4)
+    assert ours.policy.params == pytest.approx(plain.policy.params, rel=1e-4)
     assert ours.policy.params != pytest.approx(ars.train(Point, **settings | {"reward_weights": {}}).policy.params)
 
 

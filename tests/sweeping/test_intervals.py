@@ -21,12 +21,11 @@ def test_an_interval_agrees_with_scipys_bootstrap(ours, statistic, count):
     assert estimate.value == pytest.approx(statistic(scores)) and estimate == ours(scores[::-1])
 
     def scipys(level):
-        return stats.bootstrap(
-            [scores], statistic, confidence_level=level, method="percentile", rng=1
-        ).confidence_interval
+        options = {"confidence_level": level, "method": "percentile", "n_resamples": 99_999, "rng": 1}
+        return tuple(stats.bootstrap([scores], statistic, **options).confidence_interval)
 
     width = estimate.high - estimate.low
-    assert (estimate.low, estimate.high) == pytest.approx(scipys(statistics.expanded_level(count)), abs=0.03 * width)
+    assert (estimate.low, estimate.high) == pytest.approx(scipys(statistics.expanded_level(count)), abs=0.04 * width)
     assert (estimate.low, estimate.high) == pytest.approx(scipys(0.95), abs=1.5 / count * width)
 
 

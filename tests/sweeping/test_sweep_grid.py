@@ -132,7 +132,7 @@ def test_a_sweep_keeps_the_preset_that_it_began_with(monkeypatch):
     ars.train("Acrobot-v1", seed=0, logdir="alone", **settings)
     settings |= {"logdir": "s", "final_episodes": 1}
     ars.sweep("Acrobot-v1", seeds=[1], **settings)
-    tables["auto"]["Acrobot"] = {"directions": 4, "noise": 0.7, "hidden": [2], "timesteps": 500}
+    tables["auto"]["Acrobot"] = {"directions": 4, "noise": 0.7, "hidden": [2], "iterations": 2}
     ars.sweep("Acrobot-v1", seeds=[0, 1], **settings)
     later = ars.sweep("Acrobot-v1", seeds=[0, 1, 2], **settings).runs[2]
     assert policy_bytes("s/seed-0") == policy_bytes("alone")

@@ -170,7 +170,7 @@ def test_a_mujoco_window_shows_the_robot(display):
 def read_events(folder):
     from tensorboardX.proto.event_pb2 import Event
 
-    for path in Path(folder).iterdir():
+    for path in sorted(Path(folder).iterdir()):
         content = path.read_bytes()
         while content:
             size = int.from_bytes(content[:8], "little")
