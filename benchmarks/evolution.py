@@ -1,4 +1,4 @@
-"""The figures in docs/evolution.md: python benchmarks/evolution.py pendulum|cartpole|mountain-car|memory|update"""
+"""ES, NES and CMA-ES on their own tasks: python -m benchmarks.evolution pendulum|cartpole|mountain-car|memory|update"""
 
 from __future__ import annotations
 

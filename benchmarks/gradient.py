@@ -1,4 +1,4 @@
-"""The figures in docs/gradient.md: `python -m benchmarks.gradient cartpole|pendulum|halfcheetah|updates`."""
+"""The gradient learners: `python -m benchmarks.gradient cartpole|pendulum|halfcheetah|updates`."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ def updates(peers: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", choices=("cartpole", "pendulum", "halfcheetah", "updates"))
-    parser.add_argument("--out", type=Path, default=Path("docs/images/gradient.png"), help="The cart-pole's plot.")
+    parser.add_argument("--out", type=Path, default=Path("gradient.png"), help="The cart-pole's plot.")
     parser.add_argument(
         "--peers",
         type=Path,

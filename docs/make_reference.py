@@ -1,23 +1,39 @@
-"""Write docs/reference.md from the real parsers. A test checks that it is current."""
+"""Write reference.md from the real parsers, and api.md from the public names. A test checks that they are current."""
 
 import argparse
+import inspect
+import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import ars
+from ars.algorithms.search import Search
 from ars.cli import COMMANDS, command_parser
+from ars.config.signatures import KEYWORDS_HEADING
+from ars.options import described, settings_of
+from ars.tasks.walking.arguments import Arguments
 
-PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
 
 Written by `python docs/make_reference.py` from the commands' own flags. In Python and in config files, a flag is its
 name with underscores. Values in brackets are the defaults under `--preset none`.
 """
+API_INTRODUCTION = """# API
+
+Written by `python docs/make_reference.py` from the docstrings. `**settings` stands for the keywords in the
+[reference](reference.md), which `help()` also lists.
+"""
 
 
-def table_row(action: argparse.Action) -> str:
+def table_row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def flag_row(action: argparse.Action) -> str:
     value = "" if action.nargs == 0 else action.metavar or "|".join(action.choices or ()) or action.dest.upper()
     usage = f"{', '.join(action.option_strings)} {value}".strip()
-    cells = (f"`{usage}`", (action.help or "").replace("%%", "%"))
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    return table_row([f"`{usage}`", (action.help or "").replace("%%", "%")])
 
 
 def reference() -> str:
@@ -26,7 +42,7 @@ def reference() -> str:
     for name, summary in COMMANDS.items():
         parser = command_parser(name)
         shown = [action for action in parser._actions if action.help != argparse.SUPPRESS and action.dest != "help"]
-        rows = [table_row(action) for action in shown]
+        rows = [flag_row(action) for action in shown]
         lines += [f"## `ars {name}`", "", summary]
         if len(training_rows.intersection(rows)) > len(training_rows) / 2:
             rows = [row for row in rows if row not in training_rows]
@@ -37,5 +53,49 @@ def reference() -> str:
     return "\n".join(lines)
 
 
+def call(name: str, function: Any) -> str:
+    """Without annotations, and with the generated keywords as one."""
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    own = [p.replace(annotation=p.empty) for p in parameters if repr(p.default) != "..." and p.kind != p.VAR_KEYWORD]
+    if len(own) < len(parameters):
+        own.append(inspect.Parameter("settings", inspect.Parameter.VAR_KEYWORD))
+    return f"`{name}{inspect.Signature(own)}`"
+
+
+def text(thing: Any) -> str:
+    return inspect.cleandoc(thing.__doc__ or "").partition(KEYWORDS_HEADING)[0].strip()
+
+
+def member_rows(kind: type) -> list[str]:
+    rows = []
+    for name in vars(kind):
+        member = getattr(kind, name, None)
+        is_attribute = isinstance(member, property) or type(member).__name__ == "cached_property"
+        if not name.startswith("_") and (is_attribute or inspect.isroutine(member)) and text(member):
+            rows.append(table_row([f"`{name}`" if is_attribute else call(name, member), " ".join(text(member).split())]))
+    return rows
+
+
+def api() -> str:
+    lines = [API_INTRODUCTION]
+    for name, thing in [*((f"ars.{name}", getattr(ars, name)) for name in ars.__all__), ("Search", Search)]:
+        lines += [f"## `{name}`", ""]
+        if not inspect.isclass(thing) or thing is ars.Trainer:
+            lines += [call(name, thing.__init__ if inspect.isclass(thing) else thing), ""]
+        lines += [text(thing), ""]
+        if inspect.isclass(thing):
+            if issubclass(thing, ars.Algorithm) and thing is not ars.Algorithm:
+                rows = [table_row([f"`{key}`", described(one)]) for key, one in settings_of(thing).items()]
+            else:
+                rows = member_rows(thing)
+            lines += ["| Member | Meaning |", "|---|---|", *rows, ""] * bool(rows)
+    lines += ["## The walking task's arguments", "", "| `--env-arg` | Meaning |", "|---|---|"]
+    lines += [table_row([f"`{key}`", described(one)]) for key, one in settings_of(Arguments).items()]
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)) + "\n"
+
+
+PAGES = {Path(__file__).with_name("reference.md"): reference, Path(__file__).with_name("api.md"): api}
+
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    for page, write in PAGES.items():
+        page.write_text(write(), encoding="utf-8")

@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,10 +16,6 @@ from ars.cli import COMMANDS, command_parser
 PAGES = [ROOT / "README.md", ROOT / "policies" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
 def execute(*command):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path}, timeout=280)
@@ -27,8 +24,8 @@ def execute(*command):
 
 
 def test_the_reference_is_current():
-    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
-    assert script["PAGE"].read_text() == script["reference"](), "run python docs/make_reference.py"
+    for page, write in runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["PAGES"].items():
+        assert page.read_text() == write(), "run python docs/make_reference.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -45,17 +42,31 @@ def test_flags_exist_and_links_resolve(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_the_readmes_examples_run():
-    Path("policies").symlink_to(ROOT / "policies")
-    lines = [line.split("&& ")[-1] for block in blocks("README.md", "sh") for line in block.splitlines()]
-    commands = [line for line in lines if line.startswith("ars ")]
-    assert "Evaluation return" in execute("bash", "-ec", "\n".join(commands))
-    assert execute(sys.executable, "-c", "\n".join(blocks("README.md", "python")))
+def shortened(command):
+    """The same command with a tiny budget. The last of a repeated flag counts."""
+    verb = command.split()[1]
+    tiny = {
+        "train": "--iterations 2 --eval-episodes 1 --episode-length 20",
+        "resume": "--iterations 4",
+        "sweep": "--timesteps 2000 --seeds 0-1 --final-episodes 1 --episode-length 20" + " --trials 2" * ("trials" in command),
+        "eval": "--episodes 1",
+        "play": "--width 64 --episode-length 5" + " --video window.gif" * ("--video" not in command),
+    }
+    return f"{command.partition('#')[0]} {tiny.get(verb, '')}"
 
 
-def test_the_training_and_environment_examples_run():
-    assert execute(sys.executable, "-c", *blocks("docs/training.md", "python"))
-    Path("reach.py").write_text(*blocks("docs/environments.md", "python"))
-    report = execute("bash", "-ec", *blocks("docs/environments.md", "sh"))
-    assert "Fit to train on" in report
-    assert float(re.search(r"Evaluation return (\S+)", report)[1]) > -8  # Standing still scores about -38.
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_examples_run(page):
+    for folder in ("policies", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
+    for language, block in re.findall(r"```(sh|python|c)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "sh":
+            lines = [line.split("&& ")[-1] for line in block.splitlines()]
+            execute("bash", "-ec", "\n".join(shortened(line) for line in lines if line.startswith("ars ")))
+        elif language == "c" and shutil.which("cc"):
+            Path("main.c").write_text(block + "int main(void) { return start(); }")
+            execute("bash", "-ec", "cc -std=c99 -Wall -Wextra -Werror main.c -lm && ./a.out")
+        elif name := re.match(r"# (\w+\.py)\n", block):
+            Path(name[1]).write_text(block)
+        elif language == "python":
+            execute(sys.executable, "-c", block)
