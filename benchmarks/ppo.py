@@ -41,7 +41,9 @@ def main() -> None:
         axes.plot(seconds, returns, marker="o", label=f"PPO: {steps[-1] / 1e6:.2f}M steps")
         axes.set(title=env, xlabel="seconds", ylabel="return", xlim=0)
         axes.legend(loc="center right")
-        print(f"{env}: ars {ours['score']:,.0f} in {ours['seconds']:.0f} s; PPO {returns[-1]:,.0f} in {seconds[-1]:.0f} s")
+        print(
+            f"{env}: ars {ours['score']:,.0f} in {ours['seconds']:.0f} s; PPO {returns[-1]:,.0f} in {seconds[-1]:.0f} s"
+        )
     figure.savefig(options.out / "ppo.png", dpi=80)
 
 

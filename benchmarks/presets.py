@@ -40,7 +40,9 @@ def measured(case: str, seed: int, out: Path) -> dict[str, float]:
             subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": cache}, capture_output=True, check=True)
             seconds = time.perf_counter() - started
         steps = ars.load_run(folder).history[-1]["timesteps"]
-        saved.write_text(json.dumps({"seconds": seconds, "steps": steps, "score": ars.evaluate(folder, None, 100).mean}))
+        saved.write_text(
+            json.dumps({"seconds": seconds, "steps": steps, "score": ars.evaluate(folder, None, 100).mean})
+        )
     return json.loads(saved.read_text())
 
 
@@ -56,7 +58,10 @@ def main() -> None:
         scores, (env, _, algo) = sorted(result["score"] for result in results), case.rpartition(":")
         steps, seconds = results[0]["steps"] / 1e6, max(result["seconds"] for result in results)
         each = " ".join(f"{score:.0f}" for score in scores)
-        print(f"| {env} | `{algo}` | {steps:.0f}M | {seconds:.0f} s | {statistics.median(scores):,.0f} | {each} |", flush=True)
+        print(
+            f"| {env} | `{algo}` | {steps:.0f}M | {seconds:.0f} s | {statistics.median(scores):,.0f} | {each} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -72,7 +72,9 @@ def member_rows(kind: type) -> list[str]:
         member = getattr(kind, name, None)
         is_attribute = isinstance(member, property) or type(member).__name__ == "cached_property"
         if not name.startswith("_") and (is_attribute or inspect.isroutine(member)) and text(member):
-            rows.append(table_row([f"`{name}`" if is_attribute else call(name, member), " ".join(text(member).split())]))
+            rows.append(
+                table_row([f"`{name}`" if is_attribute else call(name, member), " ".join(text(member).split())])
+            )
     return rows
 
 

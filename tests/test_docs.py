@@ -48,7 +48,8 @@ def shortened(command):
     tiny = {
         "train": "--iterations 2 --eval-episodes 1 --episode-length 20",
         "resume": "--iterations 4",
-        "sweep": "--timesteps 2000 --seeds 0-1 --final-episodes 1 --episode-length 20" + " --trials 2" * ("trials" in command),
+        "sweep": "--timesteps 2000 --seeds 0-1 --final-episodes 1 --episode-length 20"
+        + " --trials 2" * ("trials" in command),
         "eval": "--episodes 1",
         "play": "--width 64 --episode-length 5" + " --video window.gif" * ("--video" not in command),
     }
