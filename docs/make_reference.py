@@ -56,8 +56,8 @@ def reference() -> str:
 def call(name: str, function: Any) -> str:
     """Without annotations, and with the generated keywords as one."""
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    own = [p.replace(annotation=p.empty) for p in parameters if repr(p.default) != "..." and p.kind != p.VAR_KEYWORD]
-    if len(own) < len(parameters):
+    own = [p.replace(annotation=p.empty) for p in parameters if repr(p.default) != "..."]
+    if len(own) < len(parameters) and not any(p.kind == p.VAR_KEYWORD for p in own):
         own.append(inspect.Parameter("settings", inspect.Parameter.VAR_KEYWORD))
     return f"`{name}{inspect.Signature(own)}`"
 
@@ -67,11 +67,13 @@ def text(thing: Any) -> str:
 
 
 def member_rows(kind: type) -> list[str]:
-    rows = []
+    """A dataclass's fields with their types and comments, then the properties and the documented methods."""
+    fields = re.findall(r"^    ([a-z]\w*): ([^=#\n]+)[^#\n]*#? ?(.*)", inspect.getsource(kind), re.MULTILINE)
+    rows = [table_row([f"`{name}`", f"`{hint.strip()}` {comment}".strip()]) for name, hint, comment in fields]
     for name in vars(kind):
         member = getattr(kind, name, None)
         is_attribute = isinstance(member, property) or type(member).__name__ == "cached_property"
-        if not name.startswith("_") and (is_attribute or inspect.isroutine(member)) and text(member):
+        if not name.startswith("_") and (is_attribute or (inspect.isroutine(member) and text(member))):
             rows.append(
                 table_row([f"`{name}`" if is_attribute else call(name, member), " ".join(text(member).split())])
             )

@@ -24,6 +24,7 @@ def number(text):
 def play(env, policy, seed):
     """The return, and the metres travelled if it is a walker."""
     (observation, info), total, done = env.reset(seed=seed), 0.0, False
+    policy.reset()
     while not done:
         observation, reward, terminated, truncated, info = env.step(policy.act(observation))
         total, done = total + reward, terminated or truncated

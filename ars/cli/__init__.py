@@ -24,7 +24,7 @@ COMMANDS = {
     "play": "Show a policy in a window, or record a video.",
     "plot": "Draw learning curves.",
     "compare": "Score groups of runs, and give a table with confidence intervals.",
-    "export": "Write a policy as ONNX, as a NumPy-only Python file or as a matrix.",
+    "export": "Write a policy as a C header, ONNX, a NumPy-only Python file or a matrix.",
     "sweep": "Train a setting or a grid of them over seeds, or search for hyperparameters.",
     "check": "Say whether an environment is fit to train on, and which engine it gets.",
 }
@@ -100,7 +100,7 @@ def _run(words: list[str]) -> int:
         usage="ars COMMAND [options]",
         description="Train control policies with Augmented Random Search and evolution strategies.\n\ncommands:\n"
         + "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items()),
-        epilog="Start with: ars train InvertedPendulumBulletEnv-v0\n`ars COMMAND --help` lists a command's flags.",
+        epilog="Start with: ars train\n`ars COMMAND --help` lists a command's flags.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"ars {__version__}")

@@ -39,6 +39,7 @@ def test_the_example_runs(connection):
     assert "data:video/mp4;base64,AAAA" in shown("play(run", "text/html")
     assert float(shown("ars.evaluate", "text/plain").split()[1]) > -25  # Doing nothing scores about -49.
     assert ars.load("puck.npy").network.widths == (4, 2)
+    assert "pgpe" in shown("ars.compare", "text/html")
 
 
 def test_an_interrupted_cell_goes_on_to_the_same_bytes(connection):
