@@ -67,13 +67,14 @@ def text(thing: Any) -> str:
 
 
 def member_rows(kind: type) -> list[str]:
-    """A dataclass's fields with their types and comments, then the properties and the documented methods."""
-    fields = re.findall(r"^    ([a-z]\w*): ([^=#\n]+)[^#\n]*#? ?(.*)", inspect.getsource(kind), re.MULTILINE)
+    """A result's fields with their types and comments, then whatever has a docstring."""
+    source = inspect.getsource(kind) if kind in (ars.Run, ars.Sweep, ars.Evaluation, ars.State, ars.Update) else ""
+    fields = re.findall(r"^    ([a-z]\w*): ([^=#\n]+)[^#\n]*#? ?(.*)", source, re.MULTILINE)
     rows = [table_row([f"`{name}`", f"`{hint.strip()}` {comment}".strip()]) for name, hint, comment in fields]
     for name in vars(kind):
         member = getattr(kind, name, None)
         is_attribute = isinstance(member, property) or type(member).__name__ == "cached_property"
-        if not name.startswith("_") and (is_attribute or (inspect.isroutine(member) and text(member))):
+        if not name.startswith("_") and (is_attribute or inspect.isroutine(member)) and text(member):
             rows.append(
                 table_row([f"`{name}`" if is_attribute else call(name, member), " ".join(text(member).split())])
             )

@@ -83,10 +83,12 @@ class Policy:
 
     @property
     def obs_mean(self) -> Floats:
+        """The mean of the observations that training met."""
         return self.normalizer.mean
 
     @property
     def obs_std(self) -> Floats:
+        """What each input is divided by."""
         return self.normalizer.std
 
     @property

@@ -38,10 +38,12 @@ class Sweep:
 
     @property
     def median(self) -> float | None:
+        """Of the scores."""
         return float(np.median(list(self.scores.values()))) if self.scores else None
 
     @property
     def quartiles(self) -> tuple[float, float] | None:
+        """The scores' lower and upper ones."""
         if not self.scores:
             return None
         low, high = np.percentile(list(self.scores.values()), [25, 75])

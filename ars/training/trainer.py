@@ -98,6 +98,7 @@ class Trainer:
 
     @property
     def history(self) -> list[Row]:
+        """A row for each iteration so far."""
         return self._session.journal.rows()
 
     @property
