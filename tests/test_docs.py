@@ -32,7 +32,7 @@ def test_the_reference_is_current():
 def test_flags_exist_and_links_resolve(page):
     text = page.read_text()
     for command, rest in re.findall(r"(?:^|`|&& )ars (\w+)([^`\n#&]*)", text, re.MULTILINE):
-        if command in COMMANDS:
+        if command in COMMANDS and not re.search(r"--algo \S+\.py:", rest):  # Such an algorithm adds flags.
             assert set(re.findall(r" (--[a-z-]+)", rest)) <= command_parser(command)._option_string_actions.keys()
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page

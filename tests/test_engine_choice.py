@@ -26,7 +26,7 @@ BONUS = 100
 class Overpaying:
     width, terms, remark = 4, STOCK_TERMS, ""
 
-    def __init__(self, env, precision, info_keys):
+    def __init__(self, env, precision, *measures):
         self.precision, self._stock = precision or "single", bullet.build(env)
 
     def run(self, *arguments):
@@ -103,7 +103,7 @@ def test_a_term_that_the_twin_lacks_takes_the_generic_engine():
 
 def test_reported_scores_come_from_the_stock_simulator_unless_the_twin_is_named(twin):
     run, built = train(precision="double", logdir="run"), []
-    twin.build = lambda env, precision, keys: built.append(precision) or Overpaying(env, precision, keys)
+    twin.build = lambda env, precision, *_: built.append(precision) or Overpaying(env, precision)
     scores = [ars.evaluate("run", episodes=1, engine=name, workers=0).mean for name in ("auto", "fast", "twin")]
     assert scores == [5, 5, 105] and built == ["double"]
     assert ars.evaluate(run, episodes=1, workers=0).mean == 5
@@ -124,7 +124,7 @@ def test_a_presets_twin_table_replaces_the_tasks_only_on_the_twin(twin, twin_pre
 
 def test_a_run_resumes_in_its_precision_and_goes_on_without_a_twin_that_fails(twin, capsys):
     train(logdir="run")
-    twin.build = lambda env, precision, keys: Overpaying(env, precision or "double", keys)
+    twin.build = lambda env, precision, *_: Overpaying(env, precision or "double")
     assert ars.resume("run", iterations=3).config["precision_used"] == "single"
     twin.build = refuse
     assert ars.resume("run", iterations=4).config["engine_used"] == "bullet"

@@ -30,7 +30,8 @@ QUICK = {"workers": 0, "seed": 0, "directions": 3, "eval_episodes": 1, "eval_eve
         ({"episodes_per_direction": 2, "reset_seed": "iteration"}, [0, 1] * 6),
     ],
 )
-def test_which_episodes_share_a_reset(settings, pattern):
+def test_which_episodes_share_a_reset(settings, pattern, monkeypatch):
+    monkeypatch.setattr("ars.workers.repeats.RepeatCheck.sample", lambda *_: None)  # Its replays also reset.
     seeds = []
 
     class Watched(Point):

@@ -127,8 +127,10 @@ class Baseline:
 
 
 def _first_run(folder: Path) -> Manifest | None:
+    """One from the sweep's first call. Later ones may have been given more: the values of a former preset."""
     configs = (path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG)))
-    return next((read_manifest(path) for path in configs if holds_run(path.parent)), None)
+    runs = (read_manifest(path) for path in configs if holds_run(path.parent))
+    return min(runs, key=lambda run: len(run.given), default=None)
 
 
 def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: TwinProbe) -> str | None:

@@ -85,7 +85,7 @@ def varied(
 
 
 def arrays(episodes):
-    columns = [getattr(episodes, item.name) for item in fields(Episodes) if item.name != "trajectories"]
+    columns = [getattr(episodes, item.name) for item in fields(Episodes) if item.name not in ("trajectories", "info")]
     return columns + [array for path in episodes.trajectories if path for array in vars(path).values()]
 
 
