@@ -26,7 +26,9 @@ BONUS = 100
 class Overpaying:
     width, terms, remark = 4, STOCK_TERMS, ""
 
-    def __init__(self, env, precision, *measures):
+    def __init__(self, env, precision, info_keys=(), extremes=False):
+        if not set(info_keys) <= set(self.terms):
+            raise Unsupported("it has no such term")
         self.precision, self._stock = precision or "single", bullet.build(env)
 
     def run(self, *arguments):
