@@ -48,7 +48,12 @@ class Columns(Arrays):
         return super().clip(x, low[:, None], high[:, None])
 
     def pick(self, x: Floats, edges: Sequence[int], choices: Array) -> Array:
-        return np.array([choices[start:end].take(x[start:end].argmax(axis=0)) for start, end in pairwise(edges)])
+        return np.array([choices[start:end].take(_largest_row(x[start:end])) for start, end in pairwise(edges)])
+
+
+def _largest_row(x: Floats) -> Array:
+    """NumPy's argmax makes a call for each column, which for two choices costs more than the network does."""
+    return x[1] > x[0] if len(x) == 2 else x.argmax(axis=0)
 
 
 def forward_pass(policy: Policy, params: Floats, slots: int) -> Forward:
