@@ -25,7 +25,7 @@ FIRST_SEED = 1001  # Presets are tuned on lower ones.
 CASES = [
     "HalfCheetahBulletEnv-v0:ars",
     *(f"{name}BulletEnv-v0:pgpe" for name in ("HalfCheetah", "Hopper", "Walker2D", "Ant")),
-    *("Swimmer-v5:ars", "Hopper-v5:pgpe", "HalfCheetah-v5:ars", "Walker2d-v5:ars", "Ant-v5:pgpe", "Humanoid-v5:pgpe"),
+    *("Swimmer-v5:ars", "Hopper-v5:pgpe", "HalfCheetah-v5:ars", "Walker2d-v5:ars", "Ant-v5:pgpe", "Humanoid-v5:ars"),
 ]
 
 
