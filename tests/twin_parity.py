@@ -29,6 +29,7 @@ def random_errors(task, env, steps=150):
 
 
 def trained_errors(task, env, policy, steps=400):
+    policy.reset()
     return step_errors(task, env, [0], steps, policy.act)
 
 
@@ -44,6 +45,7 @@ def twin_episodes(task, policy, seeds, horizon, keys=(), **rules):
 
 def stock_return(env, policy, seed, horizon):
     observation, total = env.reset(seed=seed)[0], 0.0
+    policy.reset()
     for _ in range(horizon):
         observation, reward, terminated, _, _ = env.step(policy.act(observation))
         total += reward
