@@ -66,7 +66,8 @@ def noise_for(policy: ars.Policy) -> float:
 def trained_policy(env: str) -> ars.Policy:
     """A linear one: the shipped policy, or where that is a network, what the task's preset for ARS gives."""
     shipped = ars.load(_POLICIES / f"{env}.npy")
-    return ars.train(env, seed=0, hidden=(), quiet=True).policy if shipped.network.hidden else shipped
+    linear = not (shipped.network.hidden or shipped.network.recurrent)
+    return shipped if linear else ars.train(env, seed=0, hidden=(), quiet=True).policy
 
 
 def zero_policy(env: str) -> ars.Policy:
