@@ -1,6 +1,6 @@
 """What `ars train TASK --algo ALGO` reaches, and how long the whole command takes from a cold cache.
 
-    python -m benchmarks.presets --out DIR [--seeds 5] [TASK:ALGO ...]
+    python -m benchmarks.presets --out DIR [--seeds 5] [--first-seed 1001] [TASK:ALGO ...]
 
 A score is the last policy's mean over 100 episodes of the stock environment. DIR keeps the runs and their results,
 so the same command goes on after an interruption.
@@ -51,10 +51,11 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="TASK:ALGO", default=CASES)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     options = parser.parse_args()
     print("| Task | `--algo` | Steps | Slowest run | Median | Each seed |\n|---|---|---|---|---|---|")
     for case in options.cases:
-        results = [measured(case, FIRST_SEED + number, options.out) for number in range(options.seeds)]
+        results = [measured(case, options.first_seed + number, options.out) for number in range(options.seeds)]
         scores, (env, _, algo) = sorted(result["score"] for result in results), case.rpartition(":")
         steps, seconds = results[0]["steps"] / 1e6, max(result["seconds"] for result in results)
         each = " ".join(f"{score:.0f}" for score in scores)
