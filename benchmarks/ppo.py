@@ -2,7 +2,7 @@
 
     python -m benchmarks.ppo --out DIR
 
-DIR may be that of benchmarks.presets, whose first seed's runs are then used. PPO is scored in stock PyBullet. Our
+DIR may be that of benchmarks.presets, whose runs are then used. PPO is scored in stock PyBullet. Our
 curve is the run's own evaluations: the twin's, and last the stock simulator's.
 """
 
@@ -26,15 +26,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--peers", type=Path, default=Path.home() / ".cache" / "ars" / "peers")
+    parser.add_argument("--seed", type=int, default=FIRST_SEED)
     options = parser.parse_args()
     peer = [str(peer_python(options.peers, "sb3")), "-I", str(Path(__file__).with_name("ppo_peer.py"))]
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     for axes, env in zip(figure.subplots(1, len(TASKS)), TASKS, strict=True):
-        ours = measured(f"{env}:pgpe", FIRST_SEED, options.out)
-        if not (saved := options.out / f"{env}-ppo.json").exists():
-            subprocess.run([*peer, env, str(ours["seconds"]), str(FIRST_SEED), str(saved)], check=True)
+        ours = measured(f"{env}:pgpe", options.seed, options.out)
+        if not (saved := options.out / f"{env}-ppo-{options.seed}.json").exists():
+            subprocess.run([*peer, env, str(ours["seconds"]), str(options.seed), str(saved)], check=True)
         seconds, steps, returns = zip(*json.loads(saved.read_text()), strict=True)
-        rows = [row for row in ars.load_run(options.out / f"{env}-pgpe-{FIRST_SEED}").history if "eval_return" in row]
+        rows = [row for row in ars.load_run(options.out / f"{env}-pgpe-{options.seed}").history if "eval_return" in row]
         start_up = ours["seconds"] - rows[-1]["seconds"]
         curve = [start_up + row["seconds"] for row in rows], [row["eval_return"] for row in rows]
         axes.plot(*curve, label=f"ars, PGPE: {ours['steps'] / 1e6:.0f}M steps")
