@@ -12,7 +12,6 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -53,14 +52,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     options = parser.parse_args()
-    print("| Task | `--algo` | Steps | Slowest run | Median | Each seed |\n|---|---|---|---|---|---|")
+    print("| Task | `--algo` | Steps | Slowest run | First seed | Each seed's score |\n|---|---|---|---|---|---|")
     for case in options.cases:
         results = [measured(case, options.first_seed + number, options.out) for number in range(options.seeds)]
         scores, (env, _, algo) = sorted(result["score"] for result in results), case.rpartition(":")
         steps, seconds = results[0]["steps"] / 1e6, max(result["seconds"] for result in results)
         each = " ".join(f"{score:.0f}" for score in scores)
         print(
-            f"| {env} | `{algo}` | {steps:.0f}M | {seconds:.0f} s | {statistics.median(scores):,.0f} | {each} |",
+            f"| {env} | `{algo}` | {steps:.0f}M | {seconds:.0f} s | {options.first_seed} | {each} |",
             flush=True,
         )
 
