@@ -1,7 +1,7 @@
 """CartPole with its velocities hidden, which a policy can balance only if it has memory.
 
-ars train examples/blind_cartpole.py:BlindCartPole --history 2 --target 500
-ars train examples/blind_cartpole.py:BlindCartPole --recurrent 4 --target 500
+ars train examples/blind_cartpole.py:BlindCartPole --history 2 --target 500 --eval-episodes 30
+ars train examples/blind_cartpole.py:BlindCartPole --recurrent 4 --target 500 --eval-episodes 30
 """
 
 import gymnasium as gym
