@@ -21,24 +21,21 @@ from ars.physics.vectors import zeros  # noqa: E402
 from ars.physics.velocities import velocities  # noqa: E402
 
 
-def modelled(seeds):
-    for seed in seeds:
-        try:
-            yield (m := random_model(seed)), read_model(m)
-        except Unmodelled:
-            continue
+# These models have something that is not modelled. A refusal of any other fails its test.
+REFUSED = {2, 5, 6, 12, 14, 15, 16, 17, 24, 27, 28, 29, 32, 35, 38, 42, 49, 55}
+MODELLED = [seed for seed in range(60) if seed not in REFUSED]
 
 
 @pytest.fixture(scope="module")
 def cases():
     """On plain numbers the stages simply compute, so these need no compiling."""
     found, rng = [], np.random.default_rng(0)
-    for m, model in modelled(range(60)):
+    for m in map(random_model, MODELLED):
+        model = read_model(m)
         d = shaken(m, rng)
         d.ctrl = rng.uniform(-1, 1, m.nu)
         mujoco.mj_forward(m, d)
         found.append((m, d, model, kinematics(model.tree, objects(d.qpos))))
-    assert len(found) > 30
     return found
 
 
@@ -93,16 +90,12 @@ def contact_forces(m, d):
     return d.cfrc_ext
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_random_model_matches_in_its_contacts_and_whole_steps_or_is_refused(seed):
+@pytest.mark.parametrize("seed", MODELLED[:9])
+def test_a_random_model_matches_in_its_contacts_and_whole_steps(seed):
     m = random_model(seed)
-    try:
-        stepper = Stepper(m, read=lambda data: data.cfrc_ext)
-    except Unmodelled as reason:
-        assert any(word in str(reason) for word in ("geom", "body", "flag", "integrator", "joint", "pair"))
-    else:
-        state, contacts = np.quantile(step_errors(m, stepper, expected=contact_forces), 0.99, axis=0)
-        assert state < 1e-6 and contacts < 1e-5
+    stepper = Stepper(m, read=lambda data: data.cfrc_ext)
+    state, contacts = np.quantile(step_errors(m, stepper, expected=contact_forces), 0.99, axis=0)
+    assert state < 1e-6 and contacts < 1e-5
 
 
 @pytest.mark.parametrize(
