@@ -6,7 +6,7 @@ The names here are the public interface. Every submodule is internal.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ars import moved, tasks
+from ars import tasks
 from ars.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
@@ -40,7 +40,6 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 tasks.register_with_gymnasium()
-moved.register()
 
 # Imported on first use, so that `ars --help` and each worker load only what they need.
 _HOMES = {

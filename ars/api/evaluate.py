@@ -64,9 +64,6 @@ class Evaluation:
     info: dict[str, float | None] = field(default_factory=dict)  # The task's own measures, from `log_info`.
     point: dict[str, Any] = field(default_factory=dict)  # Its place in a `grid`.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"info": {}, "point": {}} | state)  # An earlier release's pickle has neither.
-
     @property
     def mean(self) -> float:
         return float(np.mean(self.returns))

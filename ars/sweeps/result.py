@@ -33,9 +33,6 @@ class Sweep:
     untuned: Sweep | None = None  # The starting setting, on the same seeds and budget.
     point: dict[str, Any] = field(default_factory=dict)  # Its values on the axes of a grid.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"point": {}} | state)  # An earlier release's pickle has none.
-
     @property
     def median(self) -> float | None:
         """Of the scores."""
