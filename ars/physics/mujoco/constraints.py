@@ -12,9 +12,9 @@ from ars.compiler.memory import Lookup
 from ars.compiler.tracer import Scalar, is_traced, is_zero, real, where
 from ars.physics.kinematics import Pose
 from ars.physics.model import JointKind
-from ars.physics.mujoco.collision import Contact, Group, tangent
+from ars.physics.mujoco.collision import Contact, Group
 from ars.physics.mujoco.laws import DryFriction, Ellipse, Law, Pyramid, Strength
-from ars.physics.mujoco.model import FrictionLoss, Limit, MujocoModel, Shape, Softness
+from ars.physics.mujoco.model import FrictionLoss, Limit, MujocoModel, Softness
 from ars.physics.vectors import TINY, ZERO, Matrix, Vector, cross, each, join, norm, turn_of_quaternion, zeros
 
 _LEAST_FRICTION = 1e-5  # MuJoCo's mjMINMU.
@@ -51,14 +51,17 @@ def contact_constraints(
     chains, dofs = model.tree.chains, np.arange(model.tree.nv)
     # A joint that carries both geoms moves neither against the other.
     signs = Lookup(
-        [1.0 * np.isin(dofs, chains[p.second.body]) - np.isin(dofs, chains[p.first.body]) for p in group.sites]
+        [1.0 * np.isin(dofs, chains[p.geom2.bodyid]) - np.isin(dofs, chains[p.geom1.bodyid]) for p in group.slots]
     )
-    softnesses, frictions = Lookup([p.softness for p in group.sites]), Lookup([p.friction for p in group.sites])
+    softnesses, frictions = (
+        Lookup([model.pair_softness[p] for p in group.slots]),
+        Lookup([p.friction for p in group.slots]),
+    )
     for _, contact in group.contacts.items():
-        softness = Softness(*softnesses[contact.site])
-        friction = each(lambda own: maximum(own * model.friction_scale, _LEAST_FRICTION), frictions[contact.site])
-        wrenches = _wrenches(contact, friction, group.sites[0].first.shape is Shape.PLANE)
-        jacobians = wrenches @ pose.axes.T * signs[contact.site]
+        softness = Softness(*softnesses[contact.slot])
+        friction = each(lambda own: maximum(own * model.friction_scale, _LEAST_FRICTION), frictions[contact.slot])
+        wrenches = _wrenches(contact, friction)
+        jacobians = wrenches @ pose.axes.T * signs[contact.slot]
         kept = [n for n, jacobian in enumerate(jacobians) if n == 0 or not all(map(is_zero, jacobian))]
         law: Law = Pyramid(1, normals=1)
         trait = friction[0] * friction[0] / model.impedance_ratio if len(friction) else 0.0
@@ -68,17 +71,14 @@ def contact_constraints(
             softness = softness._replace(inverse_mass=softness.inverse_mass * share)
         elif len(kept) > 1:
             law = Ellipse(len(kept))
-        yield contact, law, _constraint(contact.distance, softness, jacobians[kept], qvel, trait), wrenches[kept]
+        yield contact, law, _constraint(contact.dist, softness, jacobians[kept], qvel, trait), wrenches[kept]
 
 
-def _wrenches(contact: Contact, friction: Vector, has_tangent: bool) -> Matrix:
+def _wrenches(contact: Contact, friction: Vector) -> Matrix:
     """Pushing, then sliding, spinning and rolling, each times its friction."""
-    axes = [contact.normal]
-    if len(friction):
-        first = contact.along if has_tangent else tangent(contact.normal, contact.along)
-        axes += [first, cross(contact.normal, first)]
+    axes = contact.frame if len(friction) else [contact.normal]
     scaled = [axis * scale for axis, scale in zip(axes * 2, [1.0, *friction], strict=False)]
-    forces = [join(cross(contact.point, direction), direction) for direction in scaled[:3]]
+    forces = [join(cross(contact.pos, direction), direction) for direction in scaled[:3]]
     return np.array(forces + [join(direction, ZERO) for direction in scaled[3:]], object)
 
 

@@ -64,11 +64,9 @@ class Dynamics:
     def contact_forces(self) -> Iterator[ContactForce]:
         """A loop over the last contacts."""
         for group, batch, wrenches in self._groups:
-            numbers = table(
-                [(p.first.number, p.second.number, p.first.body, p.second.body) for p in group.sites], Type.INDEX
-            )
+            numbers = table([(p.geom1.id, p.geom2.id, p.geom1.bodyid, p.geom2.bodyid) for p in group.slots], Type.INDEX)
             for place, entry in batch.items():
-                first, second, first_body, second_body = numbers.read(group.contacts[place].site * 4, 4)
+                first, second, first_body, second_body = numbers.read(group.contacts[place].slot * 4, 4)
                 wrench = self.solver.forces(batch.law, entry) @ wrenches[place]
                 yield ContactForce(
                     (first, second), (first_body, second_body), entry.constraint.strength.weight > 0, wrench
@@ -76,12 +74,12 @@ class Dynamics:
 
     def _add_contacts(self, model: MujocoModel, pose: Pose, qvel: Vector) -> None:
         first_place = self._joint_places
-        for group in collide(model, pose):
-            batch = self.solver.new_batch(len(group.sites))
-            wrenches: Queue[Matrix] = Queue(len(group.sites))
+        for group in collide(model.tree, model.pairs, pose):
+            batch = self.solver.new_batch(len(group.slots))
+            wrenches: Queue[Matrix] = Queue(len(group.slots))
             wrenches.clear()
             for contact, law, constraint, own in contact_constraints(model, group, pose, qvel):
-                self.solver.push(batch, first_place + contact.site, law, constraint)
+                self.solver.push(batch, first_place + contact.slot, law, constraint)
                 wrenches.push(own)
             self._groups.append((group, batch, wrenches))
-            first_place += len(group.sites)
+            first_place += len(group.slots)

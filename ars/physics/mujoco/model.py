@@ -6,10 +6,10 @@ import enum
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ars.arrays import Floats, Ints
 from ars.compiler.tracer import Scalar
 from ars.physics.model import Joint, Model
-from ars.physics.vectors import Matrix, Vector
+from ars.physics.mujoco.collision import Pair
+from ars.physics.vectors import Vector
 
 Range = tuple[float, float]
 
@@ -27,59 +27,10 @@ class Softness(NamedTuple):
     inverse_mass: Scalar  # An estimate, of what it acts on.
 
 
-class Shape(enum.Enum):
-    PLANE = "plane"
-    SPHERE = "sphere"
-    CAPSULE = "capsule"
-    ELLIPSOID = "ellipsoid"
-    CYLINDER = "cylinder"
-    BOX = "box"
-    MESH = "mesh"
-
-
 class Integrator(enum.Enum):
     EULER = "euler"
     RUNGE_KUTTA = "rk4"
     IMPLICIT_FAST = "implicitfast"
-
-
-class Hull(NamedTuple):
-    """Each vertex has a run of rows in `normals` and `corners`, one for each face that it is on."""
-
-    vertices: Floats
-    first_faces: Ints
-    normals: Floats
-    corners: Floats  # Four points of the face, the vertex first. A triangle has it twice.
-
-
-@dataclass(frozen=True, eq=False)
-class Geom:
-    number: int
-    shape: Shape
-    body: int
-    position: Vector
-    rotation: Matrix  # A plane's normal and a capsule's axis are along z.
-    extent: Vector  # The half sides of a box around it.
-    radius: float = 0.0  # Only a sphere and a capsule have these.
-    half_length: float = 0.0
-    hull: Hull | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Pair:
-    """Two geoms that can touch. A contact's normal points from the first to the second."""
-
-    first: Geom
-    second: Geom
-    margin: float
-    friction: tuple[float, ...]  # The first 0, 2, 3 or 5 of: sliding along each tangent, spinning, rolling about each.
-    softness: Softness
-
-    @property
-    def most_contacts(self) -> int:
-        if self.first.shape is not Shape.PLANE:
-            return 1
-        return {Shape.SPHERE: 1, Shape.ELLIPSOID: 1, Shape.CAPSULE: 2}.get(self.second.shape, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +91,7 @@ class MujocoModel:
     limits: tuple[Limit, ...]
     friction_losses: tuple[FrictionLoss, ...]
     pairs: tuple[Pair, ...]
+    pair_softness: dict[Pair, Softness]
     dropped: tuple[tuple[int, int], ...]  # The numbers of geoms that can touch in MuJoCo and not here.
     elliptic: bool  # Else friction cones are pyramids.
     impedance_ratio: float

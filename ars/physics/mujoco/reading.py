@@ -9,8 +9,18 @@ import numpy as np
 
 from ars.physics.model import Body, Joint, JointKind, Model, Unmodelled
 from ars.physics.mujoco import probes
-from ars.physics.mujoco.model import Actuator, Fluid, FrictionLoss, Integrator, Limit, MujocoModel, Range, Spring
-from ars.physics.mujoco.pairs import read_pairs
+from ars.physics.mujoco.collision import Pair, read_pairs
+from ars.physics.mujoco.model import (
+    Actuator,
+    Fluid,
+    FrictionLoss,
+    Integrator,
+    Limit,
+    MujocoModel,
+    Range,
+    Softness,
+    Spring,
+)
 from ars.physics.mujoco.parameters import disabled, read_softness, rotation_of
 from ars.physics.mujoco.support import integrator_of, name_of, refuse_unmodelled
 from ars.physics.vectors import ZERO, constant
@@ -50,6 +60,7 @@ def read_model(m: Any, self_contact: bool = True) -> MujocoModel:
         limits=tuple(_limit(m, number, joints[number]) for number in limited),
         friction_losses=tuple(_friction_loss(m, dof) for dof in rubbing),
         pairs=pairs,
+        pair_softness={pair: _pair_softness(m, pair) for pair in pairs},
         dropped=dropped,
         elliptic=m.opt.cone == mujoco.mjtCone.mjCONE_ELLIPTIC,
         impedance_ratio=max(m.opt.impratio, mujoco.mjMINVAL),
@@ -110,6 +121,12 @@ def _limit(m: Any, number: int, joint: Joint) -> Limit:
         raise Unmodelled(f"{name} has a margin that reaches from both limits at once")
     softness = read_softness(m, name, m.jnt_solref[number], m.jnt_solimp[number], m.dof_invweight0[joint.dof])
     return Limit(joint, (low, high), margin, softness)
+
+
+def _pair_softness(m: Any, pair: Pair) -> Softness:
+    name = f"the contact of {name_of(m, 'geom', pair.geom1.id)} and {name_of(m, 'geom', pair.geom2.id)}"
+    weight = m.body_invweight0[[pair.geom1.bodyid, pair.geom2.bodyid], 0].sum()
+    return read_softness(m, name, pair.solref, pair.solimp, weight)
 
 
 def _friction_loss(m: Any, dof: int) -> FrictionLoss:

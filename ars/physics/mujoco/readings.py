@@ -84,7 +84,7 @@ class Readings:
         for _, (first, second), _, wrench in self._simulation.dynamics.contact_forces():
             wrenches.write(wrenches.read(first * 6, 6) - wrench, first * 6)
             wrenches.write(wrenches.read(second * 6, 6) + wrench, second * 6)
-        for body in sorted({geom.body for pair in self._model.pairs for geom in (pair.first, pair.second)} - {0}):
+        for body in sorted({geom.bodyid for pair in self._model.pairs for geom in (pair.geom1, pair.geom2)} - {0}):
             torque, force = np.split(wrenches.read(body * 6, 6), 2)
             result[body] = join(torque - cross(self._tree_centres[body], force), force)
         for body, push in self._model.pushes.items():
@@ -100,13 +100,13 @@ class Readings:
         return vector(*(self._on_geom(geom)[3] > 0 for geom in geoms))
 
     def _on_geom(self, geom: int) -> Vector:
-        known = self._stepped and any(geom in (pair.first.number, pair.second.number) for pair in self._model.pairs)
+        known = self._stepped and any(geom in (pair.geom1.id, pair.geom2.id) for pair in self._model.pairs)
         return self._on_geoms.read(int(geom) * 4, 4) if known else zeros(4)
 
     @cached_property
     def _on_geoms(self) -> Slots:
         """For each geom, the force and the number of contacts."""
-        sums = _cleared(4 + 4 * max(geom.number for pair in self._model.pairs for geom in (pair.first, pair.second)))
+        sums = _cleared(4 + 4 * max(geom.id for pair in self._model.pairs for geom in (pair.geom1, pair.geom2)))
         for geoms, _, touching, wrench in self._simulation.dynamics.contact_forces():
             for geom, sign in zip(geoms, (-1.0, 1.0), strict=True):
                 sums.write(sums.read(geom * 4, 4) + join(wrench[3:] * sign, [where(touching, 1.0, 0.0)]), geom * 4)

@@ -16,8 +16,7 @@ import numpy as np
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco.model import Integrator
 
-MOST_DOFS, MOST_BODIES, MOST_PAIRS = 64, 128, 2000  # Beyond these, compiling would take minutes.
-MOST_HULL_VERTICES = 5000  # A step looks at each.
+MOST_DOFS, MOST_BODIES = 64, 128  # Beyond these, compiling would take minutes.
 _LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6  # Below these, MuJoCo's solver stops well short of its answer.
 
 # Read by `reading.py`, which refuses the values that it cannot model.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.physics.mujoco.model import Hull
+from ars.physics.mujoco.collision.types import Hull
 
 
 def hull_vertices(m: Any, mesh: int) -> list[int]:

@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 
 from ars.physics.model import Unmodelled
-from ars.physics.mujoco import probes
-from ars.physics.mujoco.hulls import hull_vertices, read_hull
-from ars.physics.mujoco.model import Geom, Hull, Pair, Shape
-from ars.physics.mujoco.parameters import disabled, read_softness, rotation_of
-from ars.physics.mujoco.support import MOST_HULL_VERTICES, MOST_PAIRS, name_of
-from ars.physics.vectors import constant
+from ars.physics.mujoco.collision import probes
+from ars.physics.mujoco.collision.hulls import hull_vertices, read_hull
+from ars.physics.mujoco.collision.types import Geom, GeomType, Hull, Pair
+from ars.physics.vectors import constant, quaternion_rotation
 
+MOST_PAIRS = 2000  # Beyond this, compiling would take minutes.
+MOST_HULL_VERTICES = 5000  # A step looks at each.
 _ROUND = ("sphere", "capsule")
 _Numbers = tuple[int, int]
 
@@ -37,9 +37,7 @@ def read_pairs(m: Any, self_contact: bool) -> tuple[tuple[Pair, ...], tuple[_Num
     geom, pairs = cache(lambda number: _geom(m, number)), []
     for one, other, explicit in kept:
         size, friction, margin, solref, solimp = _mixed(m, [one, other]) if explicit is None else _given(m, explicit)
-        name = f"the contact of {name_of(m, 'geom', one)} and {name_of(m, 'geom', other)}"
-        softness = read_softness(m, name, solref, solimp, m.body_invweight0[m.geom_bodyid[[one, other]], 0].sum())
-        pairs.append(Pair(geom(one), geom(other), float(margin), tuple(friction[: size - 1].tolist()), softness))
+        pairs.append(Pair(geom(one), geom(other), float(margin), tuple(friction[: size - 1].tolist()), solref, solimp))
     return tuple(pairs), tuple(dropped)
 
 
@@ -64,9 +62,15 @@ def _can_touch(m: Any, one: int, other: int) -> bool:
     return bool(
         (m.geom_contype[one] & m.geom_conaffinity[other] or m.geom_contype[other] & m.geom_conaffinity[one])
         and first != second
-        and not (adjacent and first and second and not disabled(m, "FILTERPARENT"))
+        and not (
+            adjacent and first and second and not m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
+        )
         and (low << 16) + high not in m.exclude_signature
     )
+
+
+def _name(m: Any, geom: int) -> str:
+    return f"geom `{m.geom(geom).name}`" if m.geom(geom).name else f"geom {geom}"
 
 
 def _shape(m: Any, geom: int) -> str:
@@ -77,13 +81,13 @@ def _unmodelled(m: Any, one: int, other: int, axes: Any) -> str | None:
     shapes = {geom: _shape(m, geom) for geom in (one, other)}
     on_plane = shapes[one] == "plane"
     for geom, partner in (one, other), (other, one):
-        known = shapes[geom] in [shape.value for shape in Shape]
+        known = shapes[geom] in [shape.value for shape in GeomType]
         if not known or not (on_plane or shapes[geom] in _ROUND):
-            what = f"{name_of(m, 'geom', geom)} is {'an' if shapes[geom][0] == 'e' else 'a'} {shapes[geom]}"
-            return f"{what} that can touch {name_of(m, 'geom', partner)}" if known else what
+            what = f"{_name(m, geom)} is {'an' if shapes[geom][0] == 'e' else 'a'} {shapes[geom]}"
+            return f"{what} that can touch {_name(m, partner)}" if known else what
     # Parallel capsules touch at two points. That is a fleeting case, unless their joints keep them so.
     if shapes[one] == "capsule" and abs(axes[one] @ axes[other]) > 1 - 1e-12:
-        return f"{name_of(m, 'geom', one)} and {name_of(m, 'geom', other)} are always parallel"
+        return f"{_name(m, one)} and {_name(m, other)} are always parallel"
     return None
 
 
@@ -95,24 +99,24 @@ def _tumbled_axes(m: Any) -> Any:
 
 
 def _geom(m: Any, number: int) -> Geom:
-    shape, size = Shape(_shape(m, number)), m.geom_size[number]
-    hull = _hull(m, number) if shape is Shape.MESH else None
-    extent = np.abs(hull.vertices).max(axis=0) if hull else size[[0, 0, 1]] if shape is Shape.CYLINDER else size
+    shape, size = GeomType(_shape(m, number)), m.geom_size[number]
+    hull = _hull(m, number) if shape is GeomType.MESH else None
+    extent = np.abs(hull.vertices).max(axis=0) if hull else size[[0, 0, 1]] if shape is GeomType.CYLINDER else size
     return Geom(
         number,
         shape,
         int(m.geom_bodyid[number]),
         constant(m.geom_pos[number]),
-        rotation_of(m.geom_quat[number]),
+        constant(quaternion_rotation(constant(m.geom_quat[number]))),
         extent.astype(object),
         float(size[0]) if shape.value in _ROUND else 0.0,
-        float(size[1]) if shape is Shape.CAPSULE else 0.0,
+        float(size[1]) if shape is GeomType.CAPSULE else 0.0,
         hull,
     )
 
 
 def _hull(m: Any, geom: int) -> Hull:
-    mesh, name = m.geom_dataid[geom], name_of(m, "geom", geom)
+    mesh, name = m.geom_dataid[geom], _name(m, geom)
     if not probes.meshes_rest_on_faces():
         raise Unmodelled(f"{name} is a mesh, which needs MuJoCo 3.13 or later")
     if (count := len(hull_vertices(m, mesh))) > MOST_HULL_VERTICES:

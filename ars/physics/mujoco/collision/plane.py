@@ -13,7 +13,7 @@ from ars.compiler.functions import maximum, sqrt
 from ars.compiler.ir import Type
 from ars.compiler.memory import table, variables
 from ars.compiler.tracer import Scalar, invert, real, where
-from ars.physics.mujoco.model import Geom, Hull, Shape
+from ars.physics.mujoco.collision.types import Geom, GeomType, Hull
 from ars.physics.vectors import IDENTITY, TINY, ZERO, Vector, choose, normalized, vector, zeros
 
 
@@ -27,18 +27,18 @@ def tips(geom: Geom, up: Vector, height: Scalar) -> Iterator[Tip]:
 
     It may be a branch of the program, which is skipped if the geom is clear of the plane.
     """
-    if geom.shape is Shape.SPHERE:
+    if geom.type is GeomType.SPHERE:
         yield Tip(ZERO)
-    elif geom.shape is Shape.CAPSULE:
+    elif geom.type is GeomType.CAPSULE:
         yield from (Tip(IDENTITY[2] * (end * geom.half_length)) for end in (1, -1))
     else:
         with when(height < abs(up) @ geom.extent):
             if geom.hull is not None:
                 yield from _mesh(geom.hull, up, height)
             else:
-                yield from {Shape.BOX: _box, Shape.CYLINDER: _cylinder, Shape.ELLIPSOID: _ellipsoid}[geom.shape](
-                    geom.extent, up
-                )
+                yield from {GeomType.BOX: _box, GeomType.CYLINDER: _cylinder, GeomType.ELLIPSOID: _ellipsoid}[
+                    geom.type
+                ](geom.extent, up)
 
 
 def _ellipsoid(radii: Vector, up: Vector) -> list[Tip]:
