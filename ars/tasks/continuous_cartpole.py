@@ -57,8 +57,9 @@ class ContinuousCartPoleEnv(Simulator):
 
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
         fell = self.terminated(next_state)
-        cost = np.cos(next_state[2]) - 1 - self.force_cost * self._force(action) ** 2
-        return {"alive": np.where(fell, 0.0, self.alive_bonus), "progress": 0.0, "cost": np.where(fell, 0.0, cost)}
+        progress, cost = np.cos(next_state[2]) - 1, -self.force_cost * self._force(action) ** 2
+        terms = {"alive": self.alive_bonus, "progress": progress, "cost": cost}
+        return {name: np.where(fell, 0.0, term) for name, term in terms.items()}
 
     def terminated(self, state: Array) -> Any:
         return (abs(state[0]) > self.max_x) | (abs(state[2]) > self.max_angle)

@@ -53,7 +53,7 @@ def stock_terms(name, rewards):
         return rewards[0], rewards[1], sum(rewards[2:])
     if name in ("Reacher", "InvertedPendulumSwingup"):
         return 0.0, rewards[0], sum(rewards[1:])
-    return rewards[0], 0.0, sum(rewards[1:])
+    return rewards[0], sum(rewards[1:]), 0.0
 
 
 class Witness:

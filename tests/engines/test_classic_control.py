@@ -6,8 +6,10 @@ import pytest
 
 from ars.engines import twin
 from ars.engines.base import Unsupported
+from ars.engines.loop import LoopEngine
 from ars.engines.verify import compare, verify, zero_policy
-from ars.envs.contract import read_spaces
+from ars.envs.contract import GymSimulator, read_spaces
+from ars.envs.terms import step_with_terms
 from ars.rollout.episodes import TERMINATED, TRUNCATED
 from ars.rollout.jobs import LearningReward, Rollout
 
@@ -91,12 +93,13 @@ def test_matches_when_the_cart_leaves_the_track():
 
 
 @pytest.mark.parametrize("env_id", sorted({env_id for env_id, _ in CASES}))
-def test_the_whole_reward_is_one_term(env_id):
-    _, engine, policy = make(env_id)
-    reward = LearningReward({"alive": 2.0, "progress": 5.0, "cost": 3.0})
-    noise = np.ones((1, 30, policy.network.outputs))
-    episodes = engine.run(Rollout(policy, 30, reward=reward), policy.params[None], np.array([0]), noise)
-    assert episodes.scores == pytest.approx(episodes.returns * (2 if "CartPole" in env_id else 3))
+def test_the_terms_are_those_of_the_environments_own_step(env_id):
+    env, engine, policy = make(env_id)
+    own = LoopEngine(simulator := GymSimulator(env), policy.observations)
+    simulator.step = step_with_terms(env)
+    rollout = Rollout(policy, 30, reward=LearningReward({"alive": 2.0, "progress": 5.0, "cost": 3.0}))
+    jobs = policy.params[None], np.array([0]), np.ones((1, 30, policy.network.outputs))
+    assert engine.run(rollout, *jobs).scores == pytest.approx(own.run(rollout, *jobs).scores)
 
 
 def test_refuses_what_it_does_not_model():

@@ -77,6 +77,6 @@ class DoublePendulum(Cart):
         pole_x, _, pole_z = self._read_upper_pole()[0][0]
         values = x, speed, pole_x, cos(lower), sin(lower), lower_spin, cos(upper), sin(upper), upper_spin
         tip_height = pole_z + 0.3
-        alive, cost = 10.0, -(0.01 * pole_x**2 + (tip_height - 2) ** 2)
-        terms = {"alive": alive, "progress": 0.0, "cost": cost}
-        return np.array(values, np.float32), alive + cost, tip_height <= 1, False, terms
+        alive, progress = 10.0, -(0.01 * pole_x**2 + (tip_height - 2) ** 2)
+        terms = {"alive": alive, "progress": progress, "cost": 0.0}
+        return np.array(values, np.float32), alive + progress, tip_height <= 1, False, terms

@@ -72,5 +72,5 @@ class DoublePendulum(_Cart):
         pose = kinematics(self.tree, self.simulation.earlier_qpos.read())
         x, _, z = pose.centres[self._top] + each(real, pose.origin)
         tip = z + 0.3
-        cost = -(0.01 * x * x + (tip - 2) * (tip - 2))
-        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, 0.0, cost, tip <= 1
+        progress = -(0.01 * x * x + (tip - 2) * (tip - 2))
+        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, progress, 0.0, tip <= 1

@@ -28,8 +28,8 @@ class _Stock(Simulator):
         raise NotImplementedError
 
 
-def _terms(alive: Any = 0.0, cost: Any = 0.0) -> dict[str, Any]:
-    return {"alive": alive, "progress": 0.0, "cost": cost}
+def _terms(alive: Any = 0.0, progress: Any = 0.0, cost: Any = 0.0) -> dict[str, Any]:
+    return {"alive": alive, "progress": progress, "cost": cost}
 
 
 def _wrapped(angle: Any) -> Any:
@@ -94,7 +94,7 @@ class Pendulum(_Stock):
 
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
         angle, spin = state
-        return _terms(cost=-(_wrapped(angle) ** 2 + 0.1 * spin**2 + 0.001 * self._torque(action) ** 2))
+        return _terms(progress=-(_wrapped(angle) ** 2 + 0.1 * spin**2), cost=-0.001 * self._torque(action) ** 2)
 
     def _torque(self, action: Array) -> Any:
         """In float32, as Gymnasium has it: near upright, that rounding would grow into another episode."""
@@ -132,7 +132,7 @@ class MountainCar(_Car):
         return self._driven(state, (action - 1) * self.force, self.gravity)
 
     def reward(self, state: Array, action: Any, next_state: Array) -> dict[str, Any]:
-        return _terms(cost=-1.0)
+        return _terms(progress=-1.0)
 
 
 class ContinuousCar(_Car):
@@ -144,7 +144,7 @@ class ContinuousCar(_Car):
         return self._driven(state, np.clip(action[0], self.min_force, self.max_force) * self.power, 0.0025)
 
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
-        return _terms(cost=np.where(self.terminated(next_state), 100.0, 0.0) - 0.1 * action[0] ** 2)
+        return _terms(progress=np.where(self.terminated(next_state), 100.0, 0.0), cost=-0.1 * action[0] ** 2)
 
 
 class Acrobot(_Stock):
@@ -190,7 +190,7 @@ class Acrobot(_Stock):
         return np.cos(shoulder), np.sin(shoulder), np.cos(elbow), np.sin(elbow), *spins
 
     def reward(self, state: Array, action: Any, next_state: Array) -> dict[str, Any]:
-        return _terms(cost=np.where(self.terminated(next_state), 0.0, -1.0))
+        return _terms(progress=np.where(self.terminated(next_state), 0.0, -1.0))
 
     def terminated(self, state: Array) -> Any:
         return -np.cos(state[0]) - np.cos(state[0] + state[1]) > 1.0

@@ -258,7 +258,7 @@ class HumanoidStandup(Humanoid):
         impact = getattr(env, "_impact_cost_weight", 5e-7) * _squares(data.cfrc_ext)
         impact = -clip(impact, *getattr(env, "_impact_cost_range", (-math.inf, 10.0)))
         info = {"reward_linup": rise, "reward_quadctrl": control, "reward_impact": impact}
-        return *_summed(0.0, 0.0, rise + control + impact + 1.0, **info), False
+        return *_summed(1.0, rise, control + impact, **info), False
 
 
 class Reacher(_Task):
@@ -289,7 +289,7 @@ class Reacher(_Task):
         earlier, self._earlier_distance[0] = self._earlier_distance[0], norm(self._miss(data))
         distance = -earlier if self._v4 else -self._env._reward_dist_weight * self._earlier_distance[0]
         control = -getattr(self._env, "_reward_control_weight", 1.0) * _squares(data.ctrl)
-        return *_summed(0.0, 0.0, distance + control, reward_dist=distance, reward_ctrl=control), False
+        return *_summed(0.0, distance, control, reward_dist=distance, reward_ctrl=control), False
 
 
 class InvertedPendulum(_Task):
@@ -318,7 +318,7 @@ class InvertedDoublePendulum(_Task):
         distance = -(0.01 * x * x + (height - 2) * (height - 2))
         velocity = -(1e-3 * data.qvel[1] * data.qvel[1] + 5e-3 * data.qvel[2] * data.qvel[2])
         if self._v4:
-            return *_summed(10.0, 0.0, distance + velocity), height <= 1
+            return *_summed(10.0, distance, velocity), height <= 1
         alive = where(height <= 1, 0.0, float(self._env._healthy_reward))
         info = {"reward_survive": alive, "distance_penalty": distance, "velocity_penalty": velocity}
-        return *_summed(alive, 0.0, distance + velocity, **info), height <= 1
+        return *_summed(alive, distance, velocity, **info), height <= 1
