@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ars.compiler import streams
 from ars.compiler.ir import Block, Node, Procedure, Type
 from ars.compiler.machine import Machine
 
@@ -77,6 +78,10 @@ class Interpreter(Machine):
             elif node.op == "load":
                 items, index = self._locate(node, args[0])
                 values[node.id] = self._typed(items[index] < 0 if node.type is Type.MASK else items[index], node.type)
+            elif node.op == "gather":
+                values[node.id] = self._gather(node, args[0])
+            elif node.op == "draw":
+                values[node.id] = self._typed(self._draw(node, *args), node.type)
             elif node.op == "store":
                 self._store(node, *args)
             elif node.op == "if":
@@ -102,6 +107,16 @@ class Interpreter(Machine):
         if not 0 <= index < len(items):
             raise IndexError(f"item {index} of an array of {len(items)}")
         return items, index
+
+    def _gather(self, node: Node, positions: Any) -> Any:
+        items = self._view(node.detail[0])
+        rows = np.minimum(np.where(positions > 0, positions, 0), len(items) - 1).astype(int)
+        return items[rows] if items.ndim == 1 else items[rows, np.arange(self.program.width)]
+
+    def _draw(self, node: Node, lane: int, *parameters: Any) -> float:
+        array, name = node.detail
+        state = self._view(array).reshape(self.program.width, -1)[lane]
+        return streams.function(name)(state.ctypes.data, *(values[lane] for values in parameters))
 
     def _store(self, node: Node, base: int, value: Any, lane: int | None = None) -> None:
         items, index = self._locate(node, base)

@@ -34,6 +34,8 @@ class Node:
     const                          `detail` is the number
     load (index)                   `detail` is (array, offset)
     store (index, value[, lane])   likewise
+    gather (real)                  each lane loads the item that it names, or the nearest; `detail` as for a load
+    draw (lane, real, real, real)  calls a function of `streams.py` for one lane; `detail` is (array, its name)
     if (flag)                      `blocks` is (then, otherwise)
     loop (count)                   `blocks` is (test, body), and the node's own value counts the turns
     while (flag)                   ends a loop's test
@@ -84,6 +86,8 @@ class Program:
     procedures: list[Procedure] = field(default_factory=list)
     arrays: list[Storage] = field(default_factory=list)
     own_bytes: int = 0
+    tripped: Any = None  # These two are those of `guards.py`.
+    reasons: list[str] = field(default_factory=list)
 
     @property
     def workspace_bytes(self) -> int:
@@ -111,32 +115,3 @@ def walk(block: Block) -> Iterator[Node]:
         yield node
         for inner in node.blocks:
             yield from walk(inner)
-
-
-def remove_dead_code(program: Program) -> None:
-    """Keep only the control flow, the stores that can be seen, and what they need."""
-    pending: list[Node] = []
-    unread: dict[Storage, list[Node]] = {}
-    for procedure in program.procedures:
-        for node in walk(procedure.body):
-            if node.op == "store" and node.detail[0].temporary:
-                unread.setdefault(node.detail[0], []).append(node)
-            elif node.op in ("store", "if", "loop", "while", "call"):
-                pending.append(node)
-    live = set()
-    while pending:
-        node = pending.pop()
-        if node.id not in live:
-            live.add(node.id)
-            pending += node.args
-            if node.op == "load":
-                pending += unread.pop(node.detail[0], ())
-
-    def prune(block: Block) -> None:
-        block[:] = [node for node in block if node.id in live]
-        for node in block:
-            for inner in node.blocks:
-                prune(inner)
-
-    for procedure in program.procedures:
-        prune(procedure.body)

@@ -178,6 +178,10 @@ class _Function:
             name = f"@llvm.{_INTRINSICS[op]}.v{width}f{32 if node.type is Type.SINGLE else 64}"
             self._writer.declarations[name] = f"declare {result} {name}({', '.join([result] * len(args))})"
             return self._emit(f"call {result} {name}({', '.join(map(self._typed, args))})")
+        if op == "gather":
+            return self._gather(node)
+        if op == "draw":
+            return self._draw(node)
         if op == "select":
             return self._emit(f"select {', '.join(map(self._typed, args))}")
         if op == "not":
@@ -243,6 +247,34 @@ class _Function:
             return self._splat(self._emit(f"load {_ELEMENTS[node.type]}, {place}"), _ELEMENTS[node.type])
         return self._from_stored(self._emit(f"load {self._stored[node.type]}, {place}"), node.type)
 
+    def _gather(self, node: Node) -> str:
+        array, position, width = node.detail[0], node.args[0], self._writer.program.width
+        reals, words, element = self._types[position.type], self._writer.vector("i32"), _ELEMENTS[node.type]
+        row = self._operand(position)
+        for test, bound in ("ogt", 0.0), ("olt", array.size - 1.0):
+            edge = self._constant(bound, position.type)
+            within = self._emit(f"fcmp {test} {reals} {row}, {edge}")
+            row = self._emit(f"select {self._types[Type.MASK]} {within}, {reals} {row}, {reals} {edge}")
+        item = self._emit(f"fptosi {reals} {row} to {words}")
+        if not array.uniform:
+            first = self._emit(f"mul {words} {item}, splat (i32 {width})")
+            item = self._emit(f"add {words} {first}, <{', '.join(f'i32 {lane}' for lane in range(width))}>")
+        base = self._emit(f"getelementptr i8, ptr %workspace, i64 {array.offset}")
+        places = self._emit(f"getelementptr {element}, ptr {base}, {words} {item}")
+        result, pointers, mask = self._types[node.type], self._writer.vector("ptr"), self._types[Type.MASK]
+        name = f"@llvm.masked.gather.v{width}f{32 if node.type is Type.SINGLE else 64}.v{width}p0"
+        self._writer.declarations[name] = f"declare {result} {name}({pointers}, i32, {mask}, {result})"
+        return self._emit(f"call {result} {name}({pointers} {places}, i32 4, {mask} splat (i1 1), {result} poison)")
+
+    def _draw(self, node: Node) -> str:
+        (array, name), (lane, *parameters) = node.detail, node.args
+        first = self._emit(f"getelementptr i8, ptr %workspace, i64 {array.offset}")
+        stride = array.size // self._writer.program.width
+        state = self._emit(f"getelementptr [{stride} x i64], ptr {first}, {self._typed(lane)}")
+        numbers = [f"double {self._emit(f'extractelement {self._typed(a)}, {self._typed(lane)}')}" for a in parameters]
+        self._writer.declarations[f"@{name}"] = f"declare double @{name}(ptr, double, double, double)"
+        return self._splat(self._emit(f"call double @{name}(ptr {state}, {', '.join(numbers)})"), "double")
+
     def _store(self, node: Node) -> None:
         array, pointer = node.detail[0], self._pointer(node)
         value = f"{self._stored[array.type]} {self._to_stored(self._operand(node.args[1]), array.type)}"
@@ -257,7 +289,7 @@ class _Function:
     def _lane_of(self, node: Node, vector: str, element: str, lane: Node) -> str:
         # A lane that is chosen at run time goes through the stack, unless all lanes are known to be equal.
         source = node.args[0] if node.op == "cast" else node
-        uniform = source.op == "load" and source.detail[0].uniform
+        uniform = source.op == "draw" or (source.op == "load" and source.detail[0].uniform)
         return self._emit(f"extractelement {vector}, {'i64 0' if uniform else self._typed(lane)}")
 
     # Control flow

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.ir import Type
-from ars.compiler.tracer import Scalar, Value, as_node, cast, current_trace, is_traced, where
+from ars.compiler.ir import REALS, Type
+from ars.compiler.tracer import Scalar, Value, as_node, cast, current_trace, is_traced, number_type, where
 
 
 class Slots:
@@ -45,6 +45,14 @@ class Slots:
             known = {}
         known[base.id, offset] = value
         trace.in_memory[self.storage] = known
+
+    def gather(self, index: Scalar) -> Scalar:
+        """In each lane, the item that its own `index` names. That is a real: it is cut to a whole one in range."""
+        assert self.storage.type in REALS and len(self) and not self.storage.local
+        if not is_traced(index):
+            return self[int(min(index, len(self) - 1)) if index > 0 else 0]
+        position = as_node(index, number_type(index, 1.0))
+        return current_trace().append("gather", self.storage.type, (position,), (self.storage, 0))
 
     def set_lane(self, index: Scalar, lane: Scalar, value: Scalar) -> None:
         """Store one lane of `value`: in that lane, or as the whole item if the array is uniform."""

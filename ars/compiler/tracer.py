@@ -15,7 +15,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ars.compiler.ir import REALS, Block, Node, Program, Storage, Type, remove_dead_code
+from ars.compiler.ir import REALS, Block, Node, Program, Storage, Type
+from ars.compiler.liveness import remove_dead_code
 
 Scalar: TypeAlias = Any  # A `Value`, or a Python number or bool.
 
@@ -50,10 +51,16 @@ class Trace:
         outer, expressions = self.block, len(self.known)
         self.block = block
         self.branch()
-        yield
+        try:
+            yield
+        finally:
+            self.forget(expressions)
+            self.block = outer
+
+    def forget(self, expressions: int) -> None:
+        """Keep only this many of the expressions in scope."""
         while len(self.known) > expressions:
             self.known.popitem()
-        self.block = outer
         self.branch()
 
     def branch(self) -> None:

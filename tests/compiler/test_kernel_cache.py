@@ -8,8 +8,8 @@ import llvmlite.binding as llvm
 import pytest
 
 from ars import InputError
+from ars.compiler import codegen
 from ars.compiler import functions as fn
-from ars.compiler import native
 from ars.compiler.cache import cached
 from ars.compiler.control import procedure
 from ars.compiler.ir import Program, Type
@@ -22,8 +22,8 @@ from ars.compiler.tracer import tracing
 @pytest.fixture
 def builds(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    calls, generate = [], native.generate_code
-    monkeypatch.setattr(native, "generate_code", lambda *args: calls.append(1) or generate(*args))
+    calls, generate = [], codegen.generate_code
+    monkeypatch.setattr(codegen, "generate_code", lambda *args: calls.append(1) or generate(*args))
     return calls
 
 

@@ -20,7 +20,6 @@ from ars.physics.rne import bias_forces  # noqa: E402
 from ars.physics.vectors import zeros  # noqa: E402
 from ars.physics.velocities import velocities  # noqa: E402
 
-
 # These models have something that is not modelled. A refusal of any other fails its test.
 REFUSED = {2, 5, 6, 12, 14, 15, 16, 17, 24, 27, 28, 29, 32, 35, 38, 42, 49, 55}
 MODELLED = [seed for seed in range(60) if seed not in REFUSED]
