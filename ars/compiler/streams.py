@@ -251,7 +251,10 @@ def _write_shared(code: _Code, family: str) -> None:
             values.append(code("alloca [32 x i64]"))
             code.lines.append(f"store i64 0, ptr {values[-1]}")
         if name == "bounded_uint64":
-            values[1:] = "0", values[1], "0", code(f"trunc i64 {values[2]} to i1")
+            mask = values[1]
+            for shift in 1, 2, 4, 8, 16, 32:
+                mask = code(f"or i64 {mask}, {code(f'lshr i64 {mask}, {shift}')}")
+            values[1:] = "0", values[1], mask, code(f"trunc i64 {values[2]} to i1")
         typed = ", ".join(map(" ".join, zip(_c_parameters(name), values, strict=True)))
         value = code(f"call {result} @random_{name}({typed})")
         if result != "double":

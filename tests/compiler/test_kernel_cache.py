@@ -8,7 +8,7 @@ import llvmlite.binding as llvm
 import pytest
 
 from ars import InputError
-from ars.compiler import codegen
+from ars.compiler import codegen, native
 from ars.compiler import functions as fn
 from ars.compiler.cache import cached
 from ars.compiler.control import procedure
