@@ -33,6 +33,7 @@ class Trace:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.block: Block | None = None
+        self.enclosing: list[Block] = []  # The blocks that are open, ending with `block`.
         self.count = 0
         self.first_in_run = 0  # Nodes from here on follow one another without a branch.
         self.known: dict[tuple[Any, ...], Value] = {}  # The expressions in scope.
@@ -50,12 +51,14 @@ class Trace:
     def inside(self, block: Block) -> Iterator[None]:
         outer, expressions = self.block, len(self.known)
         self.block = block
+        self.enclosing.append(block)
         self.branch()
         try:
             yield
         finally:
             self.forget(expressions)
             self.block = outer
+        self.enclosing.pop()
 
     def forget(self, expressions: int) -> None:
         """Keep only this many of the expressions in scope."""
@@ -70,6 +73,16 @@ class Trace:
 
 _current: contextvars.ContextVar[Trace] = contextvars.ContextVar("trace")
 current_trace = _current.get
+
+
+def current_block() -> Block | None:
+    trace = _current.get(None)
+    return trace.block if trace else None
+
+
+def in_scope(block: Block | None) -> bool:
+    """Whether the values that were traced in this block can still be used."""
+    return block is None or any(block is other for other in current_trace().enclosing)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ars.compiler.tracer import Scalar
+from ars.compiler.tracer import Scalar, is_traced
 from ars.physics.kinematics import Pose
 from ars.physics.model import Model
 from ars.physics.vectors import IDENTITY, Matrix, Vector, cross, join, symmetric, vector
@@ -41,14 +41,17 @@ class SpatialInertia:
 def central_inertias(model: Model, pose: Pose) -> list[Matrix]:
     """Each body's rotational inertia about its centre of mass."""
     return [
-        _central(body.principal_moments, frame.rotation @ body.principal_axes, body.inertia_scale)
+        _central(body.principal_moments, frame.rotation @ body.principal_axes)
         for body, frame in zip(model.bodies, pose.frames, strict=True)
     ]
 
 
-def _central(moments: Vector, axes: Matrix, scale: Scalar) -> Matrix:
+def _central(moments: Vector, axes: Matrix) -> Matrix:
     # As a ball's plus what is left along each axis: a sphere then needs no axis at all, and a capsule only one.
-    middle = sorted(moments)[1]
-    rests = [0.0 if abs(moment - middle) <= 1e-14 * middle else moment - middle for moment in moments]
-    scaled = axes * (vector(*rests) * scale)
-    return symmetric(lambda i, j: sum((scaled[i, k] * axes[j, k] for k in range(3)), IDENTITY[i, j] * middle * scale))
+    if any(map(is_traced, moments)):
+        middle, rests = moments[1], list(moments - moments[1])
+    else:
+        middle = sorted(moments)[1]
+        rests = [0.0 if abs(moment - middle) <= 1e-14 * middle else moment - middle for moment in moments]
+    scaled = axes * vector(*rests)
+    return symmetric(lambda i, j: sum((scaled[i, k] * axes[j, k] for k in range(3)), IDENTITY[i, j] * middle))

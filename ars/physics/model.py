@@ -31,7 +31,7 @@ class Joint:
     dof: int  # ...and where its velocity does.
     axis: Vector = field(default_factory=ZERO.copy)  # In the body's frame, of unit length.
     anchor: Vector = field(default_factory=ZERO.copy)
-    reference: float = 0.0  # The position at which the body is where the model puts it.
+    reference: Scalar = 0.0  # The position at which the body is where the model puts it.
     axis_length: float = 1.0  # Bullet scales a hinge's velocity by this, but not its angle.
     world_axes: bool = False  # A free joint's angular velocity is in the world's axes, not the body's.
 
@@ -56,7 +56,6 @@ class Body:
     centre: Vector = field(default_factory=ZERO.copy)  # Of mass.
     principal_moments: Vector = field(default_factory=ZERO.copy)
     principal_axes: Matrix = field(default_factory=IDENTITY.copy)  # As columns.
-    inertia_scale: Scalar = 1.0  # Of the principal moments. Unlike them, it may be traced.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +67,7 @@ class Model:
     def joints(self) -> list[Joint]:
         return [joint for body in self.bodies for joint in body.joints]
 
-    @property
+    @cached_property
     def nv(self) -> int:
         """The number of degrees of freedom."""
         return sum(len(joint.dofs) for joint in self.joints)

@@ -26,8 +26,7 @@ def bias_forces(
         body, motion = model.bodies[number], motions[number]
         if model.chains[number]:
             centre, inertia, spin = pose.centres[number], central_inertias[number], motion.spin
-            angular, linear = motion.acceleration[:3], motion.acceleration[3:]
-            acceleration = linear + cross(angular, centre) + cross(spin, motion.velocity[3:] + cross(spin, centre))
+            angular, acceleration = motion.acceleration[:3], motion.acceleration_at(centre)
             applied_torque, applied_force = applied(number)
             force = (acceleration - model.gravity) * body.mass - applied_force  # Newton
             torque = inertia @ angular + cross(spin, inertia @ spin) - applied_torque  # Euler

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,6 +47,35 @@ def join(*parts: Vector) -> Vector:
     return np.concatenate(parts)
 
 
+def rows(vectors: Iterable[Vector], size: int) -> Matrix:
+    return np.array(list(vectors), object).reshape(-1, size)
+
+
+def nonzero(v: Vector) -> list[int]:
+    return [item for item, value in enumerate(v.tolist()) if not is_zero(value)]
+
+
+def dot(sparse: Vector, other: Vector) -> Scalar:
+    """Quick to trace where most of the first is zero."""
+    return sum((sparse[item] * other[item] for item in nonzero(sparse)), 0.0)
+
+
+def add_scaled(total: Vector, sparse: Vector, scale: Scalar) -> None:
+    for item in nonzero(sparse):
+        total[item] += sparse[item] * scale
+
+
+def add_outer(lower: Matrix, sparse: Vector, scale: Scalar) -> None:
+    """Add a vector's outer product with itself to a lower triangle."""
+    for row in nonzero(sparse):
+        add_scaled(lower[row], sparse[: row + 1], sparse[row] * scale)
+
+
+def mirrored(lower: Matrix) -> Matrix:
+    """The symmetric matrix with this lower triangle."""
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
 def cross(a: Vector, b: Vector) -> Vector:
     return vector(a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0])
 
@@ -84,6 +113,10 @@ def quaternion_rotation(quaternion: Vector) -> Matrix:
         [x * z2 - w * y2, y * z2 + w * x2, 1.0 - x * x2 - y * y2],
     ]
     return np.array(rows, object)
+
+
+def conjugate(quaternion: Vector) -> Vector:
+    return join(quaternion[:1], -quaternion[1:])
 
 
 def quaternion_product(a: Vector, b: Vector) -> Vector:

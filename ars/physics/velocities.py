@@ -23,6 +23,10 @@ class Motion(NamedTuple):
     def velocity_at(self, point: Vector) -> Vector:
         return self.velocity[3:] + cross(self.spin, point) + self.drift
 
+    def acceleration_at(self, point: Vector) -> Vector:
+        angular, linear, spin = self.acceleration[:3], self.acceleration[3:], self.spin
+        return linear + cross(angular, point) + cross(spin, self.velocity[3:] + cross(spin, point))
+
 
 def velocities(model: Model, pose: Pose, qvel: Vector) -> list[Motion]:
     motions = [Motion(zeros(6), ZERO, zeros(6))]

@@ -117,9 +117,9 @@ def test_a_model_file_of_ones_own_trains_on_the_twin():
 
 
 def test_a_model_that_the_twin_cannot_follow_trains_on_the_stock_simulator_and_the_log_says_why(capsys):
-    weld = '<equality><joint name="tied" joint1="leg_joint" joint2="thigh_joint"/></equality><actuator>'
-    assert train(edited_hopper("<actuator>", weld)).config["engine_used"] == "gym"
-    assert "equality" in capsys.readouterr().err
+    noslip = '<option noslip_iterations="2"/><actuator>'
+    assert train(edited_hopper("<actuator>", noslip)).config["engine_used"] == "gym"
+    assert "noslip" in capsys.readouterr().err
 
 
 def test_the_start_up_check_fails_on_a_wrong_mass():

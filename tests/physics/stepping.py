@@ -1,6 +1,7 @@
-"""Single steps of the twin from stock MuJoCo's states."""
+"""Single steps of the twin's physics from stock MuJoCo's states."""
 
 import copy
+import operator
 
 import mujoco
 import numpy as np
@@ -10,44 +11,41 @@ from ars.compiler.ir import Program, Type
 from ars.compiler.memory import Slots
 from ars.compiler.native import Native
 from ars.compiler.tracer import tracing
-from ars.physics.mujoco.reading import read_model
-from ars.physics.mujoco.readings import Readings
-from ars.physics.mujoco.simulation import Simulation
-from ars.physics.mujoco.variation import Variation
+from ars.physics.mujoco import api as mj
 
-
-def variation_of(numbers, body):
-    return Variation(*numbers[:3], body, numbers[3], numbers[4:])
+ON_REQUEST = {"mj_rnePostConstraint": mujoco.mj_rnePostConstraint, "mj_subtreeVel": mujoco.mj_subtreeVel}
 
 
 class Stepper:
-    """`read` takes `Readings` to what a step returns beside the state. Each lane varies if `varied_body` is given."""
+    """A step gives the state and then `fields`. The model's fields in `varied` differ by lane."""
 
-    def __init__(self, m, real="double", width=4, read=lambda data: [], varied_body=None, count=1, self_contact=True):
+    def __init__(self, m, fields=(), varied=(), applied=None, real="double", width=4, count=1):
+        self.fields, self.width, self.count = ("qpos", "qvel", "act", "time", *fields), width, count
         with tracing(Program(Type(real), width)) as program:
-            self.simulation = Simulation(read_model(m, self_contact))
-            self.controls, self.numbers, self.fresh = Slots(m.nu), Slots(7), Slots(1, Type.MASK)
+            model = mj.Model(m)
+            self.data = mj.Data(model, applied)
+            shapes = {name: np.shape(operator.attrgetter(name)(m)) for name in varied}
+            self.varied = {name: Slots(int(np.prod(shape))) for name, shape in shapes.items()}
+            self.outputs = {name: self.data.inputs[name] for name in self.fields[:4]}
 
             def step():
-                variation = Variation() if varied_body is None else variation_of(self.numbers.read(), varied_body)
-                self.simulation.dynamics.solver.forget(self.fresh[0])
-                self.simulation.step(self.controls.read(), count, variation)
-                values = np.ravel(read(Readings(self.simulation, self.controls.read(), variation)))
-                self.values = Slots(len(values))
-                self.values.write(values)
+                own = model.replace(**{name: self.varied[name].read().reshape(shapes[name]) for name in varied})
+                derived = mj.step(own, self.data, count)
+                for name in fields:
+                    values = getattr(derived, name)
+                    assert values.shape == getattr(mujoco.MjData(m), name).shape, name
+                    self.outputs[name] = Slots(values.size)
+                    self.outputs[name].write(values.ravel())
 
-            self.procedure = procedure(step)
-        self.machine, self.width = Native(program), width
+            self.reset, self.step = procedure(lambda: mj.reset_data(model, self.data, True)), procedure(step)
+        self.machine = Native(program)
+        self.machine.run(self.reset)
 
-    def load(self, qpos, qvel):
-        """A row for each lane, or one for all."""
-        for slots, rows in (self.simulation.qpos, qpos), (self.simulation.qvel, qvel):
-            self.machine[slots].T[...] = rows
-
-    def step(self, controls, fresh=False):
-        self.machine[self.controls].T[...], self.machine[self.fresh][0] = controls, -np.int32(fresh)
-        self.machine.run(self.procedure)
-        return [self.machine[s].T.astype(float) for s in (self.simulation.qpos, self.simulation.qvel, self.values)]
+    def load(self, lane, m, d):
+        for name, slots in self.data.inputs.items():
+            self.machine[slots][:, lane] = np.ravel(getattr(d, name))
+        for name, slots in self.varied.items():
+            self.machine[slots][:, lane] = np.ravel(operator.attrgetter(name)(m))
 
 
 def shaken(m, rng, size=0.3):
@@ -65,28 +63,31 @@ def _slides(m):
 
 
 def difference(found, expected):
-    """The largest, relative to the largest item where that is above 1."""
-    return np.abs(found - expected).max(initial=0) / np.abs(expected).max(initial=1.0)
+    """The largest, relative to the largest item where that is above 1. A NaN counts as infinite."""
+    return np.nan_to_num(np.abs(found - expected).max(initial=0) / np.abs(expected).max(initial=1.0), nan=np.inf)
 
 
-def step_errors(m, stepper, steps=60, expected=lambda m, d: [], varied_body=None, size=0.3):
-    """Each lane follows its own episode of MuJoCo. The errors have a column for the state, and one for what is read."""
-    rng, errors = np.random.default_rng(0), []
-    lanes = [(copy.copy(m), shaken(m, rng, size)) for _ in range(stepper.width)]
-    for lane, (own, d) in enumerate(lanes if varied_body else ()):
-        stepper.machine[stepper.numbers][:, lane] = numbers = np.float32(
-            [*rng.uniform(0.4, 1.5, 4), *rng.normal(0, 9, 3)]
-        )
-        variation_of(numbers.tolist(), varied_body).apply(own, d, m)
+def step_errors(m, stepper, steps=60, size=0.3, prepare=lambda m, d, rng: None, watch=lambda m, d: None):
+    """Each lane follows its own episode of MuJoCo, which `prepare` may change. Gives each field's errors."""
+    rng, errors = np.random.default_rng(0), {name: [] for name in stepper.fields}
+    lanes = [(copy.copy(m) if stepper.varied else m, shaken(m, rng, size)) for _ in range(stepper.width)]
+    for own, d in lanes:
+        prepare(own, d, rng)
     for step in range(steps):
-        if step % 5 == 0:
-            controls = rng.uniform(-1, 1, (stepper.width, m.nu)) + (m.key_ctrl[0] if m.nkey else 0)
-        stepper.load([d.qpos for _, d in lanes], [d.qvel for _, d in lanes])
-        for (own, d), control, qpos, qvel, values in zip(
-            lanes, controls, *stepper.step(controls, step == 0), strict=True
-        ):
-            d.ctrl = control
-            mujoco.mj_step(own, d)
-            state = np.max([difference(qpos, d.qpos), difference(qvel, d.qvel)])
-            errors.append((state, difference(values, np.ravel(expected(own, d)))))
-    return np.array(errors)
+        for lane, (own, d) in enumerate(lanes):
+            if step % 5 == 0:
+                d.ctrl = rng.uniform(-1, 1, m.nu) + (m.key_ctrl[0] if m.nkey else 0)
+            stepper.load(lane, own, d)
+        stepper.machine.run(stepper.step)
+        for lane, (own, d) in enumerate(lanes):
+            mujoco.mj_step(own, d, stepper.count)
+            watch(own, d)
+            for name, slots in stepper.outputs.items():
+                ON_REQUEST.get(mj.FIELDS.get(name), lambda m, d: None)(own, d)
+                errors[name].append(difference(stepper.machine[slots][:, lane], np.ravel(getattr(d, name))))
+    return {name: np.array(values) for name, values in errors.items()}
+
+
+def misses(errors, bound=1e-6):
+    """The fields that are further off than this in over 1% of steps, and how far."""
+    return {name: gap for name, own in errors.items() if (gap := np.quantile(own, 0.99, method="lower")) > bound}

@@ -18,10 +18,8 @@ from ars.compiler.tracer import Scalar, invert, real, where
 from ars.engines.base import Unsupported
 from ars.engines.twin.starts import drawn_starts
 from ars.engines.twin.task import Transition
-from ars.physics.mujoco.reading import read_model
-from ars.physics.mujoco.readings import Readings
-from ars.physics.mujoco.simulation import Simulation
-from ars.physics.vectors import Vector, constant, each, join, norm
+from ars.physics.mujoco import api as mj
+from ars.physics.vectors import Vector, each, join, norm
 
 Terms = dict[str, Scalar]
 
@@ -36,6 +34,19 @@ _KNOWN_ARGUMENTS = re.compile(
 )
 
 
+class Readings:
+    """The inputs and the derived fields, as `MjData` has them together."""
+
+    def __init__(self, data: mj.Data, derived: mj.Evaluation, stepped: bool = True) -> None:
+        self.qpos, self.qvel, self.ctrl = (data.read(name) for name in ("qpos", "qvel", "ctrl"))
+        self._derived, self._stepped = derived, stepped
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "cfrc_ext" and not self._stepped:  # Gymnasium has MuJoCo compute them only after a step.
+            return np.full((self._derived.model.nbody, 6), 0.0, object)
+        return getattr(self._derived, name)
+
+
 class _Task:
     """`_judge` gives the alive bonus, the progress and the costs, under the names that Gymnasium's `info` has."""
 
@@ -47,7 +58,8 @@ class _Task:
             if not _KNOWN_ARGUMENTS.fullmatch(name):
                 raise Unsupported(f"it does not model the argument {name}")
         self._env, self._v4 = env, type(env).__module__.endswith("_v4")
-        self._simulation = Simulation(read_model(env.model))
+        self._model = mj.Model(env.model)
+        self._data = mj.Data(self._model)
         self.start_size, self.action_size = env.model.nq + env.model.nv, env.model.nu
 
     def starts(self, seeds: Ints) -> Floats:
@@ -55,18 +67,20 @@ class _Task:
 
     def reset(self, start: Vector, lanes: Scalar) -> Vector:
         positions = self._env.model.nq
-        self._simulation.reset(start[:positions], start[positions:], lanes)
-        data = Readings(self._simulation)
+        mj.reset_data(self._model, self._data, lanes)
+        self._data.inputs["qpos"].write(start[:positions], only=lanes)
+        self._data.inputs["qvel"].write(start[positions:], only=lanes)
+        data = Readings(self._data, mj.forward(self._model, self._data), stepped=False)
         self._begin(data, lanes)
         return self._observe(data)
 
     def step(self, action: Vector) -> Transition:
-        self._simulation.step(action, self._env.frame_skip)
-        data = Readings(self._simulation, action)
+        self._data.inputs["ctrl"].write(action)
+        data = Readings(self._data, mj.step(self._model, self._data, self._env.frame_skip))
         return Transition(self._observe(data), *self._judge(data))
 
     def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
-        return [(self._simulation.qpos, env.data.qpos.copy()), (self._simulation.qvel, env.data.qvel.copy())]
+        return [(self._data.inputs[name], getattr(env.data, name).copy()) for name in ("qpos", "qvel", "act")]
 
     def _draw(self, rng: np.random.Generator) -> Floats:
         env, scale = self._env, getattr(self._env, "_reset_noise_scale", self._reset_noise)
@@ -201,7 +215,7 @@ class Ant(_Runner):
         return same | {"forward_reward": "reward_forward", "reward_ctrl": control}
 
     def _place(self, data: Readings) -> Vector:
-        return data.position(self._env.model.body("torso" if self._v4 else self._env._main_body).id)[:2]
+        return data.xpos[self._env.model.body("torso" if self._v4 else self._env._main_body).id, :2]
 
     def _observe(self, data: Readings) -> Vector:
         env = self._env
@@ -232,7 +246,7 @@ class Humanoid(_Runner):
         }
 
     def _place(self, data: Readings) -> Vector:
-        return data.centre_of_mass[:2]
+        return data.subtree_com[0, :2]
 
     def _observe(self, data: Readings) -> Vector:
         parts = [super()._observe(data)]
@@ -275,7 +289,7 @@ class Reacher(_Task):
         return np.concatenate([qpos[:-2], goal, qvel[:-2], [0.0, 0.0]])
 
     def _miss(self, data: Readings) -> Vector:
-        tip, target = (data.position(self._env.model.body(name).id) for name in ("fingertip", "target"))
+        tip, target = (data.xpos[self._env.model.body(name).id] for name in ("fingertip", "target"))
         return each(real, tip - target)
 
     def _begin(self, data: Readings, lanes: Scalar) -> None:
@@ -313,8 +327,7 @@ class InvertedDoublePendulum(_Task):
         return join(data.qpos[:1], sines, cosines, _clipped(join(data.qvel, forces), (-10, 10)))
 
     def _judge(self, data: Readings) -> tuple[Scalar, Terms, Scalar]:
-        model = self._env.model
-        x, _, height = each(real, data.position(int(model.site_bodyid[0]), constant(model.site_pos[0])))
+        x, _, height = each(real, data.site_xpos[0])
         distance = -(0.01 * x * x + (height - 2) * (height - 2))
         velocity = -(1e-3 * data.qvel[1] * data.qvel[1] + 5e-3 * data.qvel[2] * data.qvel[2])
         if self._v4:

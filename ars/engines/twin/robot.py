@@ -17,14 +17,10 @@ from ars.compiler.tracer import Scalar, real, where
 from ars.engines.twin import check as physics_check
 from ars.engines.twin.simulator import SimulatorTask
 from ars.engines.twin.task import TracedTask, Transition
-from ars.physics.kinematics import kinematics
 from ars.physics.model import Unmodelled
-from ars.physics.mujoco.model import MujocoModel
-from ars.physics.mujoco.reading import read_model
-from ars.physics.mujoco.readings import Readings
-from ars.physics.mujoco.simulation import Simulation
+from ars.physics.mujoco import api as mj
+from ars.physics.mujoco.kinematics import com_vel, kinematics
 from ars.physics.vectors import Vector, choose, each, zeros
-from ars.physics.velocities import velocities
 from ars.tasks.robot.environment import Robot
 from ars.tasks.robot.scene import PLANE, contact_geoms
 from ars.tasks.robot.state import State, Values
@@ -41,26 +37,27 @@ class RobotTask(SimulatorTask):
         robot = self._simulator
         model, start = robot.mj_model, robot._start
         self.remark = ""
-        self._simulation = Simulation(self._read_model())
+        self._model, base = self._read_model(), robot._parts.base
+        self._data = mj.Data(self._model, {"xfrc_applied": range(6 * base, 6 * base + 3)})
         self._shapes = {name: np.shape(value) for name, value in start.drawn.items()}
         self._held = Slots(start.flat().size - model.nq - model.nv)
         self._steps, self._last_action, self._controls = Slots(1), Slots(self.action_size), Slots(model.nu)
         self._actuation, self._contact_forces = Slots(model.nv), Slots(3 * model.nbody)
         return start.flat().size
 
-    def _read_model(self) -> MujocoModel:
+    def _read_model(self) -> mj.Model:
         robot = self._simulator
         model, reason = robot._unvaried_model, "as asked"
         if robot.self_contact or not _is_alone_on_a_floor(model):
             try:
-                return read_model(model)
+                return mj.Model(model)
             except Unmodelled as missing:
                 if not _is_alone_on_a_floor(model):
                     raise
                 reason = f"since {missing}"
         with floor_contacts_only(model):
             self.remark = f"it leaves out the robot's contacts with itself, {reason}; stock MuJoCo has them all"
-            return read_model(model, self_contact=False)  # Pairs that the file lists take no notice of the masks.
+            return mj.Model(model, self_contact=False)  # Pairs that the file lists take no notice of the masks.
 
     def _new_start(self, rng: np.random.Generator) -> Floats:
         start = self._simulator._drawn_start(rng)
@@ -75,7 +72,9 @@ class RobotTask(SimulatorTask):
         model = self._simulator.mj_model
         qpos, qvel, held, words = np.split(start, [model.nq, model.nq + model.nv, -2])
         self._noise.words = list(words)
-        self._simulation.reset(qpos, qvel, lanes)
+        mj.reset_data(self._model, self._data, lanes)
+        self._data.inputs["qpos"].write(qpos, only=lanes)
+        self._data.inputs["qvel"].write(qvel, only=lanes)
         self._held.write(held, only=lanes)
         self._last_action.write(self._simulator._first_action.ravel().tolist(), only=lanes)
         for slots in self._steps, self._controls, self._actuation, self._contact_forces:
@@ -101,8 +100,9 @@ class RobotTask(SimulatorTask):
     def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
         values, model = env.state._values, env.mj_model
         return [
-            (self._simulation.qpos, values.qpos),
-            (self._simulation.qvel, values.qvel),
+            (self._data.inputs["qpos"], values.qpos),
+            (self._data.inputs["qvel"], values.qvel),
+            (self._data.inputs["act"], env.mj_data.act.copy()),
             (self._held, env._start.flat()[model.nq + model.nv :]),
             (self._steps, np.array([env._steps])),
             (self._last_action, values.last_action.ravel()),
@@ -113,34 +113,29 @@ class RobotTask(SimulatorTask):
         ]
 
     def _advance(self, controls: Vector, force: Vector) -> None:
-        robot, simulation = self._simulator, self._simulation
+        robot, data = self._simulator, self._data
         varied = dict(zip(robot._ranges, self._held.read(), strict=False))
-        variation, acting = robot._variation(varied, force), controls
+        model = self._model.replace(**robot._variation(varied).fields(self._model))
+        data.inputs["xfrc_applied"].write(force, 6 * robot._parts.base)
         if "delay" in varied:
             waiting = variables([where(self._steps[0] > 0, varied["delay"], 0.0)])
             for _ in repeat(robot.frame_skip):
-                simulation.step(choose(waiting[0] > 0.5, self._controls.read(), controls), 1, variation)
+                data.inputs["ctrl"].write(choose(waiting[0] > 0.5, self._controls.read(), controls))
+                derived = mj.step(model, data, 1)
                 waiting[0] -= 1.0
-            acting = choose(waiting[0] > -0.5, self._controls.read(), controls)
         else:
-            simulation.step(controls, robot.frame_skip, variation)
+            data.inputs["ctrl"].write(controls)
+            derived = mj.step(model, data, robot.frame_skip)
         self._controls.write(controls)
-        readings = Readings(simulation, acting, variation)
-        self._actuation.write(readings.qfrc_actuator)
-        model = robot.mj_model
-        geoms = np.flatnonzero(contact_geoms(model))
-        forces = zeros(model.nbody, 3)
-        for body, pushed in zip(model.geom_bodyid[geoms], readings.contact_force(geoms.tolist()), strict=True):
-            if body:
-                forces[body] += pushed
-        self._contact_forces.write(forces.ravel())
+        self._actuation.write(derived.qfrc_actuator)
+        self._contact_forces.write(mj.contact_wrenches(model, derived)[:, 3:].ravel())
 
     def _present(self) -> State:
         """All of it is traced, and what the methods do not read is then dropped as dead code."""
-        robot, tree = self._simulator, self._simulation.model.tree
-        qpos, qvel = self._simulation.qpos.read(), self._simulation.qvel.read()
-        pose = kinematics(tree, qpos)
-        motions, origin = velocities(tree, pose, qvel), each(real, pose.origin)
+        robot, derived = self._simulator, mj.forward(self._model, self._data)
+        qpos, qvel = derived.qpos, derived.qvel
+        pose, motions = kinematics(self._model, derived), com_vel(self._model, derived)
+        origin = each(real, pose.origin)
         held, drawn = self._held.read()[len(robot._ranges) :], {}
         for name, shape in self._shapes.items():
             items, held = np.split(held, [math.prod(shape)])

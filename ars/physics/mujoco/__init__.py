@@ -1,4 +1,4 @@
-"""MuJoCo's step for any `MjModel` that it can model: soft constraints, solved to convergence by Newton's method.
+"""MuJoCo's step for any `MjModel` that it can model. `api.py` is the way in.
 
-The equations are those of the Computation chapter of MuJoCo's documentation.
+Fields and stages have MuJoCo's names, and the equations are those of the Computation chapter of its documentation.
 """

@@ -1,100 +1,295 @@
-"""What MuJoCo knows of a robot beyond its tree of bodies."""
+"""The fields of `MjModel` that the physics reads, under MuJoCo's names and in its shapes."""
 
 from __future__ import annotations
 
-import enum
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ars.compiler.tracer import Scalar
-from ars.physics.model import Joint, Model
-from ars.physics.mujoco.collision import Pair
-from ars.physics.vectors import Vector
+import numpy as np
 
-Range = tuple[float, float]
+from ars.arrays import Floats, Ints
+from ars.compiler.tracer import is_traced, real
+from ars.physics import model as rigid
+from ars.physics.kinematics import Frame
+from ars.physics.model import Body, Joint, JointKind, Unmodelled
+from ars.physics.vectors import ZERO, Matrix, Vector, constant, quaternion_rotation
 
+if TYPE_CHECKING:
+    from ars.compiler.tracer import Scalar
+    from ars.physics.mujoco.collision import Pair
 
-class Softness(NamedTuple):
-    """A constraint's `solref` and `solimp`, worked out."""
-
-    stiffness: Scalar
-    damping: Scalar
-    first_impedance: Scalar  # Where it starts to act...
-    last_impedance: Scalar  # ...and from `width` further on.
-    inverse_width: Scalar
-    midpoint: Scalar
-    power: Scalar
-    inverse_mass: Scalar  # An estimate, of what it acts on.
+Names: TypeAlias = list[str]  # Members of one of MuJoCo's enums, in lower case and without their prefix.
 
 
-class Integrator(enum.Enum):
-    EULER = "euler"
-    RUNGE_KUTTA = "rk4"
-    IMPLICIT_FAST = "implicitfast"
-
-
-@dataclass(frozen=True, eq=False)
-class FrictionLoss:
-    dof: int
-    force: float
-    softness: Softness
-
-
-@dataclass(frozen=True, eq=False)
-class Limit:
-    joint: Joint
-    range: Range  # For a ball joint, its second item is the largest angle.
-    margin: float
-    softness: Softness
-
-
-@dataclass(frozen=True, eq=False)
-class Spring:
-    joint: Joint
-    stiffness: float
-    rest: Vector  # The joint's position at which it is relaxed.
-
-
-@dataclass(frozen=True, eq=False)
-class Actuator:
-    """Its force is gain * control + bias, and each of those is affine in (1, length, speed)."""
-
-    joint: Joint
-    gear: float
-    gain: Vector
-    bias: Vector
-    control_range: Range | None
-    force_range: Range | None
-    strength: Scalar = 1.0  # It scales the gain and the bias.
-
-
-@dataclass(frozen=True, eq=False)
-class Fluid:
-    density: float
-    viscosity: float
-    wind: Vector
-
-
-@dataclass(frozen=True, eq=False)
-class MujocoModel:
-    tree: Model  # Its bodies have MuJoCo's numbers.
+class Option:
     timestep: float
-    integrator: Integrator
-    implicit_damping: bool  # Under Euler.
-    munthe_kaas: bool  # How Runge-Kutta integrates rotations.
-    armature: Vector
-    damping: Vector
-    springs: tuple[Spring, ...]
-    actuators: tuple[Actuator, ...]
-    actuation_ranges: dict[int, Range]  # Of the actuators' total force on a degree of freedom.
-    fluid: Fluid
-    limits: tuple[Limit, ...]
-    friction_losses: tuple[FrictionLoss, ...]
-    pairs: tuple[Pair, ...]
-    pair_softness: dict[Pair, Softness]
-    dropped: tuple[tuple[int, int], ...]  # The numbers of geoms that can touch in MuJoCo and not here.
-    elliptic: bool  # Else friction cones are pyramids.
-    impedance_ratio: float
-    simple_bodies: tuple[int, ...]  # MuJoCo takes their part of the mass matrix from the model.
-    friction_scale: Scalar = 1.0
-    pushes: dict[int, Vector] = field(default_factory=dict)  # Forces on bodies' centres of mass.
+    tolerance: float
+    ls_tolerance: float
+    iterations: int
+    ls_iterations: int
+    impratio: Scalar
+    density: Scalar
+    viscosity: Scalar
+    gravity: Vector
+    wind: Vector
+    magnetic: Vector
+    integrator: str
+    cone: str
+    solver: str
+
+
+class Model:
+    """The annotations say what is read. A `Scalar`, `Vector` or `Matrix` may differ by lane: see `replace`."""
+
+    nq: int
+    nv: int
+    nu: int
+    na: int
+    nbody: int
+    njnt: int
+    ngeom: int
+    nsite: int
+    npair: int
+    ntendon: int
+    neq: int
+    nmocap: int
+    nsensor: int
+    qpos0: Vector
+    qpos_spring: Vector
+
+    body_parentid: Ints
+    body_rootid: Ints
+    body_mocapid: Ints
+    body_jntadr: Ints
+    body_jntnum: Ints
+    body_sameframe: Ints
+    body_pos: Matrix
+    body_quat: Matrix
+    body_ipos: Matrix
+    body_iquat: Matrix
+    body_mass: Vector
+    body_subtreemass: Vector
+    body_inertia: Matrix
+    body_invweight0: Matrix
+    body_gravcomp: Vector
+
+    jnt_type: Names
+    jnt_qposadr: Ints
+    jnt_dofadr: Ints
+    jnt_bodyid: Ints
+    jnt_limited: Ints
+    jnt_actfrclimited: Ints
+    jnt_actgravcomp: Ints
+    jnt_pos: Matrix
+    jnt_axis: Matrix
+    jnt_stiffness: Vector
+    jnt_range: Matrix
+    jnt_actfrcrange: Matrix
+    jnt_margin: Vector
+    jnt_solref: Matrix
+    jnt_solimp: Matrix
+
+    dof_bodyid: Ints
+    dof_jntid: Ints
+    dof_simplenum: Ints
+    dof_armature: Vector
+    dof_damping: Vector
+    dof_frictionloss: Vector
+    dof_solref: Matrix
+    dof_solimp: Matrix
+    dof_invweight0: Vector
+    dof_M0: Vector
+
+    geom_type: Names
+    geom_bodyid: Ints
+    geom_priority: Ints
+    geom_sameframe: Ints
+    geom_pos: Matrix
+    geom_quat: Matrix
+    geom_size: Matrix
+    geom_friction: Matrix
+    pair_geom1: Ints
+    pair_geom2: Ints
+    pair_friction: Matrix
+
+    site_type: Names
+    site_bodyid: Ints
+    site_sameframe: Ints
+    site_pos: Matrix
+    site_quat: Matrix
+    site_size: Matrix
+
+    eq_type: Names
+    eq_objtype: Names
+    eq_obj1id: Ints
+    eq_obj2id: Ints
+    eq_active0: Ints
+    eq_solref: Matrix
+    eq_solimp: Matrix
+    eq_data: Matrix
+
+    tendon_adr: Ints
+    tendon_num: Ints
+    tendon_limited: Ints
+    tendon_actfrclimited: Ints
+    tendon_range: Matrix
+    tendon_actfrcrange: Matrix
+    tendon_margin: Vector
+    tendon_stiffness: Vector
+    tendon_damping: Vector
+    tendon_frictionloss: Vector
+    tendon_lengthspring: Matrix
+    tendon_length0: Vector
+    tendon_invweight0: Vector
+    tendon_solref_lim: Matrix
+    tendon_solimp_lim: Matrix
+    tendon_solref_fri: Matrix
+    tendon_solimp_fri: Matrix
+    wrap_type: Names
+    wrap_objid: Ints
+    wrap_prm: Floats
+
+    actuator_trntype: Names
+    actuator_dyntype: Names
+    actuator_gaintype: Names
+    actuator_biastype: Names
+    actuator_trnid: Ints
+    actuator_actadr: Ints
+    actuator_ctrllimited: Ints
+    actuator_forcelimited: Ints
+    actuator_actlimited: Ints
+    actuator_actearly: Ints
+    actuator_dynprm: Matrix
+    actuator_gainprm: Matrix
+    actuator_biasprm: Matrix
+    actuator_ctrlrange: Matrix
+    actuator_forcerange: Matrix
+    actuator_actrange: Matrix
+    actuator_gear: Matrix
+    actuator_cranklength: Vector
+    actuator_acc0: Vector
+    actuator_lengthrange: Matrix
+
+    sensor_type: Names
+    sensor_datatype: Names
+    sensor_objtype: Names
+    sensor_reftype: Names
+    sensor_objid: Ints
+    sensor_refid: Ints
+    sensor_intprm: Ints
+    sensor_dim: Ints
+    sensor_adr: Ints
+    sensor_cutoff: Floats
+
+    def __init__(self, mj_model: Any, self_contact: bool = True) -> None:
+        """Raises `Unmodelled` for anything that would change the dynamics and is left out.
+
+        Without `self_contact`, pairs of solids whose contact is not modelled are left out instead.
+        """
+        from ars.physics.mujoco import loading  # It imports MuJoCo.
+
+        self.stock = loading.checked_copy(mj_model)  # For names, and for what is not read until it is needed.
+        self.opt = Option()
+        loading.read_fields(self, self.stock)
+        loading.read_fields(self.opt, self.stock.opt)
+        self.disabled: frozenset[str] = loading.disabled_flags(self.stock)
+        self.pairs: tuple[Pair, ...] = loading.moving_pairs(self, self_contact)
+        self.replaced: frozenset[str] = frozenset()  # The fields that are no longer as in `stock`.
+
+    def replace(self, **fields: Any) -> Model:
+        """As if these fields of the `MjModel` were written, without `mj_setConst`. Their items may be traced."""
+        from ars.physics.mujoco.support import refuse_change
+
+        result = copy.copy(self)
+        result.opt = copy.copy(self.opt)
+        for cached in ("joints", "tree"):
+            vars(result).pop(cached, None)
+        for name, given in fields.items():
+            owner, field = (result.opt, name[4:]) if name.startswith("opt.") else (result, name)
+            values = np.array(given, object)
+            if type(owner).__annotations__.get(field) not in ("Scalar", "Vector", "Matrix"):
+                refuse_change(self.stock, name, values)
+                continue
+            before = np.array(getattr(owner, field), object)
+            items = [real(item) if is_traced(item) else constant(item).item() for item in values.flat]
+            changed = [
+                is_traced(new) or is_traced(old) or new != old for new, old in zip(items, before.flat, strict=True)
+            ]
+            if any(changed):
+                self._refuse_moved_colliders(name, np.reshape(changed, before.shape))
+                setattr(owner, field, np.array(items, object).reshape(before.shape)[()])
+                result.replaced |= {name}
+        return result
+
+    def name(self, element: str, number: int) -> str:
+        """For a message, such as "joint `knee`"."""
+        name = getattr(self.stock, element)(number).name
+        return f"{element} `{name}`" if name else f"{element} {number}"
+
+    def enables(self, *flags: str) -> bool:
+        return self.disabled.isdisjoint(flags)
+
+    @cached_property
+    def joints(self) -> list[Joint]:
+        joints = []
+        for number, kind in enumerate(map(JointKind, self.jnt_type)):
+            qpos, dof = int(self.jnt_qposadr[number]), int(self.jnt_dofadr[number])
+            place = () if kind is JointKind.FREE else (self.jnt_axis[number], self.jnt_pos[number], self.qpos0[qpos])
+            joints.append(Joint(kind, qpos, dof, *place))
+        return joints
+
+    @cached_property
+    def tree(self) -> rigid.Model:
+        bodies = tuple(
+            Body(
+                self.stock.body(number).name,
+                int(self.body_parentid[number]),
+                self.body_pos[number],
+                rotation_of(self.body_quat[number]),
+                tuple(self.joints[self.body_jntadr[number] :][: self.body_jntnum[number]]),
+                self.body_mass[number],
+                self.local_frame("body", number).position,
+                self.body_inertia[number],
+                self.local_frame("body", number).rotation,
+            )
+            for number in range(self.nbody)
+        )
+        return rigid.Model(bodies, self.opt.gravity if self.enables("gravity") else ZERO)
+
+    def body_of(self, element: str, number: int) -> int:
+        """An element is a "geom", a "site", an "xbody" for a body's own frame, or a "body" for its inertial one."""
+        return int(number if element in ("body", "xbody") else getattr(self, f"{element}_bodyid")[number])
+
+    def local_pose(self, element: str, number: int) -> tuple[Vector, Vector]:
+        """An element's position and quaternion on its body.
+
+        MuJoCo notes which frames coincide when it compiles a model, and then ignores what is written to them.
+        """
+        own = ZERO, constant([1, 0, 0, 0])
+        if element == "xbody":
+            return own
+        prefix, same = "body_i" if element == "body" else f"{element}_", getattr(self, f"{element}_sameframe")[number]
+        given = getattr(self, f"{prefix}pos")[number], getattr(self, f"{prefix}quat")[number]
+        if not same:
+            return given
+        # By mjtSameFrame: as the body, as its inertial frame, and then each of those in rotation alone.
+        shared = own if same % 2 else self.local_pose("body", self.body_of(element, number))
+        return shared if same <= 2 else (given[0], shared[1])
+
+    def local_frame(self, element: str, number: int) -> Frame:
+        position, quaternion = self.local_pose(element, number)
+        return Frame(position, rotation_of(quaternion))
+
+    def _refuse_moved_colliders(self, field: str, changed: Any) -> None:
+        """Collision detection is compiled for the geoms' shapes, and for their places on their bodies."""
+        for geom in sorted({geom.id for pair in self.pairs for geom in (pair.geom1, pair.geom2)}):
+            follows = self.geom_sameframe[geom] in {"body_ipos": (2,), "body_iquat": (2, 4)}.get(field, ())
+            concerned = follows or field in ("geom_pos", "geom_quat", "geom_size")
+            if concerned and changed[self.geom_bodyid[geom] if follows else geom].any():
+                raise Unmodelled(f"`{field}` varies, and changes {self.name('geom', geom)}, which can collide")
+
+
+def rotation_of(quaternion: Vector) -> Matrix:
+    rotation = quaternion_rotation(quaternion)
+    return rotation if any(map(is_traced, quaternion)) else constant(rotation)

@@ -6,6 +6,8 @@ model, so a feature of a later MuJoCo is refused too.
 
 from __future__ import annotations
 
+import itertools
+import operator
 import re
 from functools import cache
 from typing import Any
@@ -13,59 +15,74 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from ars.compiler.tracer import is_traced
 from ars.physics.model import Unmodelled
-from ars.physics.mujoco.model import Integrator
+from ars.physics.mujoco.model import Model, Option
 
 MOST_DOFS, MOST_BODIES = 64, 128  # Beyond these, compiling would take minutes.
 _LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6  # Below these, MuJoCo's solver stops well short of its answer.
 
-# Read by `reading.py`, which refuses the values that it cannot model.
+# Beside `Model`'s fields, these are read: by collision detection, or by the checks below.
 _READ = re.compile(
-    r"""n(q|v|u|body|jnt|geom|exclude|pair|actuator|out) | qpos0 | qpos_spring | exclude_signature
-    | body_(parentid|weldid|jntadr|jntnum|pos|quat|ipos|iquat|mass|inertia|invweight0)
-    | jnt_(type|qposadr|dofadr|pos|axis|limited|range|margin|solref|solimp|stiffness|actfrclimited|actfrcrange)
-    | dof_(armature|damping|invweight0|frictionloss|solref|solimp)
-    | pair_(geom1|geom2|dim|friction|margin|solref|solimp)
-    | geom_(type|bodyid|pos|quat|size|contype|conaffinity|condim|priority|solmix|solref|solimp|friction|margin)
-    | actuator_(trnid|gear|gaintype|gainprm|biastype|biasprm|ctrllimited|ctrlrange|forcelimited|forcerange)
-    | opt\.(timestep|gravity|wind|density|viscosity|impratio|integrator|cone|disableflags|enableflags)
-    | opt\.(solver|iterations|tolerance)""",
+    r"""n(exclude|actuator|out|emax|gravcomp) | flg_gravcomp | exclude_signature | body_weldid
+    | pair_(dim|margin|solref|solimp) | geom_(contype|conaffinity|condim|solmix|solref|solimp|margin)
+    | opt\.(disableflags|enableflags)""",
     re.VERBOSE,
 )
 # For drawing, naming, sensing or MuJoCo's own bookkeeping, or only the parameters of something that must be off.
 _HARMLESS = re.compile(
-    r"""n?(mesh|skin|hfield|tex|mat|light|cam|site|sensor|key|name|numeric|text|tuple|bvh|oct|tree|user|wrap|path).*
+    r"""n?(mesh|skin|hfield|tex|mat|light|cam|site|sensor|key|name|numeric|text|tuple|bvh|oct|tree|user|path).*
     | .*(_user|_group|_rgba|_matid|_sameframe|_treeid|_colind|_rowadr|_rownnz)
     | vis | stat | signature | opt | map[DM]2[DM] | D_diag | efmC_perm
-    | n([BCDM]|Jmom|Jten|arena|buffer|conmax|jmax|polygonmax|tendon)
-    | body_(rootid|dofadr|dofnum|geomadr|geomnum|bvhadr|bvhnum|simple|subtreemass|margin|contype|conaffinity)
-    | jnt_bodyid | dof_(bodyid|jntid|parentid|Madr|M0|simplenum|length) | pair_signature
-    | geom_(aabb|rbound|dataid|castshadow) | actuator_(acc0|length0|lengthrange|ctrlspec|ctrladr|outadr|dynprm|actrange)
-    | tendon_(adr|num|type|width|range|margin|length0|lengthspring|invweight0|treenum|sol(ref|imp)_(lim|fri))
-    | opt\.(magnetic|jacobian|o_.*|(ls|ccd|sdf|mpr)_.*|noslip_tolerance|sleep_tolerance|apirate)""",
+    | n([BCDM]|Jmom|Jten|arena|buffer|conmax|jmax|polygonmax|wrap)
+    | body_(dofadr|dofnum|geomadr|geomnum|bvhadr|bvhnum|simple|margin|contype|conaffinity)
+    | dof_(parentid|Madr|length) | pair_signature
+    | geom_(aabb|rbound|dataid|castshadow) | actuator_(length0|ctrlspec|ctrladr|outadr|actnum)
+    | tendon_(type|width|treenum)
+    | opt\.(jacobian|o_.*|(ls|ccd|sdf|mpr)_.*|noslip_tolerance|sleep_tolerance|apirate)""",
     re.VERBOSE,
 )
 _FLAGS = {
     "disableflags": (
         mujoco.mjtDisableBit,
-        "CONSTRAINT LIMIT CONTACT GRAVITY CLAMPCTRL FILTERPARENT REFSAFE EULERDAMP"
+        "CONSTRAINT LIMIT CONTACT GRAVITY CLAMPCTRL FILTERPARENT REFSAFE EULERDAMP SPRING DAMPER ACTUATION"
         " EQUALITY FRICTIONLOSS WARMSTART SENSOR MIDPHASE AUTORESET NATIVECCD ISLAND MULTICCD",
     ),
     "enableflags": (mujoco.mjtEnableBit, "ENERGY FWDINV ISLAND MULTICCD"),
 }
-_COUNTS = {
-    "neq": "equality constraints",
-    "nflex": "flexible bodies",
-    "nmocap": "mocap bodies",
-    "nplugin": "plugins",
-    "na": "actuators with a state of their own",
+_COUNTS = {"nflex": "flexible bodies", "nplugin": "plugins", "ncap": "tendons with capstan friction"}
+_FEATURES = {"geom_fluid": "the ellipsoid fluid model"}
+_ELEMENTS = {name: name for name in ("body", "geom", "pair", "actuator", "tendon")}
+_ELEMENTS |= {"jnt": "joint", "dof": "joint", "eq": "equality"}
+_ENUMS = {
+    **dict.fromkeys(("geom_type", "site_type"), mujoco.mjtGeom),
+    **dict.fromkeys(("eq_objtype", "sensor_objtype", "sensor_reftype"), mujoco.mjtObj),
+    "jnt_type": mujoco.mjtJoint,
+    "eq_type": mujoco.mjtEq,
+    "wrap_type": mujoco.mjtWrap,
+    "actuator_trntype": mujoco.mjtTrn,
+    "actuator_dyntype": mujoco.mjtDyn,
+    "actuator_gaintype": mujoco.mjtGain,
+    "actuator_biastype": mujoco.mjtBias,
+    "sensor_type": mujoco.mjtSensor,
+    "sensor_datatype": mujoco.mjtDataType,
+    "integrator": mujoco.mjtIntegrator,
+    "cone": mujoco.mjtCone,
+    "solver": mujoco.mjtSolver,
 }
-_FEATURES = {
-    "body_gravcomp": "gravity compensation",
-    "geom_fluid": "the ellipsoid fluid model",
-    "actuator_trntype": "a transmission other than a joint",
+_KINDS = {
+    "eq_type": "joint tendon connect weld",
+    "actuator_trntype": "joint jointinparent tendon site slidercrank",
+    "actuator_dyntype": "none integrator filter filterexact muscle",
+    "actuator_gaintype": "fixed affine muscle",
+    "actuator_biastype": "none affine muscle",
 }
-_ELEMENTS = {name: name for name in ("body", "geom", "pair", "actuator", "tendon")} | {"jnt": "joint", "dof": "joint"}
+# Writing these changes nothing that is computed here.
+_INERT = re.compile(
+    r"""(skin|tex|mat|light|cam|key|name|numeric|text|tuple|vis|stat).* | .*_(user|rgba|matid) | sensor_noise
+    | (body|jnt|geom|site|tendon)_group | tendon_width | actuator_length0""",
+    re.VERBOSE,
+)
 _PLAIN_MODEL = """
 <mujoco>
   <worldbody><geom name="a" size="1"/><body><joint name="hinge"/><geom name="b" size="1"/></body></worldbody>
@@ -77,7 +94,7 @@ _PLAIN_MODEL = """
 
 def refuse_unmodelled(model: Any) -> None:
     for count, feature in _COUNTS.items():
-        if getattr(model, count):
+        if getattr(model, count, 0):
             raise Unmodelled(f"the model has {feature}")
     if model.nv > MOST_DOFS or model.nbody > MOST_BODIES or not model.nv:
         raise Unmodelled(
@@ -85,12 +102,19 @@ def refuse_unmodelled(model: Any) -> None:
             f"{MOST_DOFS} and {MOST_BODIES}"
         )
     _refuse_options(model.opt)
-    if integrator_of(model.opt) == Integrator.IMPLICIT_FAST.value:
-        _refuse_implicit_terms(model)
+    for field, known in _KINDS.items():
+        for number, kind in enumerate(enum_name(field, item) for item in getattr(model, field)):
+            if kind not in known.split():
+                prefix, _, attribute = field.partition("_")
+                raise Unmodelled(f"{name_of(model, _ELEMENTS[prefix], number)} has the {attribute} {kind}")
+    _refuse_actuators(model)
+    _refuse_tendon_paths(model)
+    _refuse_older_rules(model)
     fields, plain = _fields(model), _plain_fields()
     # Arrays first, since they can name the element.
     for name in sorted(fields, key=lambda name: not isinstance(fields[name], np.ndarray)):
-        if not (_READ.fullmatch(name) or _HARMLESS.fullmatch(name)):
+        is_field = name in Model.__annotations__ or name.removeprefix("opt.") in Option.__annotations__
+        if not (is_field or _READ.fullmatch(name) or _HARMLESS.fullmatch(name)):
             _refuse_if_unusual(model, name, fields[name], plain.get(name))
 
 
@@ -99,17 +123,53 @@ def name_of(model: Any, element: str, number: int) -> str:
     return f"{element} `{name}`" if name else f"{element} {number}"
 
 
-def integrator_of(options: Any) -> str:
-    return mujoco.mjtIntegrator(options.integrator).name.removeprefix("mjINT_").lower()
+def enum_name(field: str, value: Any) -> str:
+    return _ENUMS[field](int(value)).name.partition("_")[2].lower()
 
 
-def _refuse_implicit_terms(model: Any) -> None:
-    """`implicitfast` is modelled where only joints and servos damp."""
-    if model.opt.density or model.opt.viscosity:
-        raise Unmodelled("the integrator is implicitfast, in a fluid")
-    for body in model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]:
-        if np.count_nonzero(model.body_rootid[model.dof_bodyid] == model.body_rootid[body]) == 6:
-            raise Unmodelled(f"the integrator is implicitfast, and {name_of(model, 'body', body)} is a lone free body")
+def refuse_change(model: Any, name: str, values: Any) -> None:
+    """For a field that the physics takes as fixed."""
+    if _INERT.fullmatch(name):
+        return
+    if any(map(is_traced, values.flat)) or not np.array_equal(values, operator.attrgetter(name)(model)):
+        raise Unmodelled(f"the model's `{name}` varies")
+
+
+def _refuse_actuators(model: Any) -> None:
+    for number, (target, reference) in enumerate(model.actuator_trnid):
+        name, kind = name_of(model, "actuator", number), enum_name("actuator_trntype", model.actuator_trntype[number])
+        if model.actuator_actnum[number] != (model.actuator_dyntype[number] > 0):
+            raise Unmodelled(f"{name} has {model.actuator_actnum[number]} activations")
+        on_ball = kind.startswith("joint") and enum_name("jnt_type", model.jnt_type[target]) == "ball"
+        turns_site = kind == "site" and reference >= 0 and model.actuator_gear[number, 3:].any()
+        if (on_ball or turns_site) and model.actuator_biastype[number] and model.actuator_biasprm[number, 1]:
+            raise Unmodelled(f"{name} is a servo on a rotation in three dimensions")
+
+
+def _refuse_tendon_paths(model: Any) -> None:
+    for number, (first, count) in enumerate(zip(model.tendon_adr, model.tendon_num, strict=True)):
+        path = [enum_name("wrap_type", item) for item in model.wrap_type[first : first + count]]
+        geoms = [kind in ("sphere", "cylinder") for kind in path]
+        if unknown := set(path) - {"joint", "site", "pulley", "sphere", "cylinder"}:
+            raise Unmodelled(f"{name_of(model, 'tendon', number)} has a {min(unknown)}")
+        if any(one and other for one, other in itertools.pairwise(geoms)):
+            raise Unmodelled(f"{name_of(model, 'tendon', number)} wraps two geoms with no site between them")
+
+
+def _refuse_older_rules(model: Any) -> None:
+    """Where MuJoCo has changed a rule, only the present one is modelled."""
+    wraps = np.isin(model.wrap_type, [int(mujoco.mjtWrap.mjWRAP_SPHERE), int(mujoco.mjtWrap.mjWRAP_CYLINDER)])
+    roots = model.body_rootid[model.dof_bodyid]
+    free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
+    is_implicit = enum_name("integrator", model.opt.integrator) == "implicitfast"
+    equalities = {enum_name("eq_type", item) for item in model.eq_type}
+    for feature, since, is_used in (
+        ("a tendon with a side site", (4, 0), (model.wrap_prm[wraps] >= 0).any()),
+        ("a connect or weld equality", (3, 14), equalities & {"connect", "weld"}),
+        ("a lone free body under implicitfast", (3, 11), is_implicit and any(sum(roots == b) == 6 for b in free)),
+    ):
+        if is_used and tuple(map(int, mujoco.__version__.split(".")[:2])) < since:
+            raise Unmodelled(f"the model has {feature}, which needs MuJoCo {since[0]}.{since[1]} or later")
 
 
 def _refuse_options(options: Any) -> None:
@@ -118,7 +178,7 @@ def _refuse_options(options: Any) -> None:
             prefix, _, flag = name.partition("_")
             if flag and getattr(options, field) & int(bit) and flag not in allowed.split():
                 raise Unmodelled(f"the flag `{flag.lower()}` is {'disabled' if prefix == 'mjDSBL' else 'enabled'}")
-    if (integrator := integrator_of(options)) not in [known.value for known in Integrator]:
+    if (integrator := enum_name("integrator", options.integrator)) not in ("euler", "rk4", "implicitfast"):
         raise Unmodelled(f"the integrator is {integrator}")
     if options.iterations < _LEAST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
         raise Unmodelled(
@@ -146,5 +206,7 @@ def _refuse_if_unusual(model: Any, name: str, value: Any, plain: Any) -> None:
         for row in np.flatnonzero([not np.array_equal(item, plain[-1]) for item in value]):
             element = name_of(model, _ELEMENTS[prefix], model.dof_jntid[row] if prefix == "dof" else int(row))
             raise Unmodelled(f"{element} has {_FEATURES.get(name, f'`{name.removeprefix(prefix)[1:]}` set')}")
+    elif prefix == "wrap" and not np.any(value):
+        return
     elif np.size(value) and not np.array_equal(value, plain):
         raise Unmodelled(f"the model sets `{name}`")

@@ -10,17 +10,17 @@ from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import LaneQueue
 from ars.compiler.tracer import Scalar, fma, is_zero
 from ars.physics.factor import Factor
-from ars.physics.model import Model
 from ars.physics.vectors import Matrix, Vector, zeros
 
 
 class System:
-    """A symmetric matrix with the tree's zeros, and a right-hand side."""
+    """A symmetric matrix and a right-hand side. Entries are zero unless they start otherwise or lie in one group."""
 
-    def __init__(self, tree: Model, matrix: Matrix, right: Vector) -> None:
+    def __init__(self, matrix: Matrix, right: Vector, groups: Iterable[Iterable[int]]) -> None:
         self._size = len(right)
         self._entries, self._right = Slots(self._size**2, temporary=True, local=True), variables(right)
-        self._nonzero = _couplings(tree.chains)
+        self._nonzero = _couplings(groups)
+        self._nonzero |= {(i, j) for i in range(self._size) for j in range(i) if not is_zero(matrix[i, j])}
         for i, j in sorted(self._nonzero):
             self._entries[i * self._size + j] = matrix[i, j]
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ars.compiler.tracer import Scalar, is_traced, real
-from ars.physics.model import Model, Unmodelled
-from ars.physics.mujoco.model import MujocoModel
+import numpy as np
+
+from ars.compiler.tracer import Scalar, real
 from ars.physics.vectors import Vector
 
 
@@ -36,28 +35,19 @@ class Variation(NamedTuple):
         m.actuator_biasprm[:, :3] = original.actuator_biasprm[:, :3] * self.strength
         d.xfrc_applied[self.body, :3] = self.force
 
-    def of(self, model: MujocoModel) -> MujocoModel:
-        """The model with these values, for the procedure that is being traced."""
+    def fields(self, m: Any) -> dict[str, Any]:
+        """The same, for `Model.replace`."""
         friction, mass, strength, payload = map(real, (self.friction, self.mass, self.strength, self.payload))
-        for body in model.simple_bodies:
-            if _differs(mass, 1) or (body == self.body and _differs(payload, 0)):
-                name = model.tree.bodies[body].name
-                raise Unmodelled(f"the mass of body {f'`{name}`' if name else body} varies, and MuJoCo keeps it fixed")
-        bodies = tuple(
-            replace(body, mass=body.mass * mass + payload * float(number == self.body), inertia_scale=mass)
-            for number, body in enumerate(model.tree.bodies)
-        )
-        return replace(
-            model,
-            tree=Model(bodies, model.tree.gravity),
-            actuators=tuple(replace(actuator, strength=strength) for actuator in model.actuators),
-            friction_scale=friction,
-            pushes={self.body: tuple(map(real, self.force))},
-        )
-
-
-UNVARIED = Variation()
-
-
-def _differs(value: Scalar, plain: float) -> bool:
-    return is_traced(value) or value != plain
+        scales = np.array([strength] * 3 + [1.0] * (m.actuator_gainprm.shape[1] - 3), object)
+        masses, totals = m.body_mass * mass, m.body_subtreemass * mass
+        masses[self.body] += payload
+        totals[[self.body, *m.tree.ancestors(self.body)]] += payload
+        return {
+            "geom_friction": m.geom_friction * friction,
+            "pair_friction": m.pair_friction * friction,
+            "body_mass": masses,
+            "body_subtreemass": totals,
+            "body_inertia": m.body_inertia * mass,
+            "actuator_gainprm": m.actuator_gainprm * scales,
+            "actuator_biasprm": m.actuator_biasprm * scales,
+        }

@@ -1,0 +1,52 @@
+"""Reading an `MjModel` into a `Model`. Nothing here is written for one robot."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ars.physics.mujoco.collision import Pair, read_pairs
+from ars.physics.mujoco.model import Model, Option
+from ars.physics.mujoco.support import enum_name, refuse_unmodelled
+from ars.physics.vectors import constant
+
+_COUNTS = {"jnt": "njnt", "tendon": "ntendon", "eq": "neq", "actuator": "nu", "sensor": "nsensor"}
+
+
+def checked_copy(mj_model: Any) -> Any:
+    refuse_unmodelled(mj_model)
+    return copy.copy(mj_model)
+
+
+def read_fields(target: Model | Option, stock: Any) -> None:
+    for name, kind in type(target).__annotations__.items():
+        # An earlier MuJoCo lacks the fields of later features, and zeros turn those off.
+        value = getattr(stock, name) if hasattr(stock, name) else np.zeros(getattr(stock, _COUNTS[name.split("_")[0]]))
+        if kind == "Names":
+            value = [enum_name(name, item) for item in value]
+        elif kind == "str":
+            value = enum_name(name, value)
+        elif kind in ("Vector", "Matrix"):
+            value = constant(value)
+        elif kind == "Ints":
+            value = value.astype(np.int64)
+        setattr(target, name, value)
+
+
+def disabled_flags(stock: Any) -> frozenset[str]:
+    bits = mujoco.mjtDisableBit.__members__.items()
+    names = {name[7:].lower() for name, bit in bits if name.startswith("mjDSBL_") and stock.opt.disableflags & int(bit)}
+    return frozenset(names)
+
+
+def moving_pairs(m: Model, self_contact: bool) -> tuple[Pair, ...]:
+    """The pairs of geoms that can touch, and that a force would move."""
+    if not m.enables("constraint", "contact"):
+        return ()
+    for geom in np.flatnonzero(m.geom_sameframe):
+        m.stock.geom_pos[geom], m.stock.geom_quat[geom] = m.local_pose("geom", int(geom))
+    chains = m.tree.chains
+    return tuple(p for p in read_pairs(m.stock, self_contact)[0] if chains[p.geom1.bodyid] or chains[p.geom2.bodyid])
