@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler import streams
+from ars.compiler import foreign, streams
 from ars.compiler.ir import Block, Node, Procedure, Type
 from ars.compiler.machine import Machine
 
@@ -82,6 +82,8 @@ class Interpreter(Machine):
                 values[node.id] = self._gather(node, args[0])
             elif node.op == "draw":
                 values[node.id] = self._typed(self._draw(node, *args), node.type)
+            elif node.op == "foreign":
+                values[node.id] = self._typed(foreign.interpreted(node, *args), node.type)
             elif node.op == "store":
                 self._store(node, *args)
             elif node.op == "if":

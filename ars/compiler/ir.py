@@ -36,6 +36,7 @@ class Node:
     store (index, value[, lane])   likewise
     gather (real)                  each lane loads the item that it names, or the nearest; `detail` as for a load
     draw (lane, real, real, real)  calls a function of `streams.py` for one lane; `detail` is (array, its name)
+    foreign (address, lane, ...)   calls a C function for one lane, as `foreign.py` says
     if (flag)                      `blocks` is (then, otherwise)
     loop (count)                   `blocks` is (test, body), and the node's own value counts the turns
     while (flag)                   ends a loop's test
@@ -88,6 +89,7 @@ class Program:
     own_bytes: int = 0
     tripped: Any = None  # These two are those of `guards.py`.
     reasons: list[str] = field(default_factory=list)
+    preparations: list[Any] = field(default_factory=list)  # Those of `foreign.py`.
 
     @property
     def workspace_bytes(self) -> int:

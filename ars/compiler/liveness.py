@@ -39,6 +39,8 @@ def live_nodes(program: Program) -> dict[int, Node]:
             pending.append(parents[node.id])
         if node.op == "loop":
             pending += node.blocks[0][-1:]
+        elif node.op == "foreign":
+            pending += [store for array in node.detail for stores in unread.pop(array, {}).values() for store in stores]
         elif node.op in ("load", "gather", "draw") and (stores := unread.get(node.detail[0])):
             item = _item(node)
             for key in list(stores) if item is _ANYWHERE else (item, _ANYWHERE):

@@ -182,6 +182,8 @@ class _Function:
             return self._gather(node)
         if op == "draw":
             return self._draw(node)
+        if op == "foreign":
+            return self._foreign(node)
         if op == "select":
             return self._emit(f"select {', '.join(map(self._typed, args))}")
         if op == "not":
@@ -275,6 +277,17 @@ class _Function:
         self._writer.declarations[f"@{name}"] = f"declare double @{name}(ptr, double, double, double)"
         return self._splat(self._emit(f"call double @{name}(ptr {state}, {', '.join(numbers)})"), "double")
 
+    def _foreign(self, node: Node) -> str:
+        address, lane, *arguments = node.args
+        passed = [
+            f"double {self._lane_of(a, self._typed(a), 'double', lane)}" if a.type in REALS else self._typed(a)
+            for a in arguments
+        ]
+        function = f"{self._emit(f'inttoptr {self._typed(address)} to ptr')}({', '.join(passed)})"
+        if node.type in REALS:
+            return self._splat(self._emit(f"call double {function}"), "double")
+        return self._emit(f"sext i32 {self._emit(f'call i32 {function}')} to i64")
+
     def _store(self, node: Node) -> None:
         array, pointer = node.detail[0], self._pointer(node)
         value = f"{self._stored[array.type]} {self._to_stored(self._operand(node.args[1]), array.type)}"
@@ -289,7 +302,7 @@ class _Function:
     def _lane_of(self, node: Node, vector: str, element: str, lane: Node) -> str:
         # A lane that is chosen at run time goes through the stack, unless all lanes are known to be equal.
         source = node.args[0] if node.op == "cast" else node
-        uniform = source.op == "draw" or (source.op == "load" and source.detail[0].uniform)
+        uniform = source.op in ("draw", "foreign") or (source.op == "load" and source.detail[0].uniform)
         return self._emit(f"extractelement {vector}, {'i64 0' if uniform else self._typed(lane)}")
 
     # Control flow

@@ -21,6 +21,7 @@ class Machine(abc.ABC):
             for array in member.arrays:
                 if array.initial is not None:
                     self._view(array)[...] = array.initial
+        self._prepared = [prepare(self) for member in program.lineage() for prepare in member.preparations]
 
     @abc.abstractmethod
     def run(self, procedure: Procedure) -> None: ...

@@ -1,12 +1,14 @@
 """What each lane does for itself: picking an item, tripping a guard and drawing a random number."""
 
+import ctypes
 import random
 
 import numpy as np
 import pytest
 
 from ars.compiler import streams
-from ars.compiler.control import procedure
+from ars.compiler.control import each_lane, procedure
+from ars.compiler.foreign import call_c, on_each_machine
 from ars.compiler.guards import guard
 from ars.compiler.interpreter import Interpreter
 from ars.compiler.ir import Program, Type
@@ -55,3 +57,28 @@ def test_a_seed_gives_the_numbers_of_numpy_and_python(seed):
     draw("twister_seed_key", low, high)
     plain = random.Random(seed)
     assert [draw("twister_word") for _ in range(700)] == [plain.getrandbits(32) for _ in range(700)]
+
+
+@pytest.mark.parametrize("machine_class", [Interpreter, Native])
+def test_chosen_lanes_call_a_c_function_that_reads_what_was_stored(machine_class):
+    shared = np.zeros(1)
+    function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int, ctypes.c_double)(lambda n, x: shared[0] + n * x)
+    with tracing(Program(Type.SINGLE, 4)) as program:
+        given, found, address = Slots(1), Slots(1), Slots(1, Type.INDEX)
+        passed = Slots(0, Type.DOUBLE, uniform=True, external=True, temporary=True)
+
+        def prepare(machine):
+            machine.bind(passed, shared)
+            machine[address][0] = ctypes.cast(function, ctypes.c_void_p).value
+
+        def body():
+            for lane in each_lane(given[0] > 0):
+                passed.set_lane(0, lane, given[0] * 100)
+                found.set_lane(0, lane, call_c(address[0], lane, [lane, given[0]], [passed], Type.DOUBLE))
+
+        on_each_machine(prepare)
+        entry = procedure(body)
+    machine = machine_class(program)
+    machine[given][0] = 1, -2, 3, 4
+    machine.run(entry)
+    assert machine[found][0].tolist() == [100, 0, 306, 412]
