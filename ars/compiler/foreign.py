@@ -6,6 +6,8 @@ import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ars.compiler.ir import REALS, Node, Type
 from ars.compiler.memory import Slots
 from ars.compiler.tracer import Scalar, as_node, current_trace, is_traced
@@ -36,4 +38,4 @@ def call_c(address: Scalar, lane: Scalar, arguments: list[Scalar], reads: list[S
 def interpreted(node: Node, address: int, lane: int, *arguments: Any) -> Any:
     kinds = [ctypes.c_double if argument.type in REALS else ctypes.c_int64 for argument in node.args[2:]]
     function = ctypes.CFUNCTYPE(ctypes.c_double if node.type in REALS else ctypes.c_int, *kinds)(int(address))
-    return function(*(value[lane] if value.ndim else int(value) for value in arguments))
+    return function(*(value[lane] if np.ndim(value) else int(value) for value in arguments))
