@@ -17,6 +17,7 @@ from ars.messages import warn
 from ars.options import read_text
 
 PARTIAL_SUFFIX = ".partial"
+MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf", ".osim")
 _LONGEST_NAME, _LONGEST_PATH = 255, 4095  # In bytes, on Linux.
 
 _FIXES = {

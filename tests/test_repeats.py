@@ -1,7 +1,6 @@
 """A run that does not repeat says so, and what would silently change it is noticed."""
 
 import os
-import shutil
 import signal
 from pathlib import Path
 
@@ -77,16 +76,6 @@ def test_an_edit_is_noticed_in_a_replaced_worker_and_on_resume(capsys):
     for iterations, warnings in (3, 1), (4, 0):
         ars.resume("run", iterations=iterations, recycle_every=None)
         assert capsys.readouterr().err.count("own.py changed since") == warnings
-
-
-@pytest.mark.parametrize("name", ["own.py:Own", "own:Own"])
-def test_a_copied_project_is_told_which_file_its_run_takes(name):
-    Path("first").mkdir()
-    Path("first/own.py").write_text(OWN)
-    run_ars("train", name, "--iterations", 1, "--workers", 0, "--logdir", "runs/a", cwd="first")
-    shutil.copytree("first", "copy")
-    assert "where it began" not in run_ars("eval", "runs/a", "--workers", 0, cwd="first").stderr
-    assert f"pass --env {name}" in run_ars("resume", "runs/a", "--iterations", 2, cwd="copy").stderr
 
 
 @pytest.mark.parametrize("algo", ["nes", "cma"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib
 import importlib.util
@@ -16,6 +17,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeGuard, Union
 
 from ars import tasks
+from ars.envs.local_modules import forget_outdated, noting_imports
 from ars.envs.registrations import MAIN_PREFIX, Registrations, from_main, portable
 from ars.errors import InputError, did_you_mean
 
@@ -58,6 +60,24 @@ class EnvSource:
         (own_module, own_attribute), (module, attribute) = _parts(own), _parts(name)
         # An id has no module, and a file's name has only the last part of one.
         return own_attribute == attribute and all(map(str.__eq__, own_module[::-1], module[::-1]))
+
+    def modules(self) -> set[str]:
+        """Those that its name and its registration stand for. Like `load`, this belongs in a worker."""
+        entry_point = getattr(self.load(), "entry_point", None)
+        names = {entry_point.partition(":")[0]} if isinstance(entry_point, str) else set()
+        if origin := self._origin:
+            names.add(import_named(origin, Path(self.workdir)).__name__)
+        return names
+
+    def refresh(self) -> None:
+        """Before this process builds it, so that it gets the code that a new worker would."""
+        forget_outdated(_searched(self._origin, Path(self.workdir or os.getcwd())))
+
+    @property
+    def _origin(self) -> str:
+        """The module or file that is imported by name, if any."""
+        is_imported = self.maker is None and not names_robot(self.name)
+        return (self.name or "").rpartition(":")[0] if is_imported else ""
 
     def load(self) -> Any:
         """The spec or callable. This runs the user's module, so it belongs in a worker."""
@@ -212,15 +232,21 @@ def imported(name: str, noun: str) -> Any:
     return members[attribute]
 
 
+def _searched(origin: str, workdir: Path) -> list[str]:
+    beside = [str((workdir / os.path.expanduser(origin)).parent)] if origin.endswith(".py") else []
+    return [*beside, str(workdir)]
+
+
 def import_named(origin: str, workdir: Path, noun: str = "environment") -> ModuleType:
     path = workdir / os.path.expanduser(origin) if origin.endswith(".py") else None
     if path is not None and not path.is_file():
         raise InputError(f"the {noun} file {path} does not exist. Check the path.")
-    folders = [str(workdir)] if path is None else [str(path.parent), str(workdir)]
+    folders = _searched(origin, workdir)
     # First for this import, as `python` itself has it; last afterwards, so that they shadow no library.
     sys.path[:0] = folders
     try:
-        return importlib.import_module(origin) if path is None else _import_file(path)
+        with noting_imports(folders) if noun == "environment" else contextlib.nullcontext():
+            return importlib.import_module(origin) if path is None else _import_file(path)
     except InputError:
         raise
     except Exception as error:
@@ -245,16 +271,17 @@ def _is_missing(module: str, error: Exception) -> bool:
 
 def _import_file(path: Path) -> ModuleType:
     name = path.stem
-    if (loaded := sys.modules.get(name)) is not None:
+    while (loaded := sys.modules.get(name)) is not None:
         if getattr(loaded, "__file__", None) == str(path):
             return loaded
         name = f"_ars_env_{name}"
     spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     # Dataclasses and "module:Class" entry points look their module up by name.
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Not from cached bytecode, which misses an edit that keeps the file's size and its time in seconds.
+        exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

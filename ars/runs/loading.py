@@ -27,6 +27,7 @@ from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.controllers import first_policy, with_controller
 from ars.runs.folder import BEST, CONFIG, POLICY, existing_run
 from ars.runs.manifest import read_manifest
+from ars.runs.moving import named_files
 from ars.workers.group import WorkerGroup
 from ars.workers.spec import WorkerSpec
 from ars.workers.streams import Purpose, reset_seeds, stream
@@ -108,14 +109,21 @@ def open_policy(policy: PolicyLike, best: bool = False, values: Mapping[str, Any
     if best and not (folder / BEST).exists():
         raise InputError(f"the run in {folder} has not been evaluated yet, so it has no best. Leave --best out.")
     opened = read_policy(folder / (BEST if best else POLICY), statistics)
-    if isinstance(opened, Policy) and (_may_run_code(opened) or names_robot(opened.env) or opened.wrappers):
+    if isinstance(opened, Policy) and (_may_run_code(opened) or opened.wrappers or _names_files(opened)):
         # A run folder is trusted as a script is, so its own environment may be imported. It also knows where that is.
         manifest = read_manifest(folder / CONFIG)
+        if manifest.move is not None:
+            kwargs, eval_kwargs = manifest.move.followed([opened.env_kwargs, opened.eval_env_kwargs])
+            opened = replace(opened, env_kwargs=kwargs, eval_env_kwargs=eval_kwargs)
         with contextlib.suppress(InputError):  # To look at a run, its environment need not be here.
-            source = find_env(manifest.values.get("env"), manifest.usable_workdir(folder))
+            source = find_env(manifest.values.get("env"), manifest.usable_workdir)
             spec = WorkerSpec(source, opened.env_kwargs, opened.eval_env_kwargs, wrapper=manifest.values.get("wrapper"))
             return with_trusted_env(opened, spec)
     return opened
+
+
+def _names_files(policy: Policy) -> bool:
+    return names_robot(policy.env) or any(named_files({"env_kwargs": policy.env_kwargs | policy.eval_env_kwargs}))
 
 
 def own_env(opened: LoadedPolicy) -> EnvSource:

@@ -10,7 +10,6 @@ from functools import cache
 from importlib import metadata
 from itertools import takewhile
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
 from ars import __version__
@@ -19,13 +18,13 @@ from ars.config.algorithm_choice import OwnAlgorithm
 from ars.config.files import read_config
 from ars.config.plan import Plan, checked_values
 from ars.config.settings import Settings
-from ars.envs.user_files import other_copy
+from ars.envs.user_files import differences
 from ars.errors import InputError
 from ars.files import is_json
-from ars.messages import warn
 from ars.options import flag, read_int, settings_of
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
+from ars.runs.moving import NAMING_SETTINGS, Move, named_files
 from ars.workers.spec import WorkerReport
 
 _MOST_CHANGES = 1000  # That are listed one by one.
@@ -54,7 +53,8 @@ class Manifest:
     changes: list[dict[str, Any]] = field(default_factory=list)
     precision_used: str = ""
     format_version: int = RUN_FORMAT_VERSION
-    checksums: dict[str, str] = field(default_factory=dict)  # Of the user's files behind the environment.
+    checksums: dict[str, str] = field(default_factory=dict)  # Of the user's code and models behind the task.
+    move: Move | None = None  # Of its folder, since it was written.
 
     @property
     def objects_for_resume(self) -> list[str]:
@@ -72,6 +72,12 @@ class Manifest:
             for manifest in (self, later)
         )
         changed = [name for name in after if before.get(name, after[name]) != after[name]]
+        if differences(self.checksums, later.checksums):
+            changed.append("checksums")
+            before["checksums"], after["checksums"] = (
+                {path: one.checksums[path] for path in differences(other.checksums, one.checksums)}
+                for one, other in ((self, later), (later, self))
+            )
         change = {
             "from_iteration": iteration,
             "settings": {name: after[name] for name in changed},
@@ -82,10 +88,13 @@ class Manifest:
     def at(self, iteration: int) -> Manifest:
         """As it was at a checkpoint, if the run was killed after it had written later changes."""
         values, changes = self.values | {"engine_used": self.engine_used}, list(self.changes)
+        checksums = dict(self.checksums)
         while changes and changes[-1]["from_iteration"] > iteration + 1:
-            values |= {name: value for name, value in changes.pop()["previous"].items() if name in values}
+            previous = changes.pop()["previous"]
+            values |= {name: value for name, value in previous.items() if name in values}
+            checksums |= previous.get("checksums", {})
         engine = values.pop("engine_used")
-        return replace(self, values=values, engine_used=engine, changes=changes)
+        return replace(self, values=values, engine_used=engine, changes=changes, checksums=checksums)
 
     def require_objects(self, supplied: dict[str, Any], path: object) -> None:
         for name in self.python_objects:
@@ -95,16 +104,26 @@ class Manifest:
                     f"Give it again, as `{name}=` in Python or {flag(name)} on the command line."
                 )
 
-    def usable_workdir(self, run_folder: Path) -> str | None:
+    @property
+    def usable_workdir(self) -> str | None:
         """None, which stands for the current one, if the run has moved to another machine."""
-        if not os.path.isdir(self.workdir):
-            return None
-        if copy := other_copy(env := self.values.get("env"), self.workdir, run_folder):
-            warn(
-                f"the run takes {env} from {self.workdir}, where it began, and not from {copy}. "
-                f"To use that copy, pass --env {quote(str(env))} from its project's folder."
-            )
-        return self.workdir
+        return self.workdir if os.path.isdir(self.workdir) else None
+
+    def found_in(self, run_folder: Path) -> Manifest:
+        """Naming the copies of its files, if the run has been copied or moved along with them."""
+        if not (self.workdir and (logdir := self.values.get("logdir"))):
+            return self
+        move = Move(*(Path(os.path.realpath(place)) for place in (os.path.join(self.workdir, logdir), run_folder)))
+        if move.was == move.now:
+            return self
+        return replace(
+            self,
+            values=self.values
+            | {name: move.followed(self.values[name]) for name in NAMING_SETTINGS & self.values.keys()},
+            move=move,
+            workdir=move.workdir(self.workdir, self.values),
+            checksums={move.followed(path): value for path, value in self.checksums.items()},
+        )
 
 
 _EXTRAS = {
@@ -135,7 +154,8 @@ def _merged(changes: list[dict[str, Any]], saved_iteration: int) -> list[dict[st
 
 def _is_change(entry: Any) -> bool:
     kinds = {"from_iteration": int, "settings": dict, "previous": dict}
-    return isinstance(entry, dict) and all(isinstance(entry.get(name), kind) for name, kind in kinds.items())
+    is_whole = isinstance(entry, dict) and all(isinstance(entry.get(name), kind) for name, kind in kinds.items())
+    return is_whole and isinstance(entry["previous"].get("checksums", {}), dict)
 
 
 def values_in(config: dict[str, Any]) -> dict[str, Any]:
@@ -148,6 +168,11 @@ def manifest_of(plan: Plan, workdir: str, report: WorkerReport) -> Manifest:
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects) | {"algo": str(algo := plan.settings.algo)}
     objects += ["algo"] * (isinstance(algo, OwnAlgorithm) and not algo.can_be_rebuilt)
+    if not workdir and any(named_files(values)):
+        workdir = os.getcwd()
+    # A run's logdir is read from its workdir, to tell whether the run has been moved.
+    if values["logdir"] and workdir and os.path.realpath(workdir) != os.getcwd():
+        values["logdir"] = os.path.abspath(values["logdir"])
     given = sorted(plan.given & values.keys())
     engine, versions = report.engine, dict(installed_versions())
     return Manifest(
@@ -157,6 +182,10 @@ def manifest_of(plan: Plan, workdir: str, report: WorkerReport) -> Manifest:
 
 def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:
     """A run's `config.json`, or a user's config file, which has only values. `algo` overrides the file's."""
+    return _as_written(path, algo).found_in(Path(os.path.expanduser(path)).parent)
+
+
+def _as_written(path: str | os.PathLike[str], algo: str | None) -> Manifest:
     if not (table := read_config(path)):
         raise InputError(f"{path} is empty: it sets nothing. Check that it was saved, or leave it out.")
     extras = {}
@@ -170,6 +199,7 @@ def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Mani
         extras = {name: table.pop(name) for name in _EXTRAS if name in table}
         for name, value in extras.items():
             names = value if name in ("given", "python_objects") else ()
+            names = value.values() if name == "checksums" and isinstance(value, dict) else names
             if not isinstance(value, _EXTRAS[name]) or not all(isinstance(item, str) for item in names):
                 raise InputError(f"in {path}: {name} is damaged. Delete that entry.")
         if extras.get("precision_used", "") not in ("", "single", "double"):

@@ -68,7 +68,7 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
 
     if chosen.get("env") is not None:
         saved = manifest is not None and "env" not in keywords
-        workdir = manifest.usable_workdir(Path(keywords["config"])) if manifest and saved else None
+        workdir = manifest.usable_workdir if manifest and saved else None
         source = find_env(chosen["env"], workdir)
     elif isinstance(start, Policy) and (start.env or start.trusted_env):
         source = own_env(start)
@@ -112,7 +112,7 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any], iteration: i
     if isinstance(named := changes.get("controller", plan.settings.controller), str):
         origin = find_controller(named).origin  # Before the workers start, so that they get its folder too.
         changes |= {"controller": origin} if "controller" in changes else {}
-    workdir = None if "env" in changes else manifest.usable_workdir(folder)
+    workdir = None if "env" in changes else manifest.usable_workdir
     source = find_env(changes.get("env", plan.settings.env), workdir)
     return SavedRequest(plan, source, manifest, changes)
 

@@ -23,6 +23,7 @@ from ars.config.resolve import OngoingRun, fitted_to_width, resolve
 from ars.config.settings import Settings
 from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import EnvSource, find_env
+from ars.envs.user_files import edited
 from ars.errors import InputError
 from ars.files import user_path
 from ars.messages import note
@@ -107,6 +108,8 @@ class Session:
             # A class or a function is given again on every resume, which is no change.
             changed = request.changes.keys() - request.manifest.python_objects
             session.checkpoint = _under_new_plan(checkpoint, request.plan.settings, changed, plan, session.workers)
+            if edited(request.manifest.checksums, session.workers.report.checksums):
+                session.checkpoint = session.checkpoint.without_scores()
             session._start_observers(has_folder=True)
             if forks:
                 folder = session._create_folder(fork, inside=False)
@@ -161,6 +164,8 @@ class Session:
         self, plan: Plan, workers: WorkerGroup, checkpoint: Checkpoint, changed: Collection[str], new_task: bool
     ) -> None:
         settings, observers = plan.settings, self.observers
+        if edited(self.manifest.checksums, workers.report.checksums):
+            checkpoint = checkpoint.without_scores()
         with contextlib.ExitStack() as to_close:
             if set(changed) & set(OBSERVER_SETTINGS) or (new_task and (settings.render or settings.movie)):
                 observers = Observers(settings, workers, self.journal, self.journal.path is not None)

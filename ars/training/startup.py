@@ -79,7 +79,7 @@ def warn_of_drift(before: Manifest, after: Manifest) -> None:
     if drifts:
         warn(f"the package versions have changed ({'; '.join(drifts)}), so the bytes may differ from now on.")
     if files := edited(before.checksums, after.checksums):
-        warn(f"{files} changed since the run last trained, so it goes on with the new code.")
+        note(f"The task is another: {files} changed since the run last trained. Its earlier scores are set aside.")
     if before.engine_used != after.engine_used:
         gone = "" if before.engine_used in (*ENGINES, VECTOR) else ", which this release no longer has,"
         warn(

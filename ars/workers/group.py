@@ -38,6 +38,8 @@ class WorkerGroup:
         ray_address: str | None = None,
         hash_seed: int = 0,
     ) -> None:
+        if workers == 0:
+            spec.source.refresh()
         self.pool = open_pool(partial(RevisableRunner, spec), workers, limits, ray_address, hash_seed)
         self.count = 0 if workers == 0 else len(self.pool.reports)
         self._revised = False  # Until then, batches need not name their revision.

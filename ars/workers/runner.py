@@ -48,7 +48,7 @@ class EpisodeRunner:
             candidates = for_scoring(spec.engine, spec.precision)
         self._training = self._evaluation = training = EnvWithEngine(spec, candidates, f"--engine {spec.engine}")
         name, shares_world = training.choice.name, False
-        sums = checksums(spec.source, training.built.env, modules)
+        sums = checksums(spec.source, training.built.env, modules, spec.env_kwargs | spec.eval_env_kwargs, spec.wrapper)
         io = described_io(training.built.env, *training.spaces)
         core = getattr(training.built.env, "unwrapped", None)
         own: dict[str, Any] = {"preset_task": training.built.task} | (core._report() if is_simulator(core) else {})
