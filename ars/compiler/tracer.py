@@ -58,7 +58,7 @@ class Trace:
         finally:
             self.forget(expressions)
             self.block = outer
-        self.enclosing.pop()
+            self.enclosing.pop()
 
     def forget(self, expressions: int) -> None:
         """Keep only this many of the expressions in scope."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -192,7 +192,7 @@ def _varied_friction(m: Model, pair: Pair) -> Vector:
 class _BySlot:
     """Rows of numbers, of which a contact's slot picks one. Items may differ by lane."""
 
-    def __init__(self, members: list[list[Scalar]]) -> None:
+    def __init__(self, members: list[Any]) -> None:
         items = np.array(members, object)
         traced = np.vectorize(is_traced, otypes=[bool])(items)
         self._by_lane = traced.any(axis=0)
