@@ -32,7 +32,7 @@ def test_with_no_arguments_it_trains_the_bullet_cheetah_on_every_core_without_ch
 def test_simulators_neither_print_nor_litter(env, engine, workers):
     flags = ("--engine", engine, "--workers", workers, "--episode-length", 5, "--directions", 1, "--quiet")
     result = run_ars("train", env, "--iterations", 1, *flags)
-    assert (len(result.stderr.splitlines()), len(result.stdout.splitlines())) == (5, 3), result
+    assert (len(result.stderr.splitlines()), len(result.stdout.splitlines())) == (5, 4), result
     assert os.listdir() == ["runs"]
 
 

@@ -32,8 +32,8 @@ def test_the_first_budget_met_ends_the_run_with_an_evaluation(budget, iterations
 def test_a_target_stops_at_its_evaluation_and_discards_the_work_after_it():
     settings = QUICK | {"workers": 2, "eval_every": 3, "step_size": 0.05}
     history = ars.train(Point, target=-4, logdir="stopped", **settings).history
-    scores = [row["eval_return"] for row in history if "eval_return" in row]
-    assert history[-1]["eval_return"] >= -4 > max(scores[:-1])
+    assert [row for row in history if row.get("target_met")] == history[-1:]
+    assert history[-1]["target_return"] > -4
     ars.train(Point, iterations=len(history), logdir="counted", **settings)
     assert policy_bytes("stopped") == policy_bytes("counted")
 

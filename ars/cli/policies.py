@@ -13,9 +13,10 @@ from ars.cli.parser import Parser, add_setting
 from ars.config.grid import label_of
 from ars.config.settings import Settings
 from ars.exporters.api import EXPORT_SETTINGS, FORMAT, export
-from ars.files import to_json
+from ars.files import to_json, user_path
 from ars.messages import aligned, note, short
 from ars.options import settings_of
+from ars.training.summary import choice_of_policy
 
 
 def add_policy_flags(parser: Parser, settings: Iterable[str], env_help: str) -> None:
@@ -99,3 +100,5 @@ def configure_export(parser: Parser) -> None:
 
 def run_export(arguments: dict[str, Any]) -> None:
     print(f"Wrote {export(**arguments)}")
+    if (source := user_path(arguments["policy"], "a policy")).is_dir():
+        print(*choice_of_policy(source, arguments.get("best", False)), sep="\n")

@@ -6,16 +6,13 @@ import argparse
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from ars.cli.parser import Parser, add_setting
 from ars.config.algorithm_choice import class_of, find_algorithm
 from ars.config.settings import DEFAULT_ENV, RUN, Settings
 from ars.config.signatures import CONFIG_FILE, algorithm_settings
-from ars.engines.selection import TWIN
 from ars.errors import InputError
-from ars.messages import short
 from ars.options import Option, Setting, settings_of
 from ars.sweeps.settings import SweepSettings
 
@@ -93,20 +90,13 @@ def run_train(arguments: dict[str, Any]) -> None:
 
 
 def train_to_the_end(session: Session) -> None:
+    from ars.training.summary import ending
     from ars.training.trainer import Trainer
 
     with Trainer._from_session(session) as trainer:
         for _ in trainer.run():
             pass
-    checkpoint, folder = session.checkpoint, quote(str(session.journal.path))
-    clock = checkpoint.clock
-    best = short(checkpoint.best_return) + " on the twin" * (session.workers.report.eval_engine.name == TWIN)
-    print(
-        f"Evaluation return {short(checkpoint.eval_return)} (best {best}) after "
-        f"{clock.iteration:,} iterations, {clock.timesteps:,} steps and {checkpoint.seconds:,.1f} s."
-    )
-    print(f"Train on:  ars resume {folder} --iterations {2 * clock.iteration}")
-    print(f"Score it:  ars eval {folder}")
+    print(*ending(session.plan.settings, session.checkpoint, session.journal.rows(), session.journal.path), sep="\n")
 
 
 def configure_resume(parser: Parser) -> None:

@@ -145,7 +145,8 @@ def _time_to(target: float | None, runs: list[LoggedRun]) -> Row:
 
 
 def _meets(row: Row, target: float) -> bool:
-    score = row.get("stock_return", row.get("eval_return"))  # Where both simulators played, the stock one counts.
+    # Where further episodes tested an evaluation, they count, and the stock simulator's above the twin's.
+    score = row.get("stock_return", row.get("target_return", row.get("eval_return")))
     return score is not None and score >= target
 
 
@@ -164,7 +165,8 @@ def _caveats(group: Group, enough: int) -> list[str]:
 
 def _met_budget(run: LoggedRun) -> bool:
     last = run.history[-1]
-    reached = (last["iteration"], last["timesteps"], last["seconds"] / 60, last.get("eval_return"))
+    score = last.get("target_return", last.get("eval_return"))
+    reached = (last["iteration"], last["timesteps"], last["seconds"] / 60, score)
     pairs = zip(reached, map(run.config.get, BUDGETS), strict=True)
     return any(amount is not None and wanted is not None and amount >= wanted for amount, wanted in pairs)
 

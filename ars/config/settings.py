@@ -140,10 +140,10 @@ class Settings(Options):
     iterations: int | None = option(None, "Stop after this many updates in all.", group=BUDGET, least=1)
     timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)
     minutes: float | None = option(None, "Stop after this much training time in all.", group=BUDGET, above=0)
-    target: float | None = option(None, "Stop when an evaluation reaches this return.", group=BUDGET)
+    target: float | None = option(None, "Stop when fresh episodes confirm this mean return.", group=BUDGET)
     target_smoothing: float = option(
         0.0,
-        "Test --target on a moving average of evaluations, in which the past has this weight.",
+        "Confirm --target only once a moving average of evaluations reaches it. The past has this weight.",
         group=BUDGET,
         least=0,
         most=0.999,
@@ -314,6 +314,13 @@ class Settings(Options):
     )
     eval_episodes: int = option(
         10, "Episodes in an evaluation.", group=EVALUATION, least=1, most=MAX_EPISODES_PER_BATCH
+    )
+    closing_episodes: int | None = option(
+        None,
+        "Episodes in the closing evaluation (default: as many as their spread needs).",
+        group=EVALUATION,
+        least=1,
+        most=MAX_EPISODES_PER_BATCH,
     )
     eval_engine: str | None = option(
         None, "The engine for evaluations (default: the one that trains).", group=EVALUATION, choices=ENGINE_CHOICES

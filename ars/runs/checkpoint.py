@@ -42,7 +42,7 @@ class Checkpoint:
     best_return: float | None = None
     eval_average: float | None = None  # Under --target-smoothing, the moving average of the evaluations...
     averaged: int = 0  # ...and how many have gone into it.
-    target_unconfirmed: bool = False  # The twin and the stock simulator did not both meet --target when last asked.
+    confirmed_return: float | None = None  # The least that this very policy was shown to score, for --target.
     leader: int = 0  # The leading search's number...
     leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
     rivals: tuple[Start, ...] = ()  # The other live searches.
@@ -65,7 +65,7 @@ class Checkpoint:
 
 
 _SCALARS = (
-    "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "target_unconfirmed", "rounds",
+    "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "confirmed_return", "rounds",
 )  # fmt: skip
 
 
@@ -113,6 +113,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
             state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
             searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
         scalars = {name: meta[name] for name in _SCALARS if name in meta}
+        if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
+            scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
         scalars["calls"] = tuple(meta.get("calls", ()))
         return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):

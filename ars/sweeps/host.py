@@ -18,6 +18,7 @@ from ars.training.run import Run
 from ars.training.trainer import Trainer
 from ars.workers.spec import WorkerSpec
 
+_CLOSING_EPISODES = 4  # The sweep scores each run on episodes of its own.
 _SLICE_SECONDS = 0.5
 
 
@@ -104,7 +105,7 @@ class Host:
 
     def _begin(self, order: Order) -> tuple[Trainer, Iterator[Any]]:
         keywords = self._keywords[order.assignment.cell] | order.assignment.changes
-        keywords |= {"workers": order.workers, "quiet": True}
+        keywords = {"closing_episodes": _CLOSING_EPISODES} | keywords | {"workers": order.workers, "quiet": True}
         if order.logdir is not None and holds_run(order.logdir):
             keywords.pop("policy", None)  # It is in the checkpoint by now.
             if keywords.get("engine") == "auto":  # Given again, it would choose again.

@@ -18,19 +18,22 @@ def with_average(settings: Settings, checkpoint: Checkpoint) -> Checkpoint:
     return replace(checkpoint, eval_average=average + weight * (checkpoint.eval_return - average), averaged=count)
 
 
-def _return_for_target(settings: Settings, checkpoint: Checkpoint) -> float | None:
-    if checkpoint.target_unconfirmed:
-        return None
-    if not settings.target_smoothing:
-        return checkpoint.eval_return
-    # An average of too few evaluations would let one lucky episode end the run.
-    return checkpoint.eval_average if checkpoint.averaged >= round(1 / (1 - settings.target_smoothing)) else None
+def seems_on_target(settings: Settings, checkpoint: Checkpoint) -> bool:
+    """Whether the evaluations reach the target, so that it is worth confirming."""
+    if settings.target is None or (score := checkpoint.eval_return) is None:
+        return False
+    if smoothing := settings.target_smoothing:
+        if checkpoint.eval_average is None or checkpoint.averaged < round(1 / (1 - smoothing)):
+            return False
+        score = checkpoint.eval_average
+    return score >= settings.target
 
 
 def _amounts(settings: Settings, checkpoint: Checkpoint) -> dict[str, tuple[float | None, float]]:
     """(reached, wanted) for each budget that is set."""
     clock = checkpoint.clock
-    reached = (clock.iteration, clock.timesteps, checkpoint.seconds / 60, _return_for_target(settings, checkpoint))
+    confirmed = None if checkpoint.eval_return is None else checkpoint.confirmed_return  # A changed task has neither.
+    reached = (clock.iteration, clock.timesteps, checkpoint.seconds / 60, confirmed)
     wanted = (getattr(settings, name) for name in BUDGETS)
     return {name: (r, w) for name, r, w in zip(BUDGETS, reached, wanted, strict=True) if w is not None}
 
@@ -48,8 +51,7 @@ def fraction_done(settings: Settings, checkpoint: Checkpoint) -> float | None:
 
 
 def describe_budget(settings: Settings) -> str:
-    target = "an average evaluation of {:g}" if settings.target_smoothing else "an evaluation of {:g}"
-    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", target)
+    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", "a confirmed return of {:g}")
     wanted = (getattr(settings, name) for name in BUDGETS)
     parts = [phrase.format(w) for phrase, w in zip(phrases, wanted, strict=True) if w is not None]
     return " or ".join(parts) or "interrupted"

@@ -13,7 +13,7 @@ import numpy as np
 
 from ars.algorithms.base import Clock
 from ars.arrays import Floats
-from ars.config.plan import PROGRESS_ONLY, has_alive_bonus
+from ars.config.plan import has_alive_bonus
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
 from ars.errors import InputError, RunError
@@ -22,16 +22,24 @@ from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.messages import warn
 from ars.policy.core import Policy
 from ars.rollout.episodes import Episodes
-from ars.rollout.jobs import Jobs, LearningReward, Rollout
+from ars.rollout.jobs import Jobs, Rollout
 from ars.rollout.measures import Measures
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
-from ars.training.budget import spent_budgets, with_average
+from ars.training.budget import seems_on_target, spent_budgets, with_average
+from ars.training.intervals import Score
+from ars.training.judging import Judge, evaluation_rollout
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 # Returns that hardly vary would otherwise make a tiny gap significant.
 _HARMLESS_GAP = 0.02
+
+TARGET_COLUMNS = ("target_return", "target_episodes", "target_met", "stock_return")
+CLOSING_COLUMNS = (
+    "eval_episodes", "eval_low", "eval_high", "twin_return",
+    "eval_best", "eval_best_episodes", "eval_best_low", "eval_best_high",
+)  # fmt: skip
 
 
 def evaluates_alike(old: Settings, new: Settings, changed: Collection[str]) -> bool:
@@ -59,49 +67,84 @@ class PendingEvaluation:
     def __init__(self, workers: WorkerGroup, settings: Settings, checkpoint: Checkpoint, scheduled: bool) -> None:
         self._workers, self._settings, self._snapshot = workers, settings, checkpoint
         self._scheduled = scheduled
-        # Evaluation reports the true return, which leaves the learning score free to measure distance travelled.
-        reward = PROGRESS_ONLY if has_alive_bonus(settings) else LearningReward()
-        self._rollout = Rollout(
-            checkpoint.state.policy, workers.horizon(evaluation=True), reward=reward, evaluation=True
-        )
         rng = stream(settings.seed, Purpose.EVALUATION, checkpoint.clock.iteration)
-        self._jobs = Jobs(reset_seeds(rng, settings.eval_episodes))
-        self._tolerant = settings.on_failure == "worst"
-        self._ticket = workers.submit(self._rollout, self._jobs, self._tolerant)
+        rollout = evaluation_rollout(workers, settings, checkpoint.state.policy)
+        jobs = Jobs(reset_seeds(rng, settings.eval_episodes))
+        self._ticket = workers.submit(rollout, jobs, settings.on_failure == "worst")
 
     def finish(self, seconds: Callable[[], float], stopped: bool = False) -> tuple[Checkpoint, Row]:
         """The checkpoint with its score, and the row's evaluation columns. `stopped` makes it the closing one."""
-        workers, settings = self._workers, self._settings
-        episodes = workers.episodes(self._ticket)
+        settings, clock = self._settings, self._snapshot.clock
+        episodes = self._workers.episodes(self._ticket)
         row = _metrics(settings, episodes)
-        checkpoint = _scored(replace(self._snapshot, seconds=seconds()), row["eval_return"])
-        if self._scheduled:  # A closing evaluation stays out of the average, or a pause would move the run's end.
+        judge = Judge(self._workers, settings, clock.iteration, clock.timesteps, max(1.0, episodes.lengths.mean()))
+        checkpoint = replace(self._snapshot, seconds=seconds(), eval_return=row["eval_return"])
+        if self._scheduled:  # Any other leaves the target alone, or a pause would move the run's end.
             checkpoint = with_average(settings, checkpoint)
-        spent = spent_budgets(settings, checkpoint) + ["stop"] * stopped
-        if spent:
-            if workers.report.eval_engine.name == TWIN:
-                checkpoint, row = self._on_stock(checkpoint, row, episodes, spent)
-            elif workers.report.engine.name == TWIN and not settings.eval_env_kwargs:
-                row |= _compared(settings, self._play(evaluation=False), episodes)
+            checkpoint, columns = _with_target_tested(judge, checkpoint)
+            row |= columns
+        closes = stopped or bool(spent_budgets(settings, checkpoint))
+        checkpoint = _with_best(judge, checkpoint, closes)
+        if closes:
+            kept = {name: value for name, value in row.items() if name in TARGET_COLUMNS}
+            row = _closing_row(judge, checkpoint) | kept
+            checkpoint = replace(checkpoint, eval_return=row["eval_return"])
             if spent_budgets(settings, checkpoint):  # Otherwise this could spend --minutes with no closing evaluation.
                 checkpoint = replace(checkpoint, seconds=seconds())
         if settings.target_smoothing:
             row["eval_average"] = checkpoint.eval_average
         return checkpoint, row
 
-    def _on_stock(self, checkpoint: Checkpoint, row: Row, twin: Episodes, spent: list[str]) -> tuple[Checkpoint, Row]:
-        """Only the stock simulator can end a run, and it gives the closing score."""
-        settings, stock = self._settings, self._play(scored_on="auto")
-        closing = _metrics(settings, stock)
-        score, target = closing["eval_return"], settings.target
-        confirmed = "target" in spent and score is not None and target is not None and score >= target
-        checkpoint = replace(checkpoint, target_unconfirmed=target is not None and not confirmed)
-        if spent == ["target"] and not confirmed:
-            return checkpoint, row | {"stock_return": score}
-        return replace(checkpoint, eval_return=score), closing | _compared(settings, twin, stock)
 
-    def _play(self, **changes: Any) -> Episodes:
-        return self._workers.play(replace(self._rollout, **changes), self._jobs, self._tolerant)
+def _with_target_tested(judge: Judge, checkpoint: Checkpoint) -> tuple[Checkpoint, Row]:
+    """Of many evaluations, some reach the target by luck. So only further episodes can end the run."""
+    target = judge.settings.target
+    if target is None or not seems_on_target(judge.settings, checkpoint):
+        return checkpoint, {}
+    score, on_stock = judge.confirm(checkpoint.state.policy, target)
+    if score is None or score.low is None:
+        return checkpoint, {}
+    confirmed = score.low if on_stock is None else min(score.low, on_stock)
+    row: Row = {"target_return": score.mean, "target_episodes": score.episodes, "target_met": confirmed >= target}
+    if on_stock is not None:
+        row["stock_return"] = on_stock
+    return replace(checkpoint, confirmed_return=confirmed if row["target_met"] else None), strict(row)
+
+
+def _with_best(judge: Judge, checkpoint: Checkpoint, closes: bool) -> Checkpoint:
+    policy, score, record = checkpoint.state.policy, checkpoint.eval_return, checkpoint.best_return
+    if score is None:
+        return checkpoint
+    if judge.settings.policy is not None and checkpoint.best is not None and record is not None:
+        # The run began with a policy that is worth keeping, and one lucky evaluation must not cost it.
+        score = judge.wins(policy, checkpoint.best) if score > record or closes else None
+    elif record is not None and score <= record:
+        score = None
+    return checkpoint if score is None else replace(checkpoint, best=policy, best_return=score)
+
+
+def _closing_row(judge: Judge, checkpoint: Checkpoint) -> Row:
+    """The last policy and the best in the stock simulator, from the same seeds. Nothing is chosen by these."""
+    workers, settings, policy = judge.workers, judge.settings, checkpoint.state.policy
+    seeds = judge.closing_seeds(policy)
+    stock = judge.play(policy, seeds, stock=judge.on_twin)
+    row = _metrics(settings, stock) | _interval_columns("eval", stock)
+    if (best := checkpoint.best) is not None and checkpoint.best_return is not None:
+        of_best = stock if best is policy else judge.play(best, seeds, stock=judge.on_twin)
+        row |= {"eval_best": _metrics(settings, of_best)["eval_return"]} | _interval_columns("eval_best", of_best)
+    if judge.on_twin:
+        row |= _compared(settings, judge.play(policy, seeds), stock)
+    elif workers.report.engine.name == TWIN and not settings.eval_env_kwargs:
+        in_training = replace(evaluation_rollout(workers, settings, policy), evaluation=False)
+        row |= _compared(settings, workers.play(in_training, Jobs(seeds), settings.on_failure == "worst"), stock)
+    return row
+
+
+def _interval_columns(prefix: str, episodes: Episodes) -> Row:
+    if not episodes.scorable:
+        return {}
+    score = Score.of(episodes.returns[episodes.sound])
+    return strict({f"{prefix}_episodes": score.episodes, f"{prefix}_low": score.low, f"{prefix}_high": score.high})
 
 
 def mean_return(workers: WorkerGroup, settings: Settings, policy: Policy, seeds: Iterable[int], final: bool) -> float:
@@ -119,13 +162,6 @@ def mean_return(workers: WorkerGroup, settings: Settings, policy: Policy, seeds:
     if not episodes.scorable:
         raise RunError("most of the episodes that score the run failed, or had NaN or infinity.")
     return float(np.mean(episodes.returns[episodes.sound]))
-
-
-def _scored(checkpoint: Checkpoint, eval_return: float | None) -> Checkpoint:
-    checkpoint = replace(checkpoint, eval_return=eval_return, target_unconfirmed=False)
-    if eval_return is not None and (checkpoint.best_return is None or eval_return > checkpoint.best_return):
-        return replace(checkpoint, best=checkpoint.state.policy, best_return=eval_return)
-    return checkpoint
 
 
 def _compared(settings: Settings, twin: Episodes, stock: Episodes) -> Row:

@@ -9,11 +9,12 @@ import numpy as np
 from ars.errors import InputError
 from ars.runs.metrics import Row, strict
 from ars.signals import uninterrupted
+from ars.training.periodic_evaluation import CLOSING_COLUMNS, TARGET_COLUMNS
 from ars.training.session import Session
 
 _COUNTERS = ("iteration", "timesteps", "episodes", "seconds")
 # Plots and sweeps read these, and only some rows have them.
-_EVALUATION_COLUMNS = ("eval_return", "eval_std", "eval_length", "twin_return", "stock_return")
+_EVALUATION_COLUMNS = ("eval_return", "eval_std", "eval_length", *TARGET_COLUMNS, *CLOSING_COLUMNS)
 
 
 class RowLog:

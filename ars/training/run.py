@@ -15,6 +15,7 @@ from ars.runs.folder import BEST, CONFIG, METRICS, existing_run
 from ars.runs.loading import open_policy, with_trusted_env
 from ars.runs.manifest import read_manifest
 from ars.runs.metrics import Row, read_rows
+from ars.training.summary import closing_scores
 from ars.viewing.plotting import plot
 from ars.viewing.sketch import Sketch
 from ars.workers.spec import WorkerSpec
@@ -44,11 +45,13 @@ class Run:
     def _repr_html_(self) -> str:
         last = self.history[-1] if self.history else {}
         scores = [row["eval_return"] for row in self.history if row.get("eval_return") is not None]
+        closing, best = closing_scores(last)
         facts = {
             "Run of": f"{self.config['algo']} on {self.config['env'] or 'a custom task'}, seed {self.config['seed']}",
             "Trained for": f"{last.get('iteration', 0):,} iterations, {last.get('timesteps', 0):,} steps, "
             f"{last.get('seconds', 0):,.1f} s",
-            "Evaluation return": f"{short(scores[-1])} (best {short(max(scores))})" if scores else "none yet",
+            "Evaluation return": closing or (short(scores[-1]) if scores else "none yet"),
+            **({"Best policy": best} if best else {}),
             "Network": self.policy.network,
             "Folder": self.logdir or "none: it is in memory only",
         }

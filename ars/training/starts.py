@@ -61,7 +61,9 @@ class MultiStartIteration:
 
         clock = Clock(before.clock.iteration + 1, before.clock.timesteps + timesteps, before.clock.episodes + episodes)
         set_aside = before.set_aside + nonfinite + failed
-        after = replace(before, clock=clock, set_aside=set_aside, rounds=rounds, eval_return=None)
+        after = replace(
+            before, clock=clock, set_aside=set_aside, rounds=rounds, eval_return=None, confirmed_return=None
+        )
         leader = searches[0].number
         row = iterations[leader].metrics() | updates[leader].metrics
         row["nonfinite_episodes"] = nonfinite + sum(one.redone for one in iterations.values())

@@ -17,6 +17,11 @@ class Purpose(enum.IntEnum):
     EVALUATION = 3
     STATISTICS = 4
     TRIAL = 5
+    CONFIRMATION = 6
+    PLAYOFF = 7
+    PILOT = 8
+    CLOSING = 9
+    FITTING = 10
 
 
 def drawn_seed() -> int:
