@@ -53,7 +53,9 @@ def test_a_fresh_instance_for_each_episode_cures_a_leak(capsys):
 
 
 def test_replays_cost_under_two_percent():
-    with ars.Trainer(Tallied, **QUICK | {"iterations": 200, "eval_every": 0, "workers": 0}) as trainer:
+    with ars.Trainer(
+        Tallied, **QUICK | {"iterations": 200, "eval_every": 0, "closing_episodes": 1, "workers": 0}
+    ) as trainer:
         Tallied.steps_taken = 0
         counted = list(trainer.run())[-1]["timesteps"]
     assert 1.01 < Tallied.steps_taken / counted < 1.02

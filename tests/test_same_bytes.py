@@ -49,9 +49,8 @@ def test_any_worker_count_and_a_resume_give_the_same_bytes(engine):
     ars.resume("halves", settings["env"], iterations=5, workers=2)
     assert policy_bytes("halves") == policy_bytes("on-0")
     halves, whole = without_clock(metrics("halves")), without_clock(metrics("on-0"))
-    # The pause had a closing evaluation, which after the twin is the stock simulator's.
-    paused = halves.pop(1)
-    assert paused.get("twin_return", paused["eval_return"]) == whole.pop(1)["eval_return"] and halves == whole
+    # The pause had a closing evaluation, on episodes of its own.
+    assert halves.pop(1)["train_return"] == whole.pop(1)["train_return"] and halves == whole
 
 
 def test_evaluation_and_budget_do_not_touch_the_weights_but_the_seed_does():

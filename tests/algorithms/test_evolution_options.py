@@ -13,7 +13,7 @@ import ars
 from ars.algorithms.base import State
 from ars.config.settings import Settings
 from ars.runs.checkpoint import Checkpoint
-from ars.training.budget import spent_budgets, with_average
+from ars.training.budget import seems_on_target, with_average
 
 SMALL = {"directions": 8, "step_size": 0.05, "seed": 0, "workers": 0, "quiet": True}
 
@@ -51,7 +51,7 @@ def test_one_lucky_evaluation_cannot_meet_a_smoothed_target():
     for score in (24, 0, 0, 0, 18, 17):
         snapshot = with_average(settings, replace(snapshot, eval_return=score))
         averages.append(snapshot.eval_average)
-        stops.append(bool(spent_budgets(settings, snapshot)))
+        stops.append(seems_on_target(settings, snapshot))
     assert averages == approx([24, 12, 8, 6, 9, 11]) and stops == [False] * 5 + [True]
 
 

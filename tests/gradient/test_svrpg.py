@@ -203,7 +203,7 @@ def test_workers_do_not_share_a_random_stream():
 
 def test_it_balances_the_cart_pole():
     run = ars.train(CARTPOLE, "svrpg", target=990, iterations=15, **QUIET)
-    assert run.history[-1]["eval_return"] >= 990 and run.history[-1]["episodes"] <= 2500
+    assert run.history[-1]["target_met"] and run.history[-1]["episodes"] <= 2500
 
 
 def test_it_starts_from_a_flat_text_vector():
