@@ -92,7 +92,7 @@ def test_a_whole_iteration_by_hand():
 
     settings = {"directions": 1, "noise": 0.25, "step_size": 0.1, "episode_length": 2, "eval_episodes": 1}
     run = ars.train(Watched, preset="none", normalize=False, iterations=1, workers=0, seed=3, **settings)
-    plus, _, minus, _, evaluated, _ = seen[-6:]
+    plus, _, minus, _, evaluated, _ = seen[-8:-2]  # One more episode closes the run.
     delta = plus / (2 * 0.25)
     assert minus == -plus
     assert run.policy.params == pytest.approx([0.2 * abs(delta)])
