@@ -134,6 +134,11 @@ class Evaluator:
         if workers is not None:
             workers.close()
 
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Of the task that was last played."""
+        return {} if self._workers is None else self._workers.report.checksums
+
     def play_at(
         self, point: dict[str, Any], policy: PolicyLike, env: EnvLike | None, seeds: range, best: bool
     ) -> Evaluation:

@@ -21,6 +21,7 @@ from ars.config.algorithm_choice import AlgorithmLike, class_of, find_algorithm,
 from ars.config.plan import Plan, checked_values, refuse_oversized
 from ars.config.resolve import function_plan, with_algorithm
 from ars.config.signatures import showing_settings
+from ars.envs.user_files import differences, of_function
 from ars.errors import InputError, RunError, Terminated, did_you_mean
 from ars.files import is_json, to_json, user_path
 from ars.limits import MAX_BATCH_BYTES
@@ -90,9 +91,10 @@ def maximize(
         maximizer = resources.enter_context(closing(Maximizer(f, search, plan.settings, vectorized)))
         try:
             if folder is not None:
+                checksums = of_function(f)
                 if earlier:
-                    maximizer.restore(earlier[1], folder)
-                maximizer.history = folder.begin(identity, search.iteration)
+                    maximizer.restore(earlier[1], folder, bool(differences(earlier[0].get("checksums", {}), checksums)))
+                maximizer.history = folder.begin(identity | {"checksums": checksums}, search.iteration)
             maximizer.run(folder)
         except (KeyboardInterrupt, Terminated, RunError) as stop:
             vars(stop)["result"] = _result(maximizer)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +17,13 @@ from ars.comparison.tables import FORMATS, Comparison, with_interval
 from ars.config.settings import BUDGETS, Settings
 from ars.destinations import destination
 from ars.envs.naming import EnvLike
+from ars.envs.user_files import differences, title
 from ars.errors import InputError, did_you_mean, import_extra
 from ars.files import atomic_write
 from ars.messages import note, warn
 from ars.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
-from ars.runs.grouping import Group, grouped
+from ars.runs.grouping import Group, grouped, versions_of
 from ars.runs.metrics import Row
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class _Scored:
     group: Group
     scores: Floats  # One for each run.
     info: list[Measures]
+    edits: list[str]  # What has changed in the task between the runs' training and their scores.
 
 
 def compare(
@@ -69,16 +71,21 @@ def compare(
     refuse_unknown_tasks(targets, [group.env for group in groups])
 
     tasks: dict[str, list[_Scored]] = {}
-    results = iter(scores_of([run for group in groups for run in group.runs], episodes, settings))
-    for group in groups:
-        scores, info = zip(*(next(results) for _ in group.runs), strict=True)
-        tasks.setdefault(group.task, []).append(_Scored(group, np.array(scores), list(info)))
+    results = scores_of([group.runs for group in groups], episodes, settings)
+    versions = versions_of([(group.task, scores[0].checksums) for group, scores in zip(groups, results, strict=True)])
+    for group, scores, version in zip(groups, results, versions, strict=True):
+        group = replace(group, task=f"{group.task}, {version}") if version else group
+        edits = sorted(set(map(title, differences(group.runs[0].checksums, scores[0].checksums))))
+        means = np.array([score.mean for score in scores])
+        tasks.setdefault(group.task, []).append(_Scored(group, means, [score.info for score in scores], edits))
     baselines = {task: _baseline(peers, against) for task, peers in tasks.items()}
     keys = sorted({key for peers in tasks.values() for own in peers for info in own.info for key in info})
     rows = []
     for task, peers in tasks.items():
         goal = target_of([run for own in peers for run in own.group.runs], targets)
-        rows += [_row(own, peers, baselines[task], goal, keys) for own in peers]
+        rows += [
+            _row(own, baselines[task], goal, keys) | more for own, more in zip(peers, _details(peers), strict=True)
+        ]
     comparison = Comparison(rows, [*_legend(rows), *_across_tasks(tasks, baselines), *_cautions(rows)])
     if path is not None:
         with atomic_write(path) as file:
@@ -103,27 +110,36 @@ def _baseline(peers: list[_Scored], against: str | None) -> _Scored | None:
     return next(iter(peers if against is None else named), None)
 
 
-def _row(own: _Scored, peers: list[_Scored], baseline: _Scored | None, target: float | None, keys: list[str]) -> Row:
+def _row(own: _Scored, baseline: _Scored | None, target: float | None, keys: list[str]) -> Row:
     from ars.comparison import statistics
 
-    group, others = own.group, [other for other in peers if other is not own]
+    group = own.group
     row: Row = {"name": group.label, "task": group.task, "runs": len(group.runs)}
     row |= _members("mean", statistics.mean(own.scores), ends="")
     row |= _members("iqm", statistics.interquartile_mean(own.scores))
     rival = None if baseline is own else baseline
     row["against"] = rival and rival.group.label
     row |= _members("p_better", statistics.improvement([(own.scores, rival.scores)]) if rival else None)
-    row |= _time_to(target, group.runs)
+    row |= _time_to(None if own.edits else target, group.runs)
     for key in keys:
         values = np.array([value for info in own.info if (value := info.get(key)) is not None])
         row |= _members(f"info_{key}", statistics.mean(values) if values.size else None)
     return row | {
-        "note": " ".join(_caveats(group, statistics.ENOUGH_RUNS)),
+        "note": " ".join(_caveats(own, statistics.ENOUGH_RUNS)),
         "info": {key: row[f"info_{key}"] for key in keys},
-        "beats": {other.group.label: float(statistics.chance_to_beat(own.scores, other.scores)) for other in others},
-        "seeds": [run.config.get("seed") for run in group.runs],
-        "scores": own.scores.tolist(),
     }
+
+
+def _details(peers: list[_Scored]) -> Iterator[Row]:
+    from ars.comparison import statistics
+
+    labels = [own.group.label for own in peers]
+    for own, chances in zip(peers, statistics.chances_to_beat([own.scores for own in peers]).tolist(), strict=True):
+        yield {
+            "beats": {label: chance for label, chance in zip(labels, chances, strict=True) if label != own.group.label},
+            "seeds": [run.config.get("seed") for run in own.group.runs],
+            "scores": own.scores.tolist(),
+        }
 
 
 def _members(name: str, estimate: Estimate | None, ends: str | None = None) -> Row:
@@ -136,7 +152,7 @@ def _time_to(target: float | None, runs: list[LoggedRun]) -> Row:
     """Medians in which a run that never got there is the slowest. They are None unless most runs did."""
     if target is None:
         return dict.fromkeys(("target", "reached", "steps", "seconds"))
-    firsts = [next((row for row in run.history if _meets(row, target)), None) for run in runs]
+    firsts = [next((row for row in run.rows_on_task if _meets(row, target)), None) for run in runs]
     result: Row = {"target": target, "reached": sum(row is not None for row in firsts)}
     for name, column in (("steps", "timesteps"), ("seconds", "seconds")):
         middle = median(math.inf if row is None else row[column] for row in firsts)
@@ -150,8 +166,10 @@ def _meets(row: Row, target: float) -> bool:
     return score is not None and score >= target
 
 
-def _caveats(group: Group, enough: int) -> list[str]:
-    caveats, runs = [], group.runs
+def _caveats(own: _Scored, enough: int) -> list[str]:
+    caveats, runs = [], own.group.runs
+    if own.edits:
+        caveats.append(f"Trained with another version of {' and '.join(own.edits)} than the one scored on.")
     if len(runs) == 1:
         caveats.append("One run gives no interval.")
     elif len(runs) < enough:

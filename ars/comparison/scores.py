@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ars.api.evaluate import Evaluator
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
+from ars.envs.user_files import Checksums, differences, edited
 from ars.errors import InputError, RunError, did_you_mean
 from ars.limits import MAX_EPISODES_PER_BATCH
 from ars.messages import note
@@ -54,23 +56,42 @@ TARGET = Setting(
 )
 
 
-def scores_of(runs: list[LoggedRun], episodes: int | None, settings: Settings) -> list[tuple[float, Measures]]:
-    """Each run's mean return and task measures. A score that its sweep has measured is not measured again."""
+@dataclass(frozen=True)
+class Score:
+    mean: float
+    info: Measures
+    checksums: Checksums  # Of the task as it was scored, which may have been edited since the run trained.
+
+
+def scores_of(groups: list[list[LoggedRun]], episodes: int | None, settings: Settings) -> list[list[Score]]:
+    """Each group's are on one task. A score that a sweep has measured is used again, where that allows it."""
     as_in_sweep = episodes is None and not settings.log_info and settings.env is None
-    results: dict[int, tuple[float, Measures]] = {
-        index: (run.score, {}) for index, run in enumerate(runs) if as_in_sweep and run.score is not None
-    }
-    seeds = range(episodes or _DEFAULT_EPISODES)
-    if unscored := [index for index in range(len(runs)) if index not in results]:
-        note(f"Scoring {len(unscored):,} of {len(runs):,} runs on {len(seeds):,} fresh episodes each (--episodes).")
+    runs, seeds = [run for group in groups for run in group], range(episodes or _DEFAULT_EPISODES)
+    kept = {id(run): Score(run.score, {}, run.checksums) for run in runs if as_in_sweep and run.score is not None}
+    if unscored := len(runs) - len(kept):
+        note(f"Scoring {unscored:,} of {len(runs):,} runs on {len(seeds):,} fresh episodes each (--episodes).")
+
+    def played(run: LoggedRun) -> Score:
+        try:
+            evaluation = evaluator.play(run.origin, settings.env, seeds)
+        except (InputError, RunError) as error:
+            raise type(error)(f"for {run.title}: {error}") from None
+        return Score(evaluation.mean, evaluation.info, evaluator.checksums)
+
+    results = []
     with Evaluator(settings) as evaluator:
-        for index in unscored:
-            try:
-                evaluation = evaluator.play(runs[index].origin, settings.env, seeds)
-            except (InputError, RunError) as error:
-                raise type(error)(f"for {runs[index].title}: {error}") from None
-            results[index] = evaluation.mean, evaluation.info
-    return [results[index] for index in range(len(runs))]
+        for group in groups:
+            scores = [kept.get(id(run)) or played(run) for run in group]
+            if any(differences(scores[0].checksums, score.checksums) for score in scores):
+                scores = [played(run) if id(run) in kept else score for run, score in zip(group, scores, strict=True)]
+            for run, score in zip(group, scores, strict=True):
+                if files := edited(scores[0].checksums, score.checksums):
+                    raise InputError(
+                        f"{group[0].title} and {run.title} trained on one task, but their copies of {files} now "
+                        "differ. Give --env to score them on one."
+                    )
+            results.append(scores)
+    return results
 
 
 def refuse_unknown_tasks(targets: dict[str, float], envs: list[str]) -> None:

@@ -42,6 +42,16 @@ def chance_to_beat(ours: Floats, theirs: Floats, axis: int = -1) -> Any:
     return (ranks.take(range(count), axis).sum(axis) - count * (count + 1) / 2) / (count * theirs.shape[axis])
 
 
+def chances_to_beat(groups: Sequence[Floats]) -> Floats:
+    """`chance_to_beat` for every pair at once: a row for ours, and a column for theirs."""
+    scores, sizes = np.concatenate(groups), np.array(list(map(len, groups)))
+    columns = []
+    for theirs in map(np.sort, groups):
+        wins = (np.searchsorted(theirs, scores, "left") + np.searchsorted(theirs, scores, "right")) / 2
+        columns.append(np.add.reduceat(wins, sizes.cumsum() - sizes) / (sizes * len(theirs)))
+    return np.column_stack(columns)
+
+
 def improvement(tasks: Sequence[tuple[Floats, Floats]]) -> Estimate:
     """`chance_to_beat`, averaged over tasks. Each has our scores and theirs, and is resampled by itself."""
 

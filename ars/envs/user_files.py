@@ -60,6 +60,12 @@ def checksums(
     return dict(sorted(found.items())) | {f"<{name}, {_PYTHON}>": one.checksum for name, one in objects.items()}
 
 
+def of_function(function: Any) -> Checksums:
+    own = Fingerprint(function)
+    found = {path: _digest(text) for path, text in sources(own.modules, ()).items()}
+    return found | {f"<the function, {_PYTHON}>": own.checksum}
+
+
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
     """The entries of `after` that make it another task. Folders do not count, so that a copy is the same task.
 

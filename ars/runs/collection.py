@@ -13,8 +13,9 @@ from ars.algorithms import ALGORITHMS
 from ars.config.grid import ENV_ARGUMENT, shown
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
+from ars.envs.user_files import Checksums, differences
 from ars.errors import InputError
-from ars.files import user_path
+from ars.files import to_json, user_path
 from ars.messages import warn
 from ars.options import settings_of
 from ars.runs.folder import CONFIG, METRICS, existing_run, holds_run
@@ -24,6 +25,7 @@ from ars.runs.metrics import Row, read_rows
 
 EVAL_ARGUMENT = "eval_env."
 _ARGUMENTS = {"env_kwargs": ENV_ARGUMENT, "eval_env_kwargs": EVAL_ARGUMENT}
+_OF_THE_TASK = {"env", "wrapper", "episode_length", "eval_env_kwargs", "checksums"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,20 @@ class LoggedRun:
     target: float | None = None
     is_trial: bool = False
     position: int = 0
+
+    @property
+    def checksums(self) -> Checksums:
+        return self.config.get("checksums", {})
+
+    @property
+    def rows_on_task(self) -> list[Row]:
+        """Those since the task that it is evaluated on last changed."""
+        fixed, first = self.config.get("eval_env_kwargs") or {}, 0
+        for change in self.config.get("changes", ()):
+            old, new = (change[side].get("env_kwargs") or {} for side in ("previous", "settings"))
+            if change["previous"].keys() & _OF_THE_TASK or to_json(old | fixed) != to_json(new | fixed):
+                first = change.get("last_from_iteration", change["from_iteration"])
+        return [row for row in self.history if row["iteration"] >= first]
 
     def settings(self) -> dict[str, Any]:
         """Every setting, with the environment's arguments as `env.KEY`. Those newer than the run have defaults."""
@@ -116,6 +132,7 @@ def _read(folder: Path, ledger_in: Callable[[Path], tuple[Cells, Entries]]) -> L
         if entry is None or (cell := cells.get("") or cells.get(whole.parent.name)) is None:
             continue
         is_current = entry.status == FINISHED and bool(run.history) and run.history[-1]["timesteps"] == entry.timesteps
+        is_current = is_current and not differences(cell.checksums, run.checksums)
         return replace(
             run,
             axes=tuple(cell.axes),

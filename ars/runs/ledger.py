@@ -40,6 +40,7 @@ class CellRecord:
     threshold: float | None = None  # The environment's own.
     axes: list[str] = field(default_factory=list)
     target: float | None = None  # As last given.
+    checksums: dict[str, str] = field(default_factory=dict)  # Of the task on which its runs were scored.
 
 
 # Cells and runs go by their folders, relative to the sweep's. The one cell of a sweep without a grid is "".
@@ -57,7 +58,13 @@ def read_ledger(folder: Path) -> tuple[Cells, Entries]:
         if table["format_version"] > _FORMAT_VERSION:
             raise NewerFormat(path, table["format_version"], _FORMAT_VERSION)
         cells = {
-            name: CellRecord(dict(cell["setting"]), cell["threshold"], list(cell.get("axes", ())), cell.get("target"))
+            name: CellRecord(
+                dict(cell["setting"]),
+                cell["threshold"],
+                list(cell.get("axes", ())),
+                cell.get("target"),
+                dict(cell.get("checksums", {})),
+            )
             for name, cell in table.get("grid", {"": table}).items()
         }
         return cells, {name: Entry(**fields) for name, fields in table["runs"].items()}
@@ -93,6 +100,7 @@ class Ledger:
             table["grid"] = {name: vars(cell) for name, cell in self.cells.items()}
         else:
             table = {"format_version": 1, "setting": only.setting, "threshold": only.threshold, "target": only.target}
+            table |= {"checksums": only.checksums} if only.checksums else {}
         table["runs"] = {name: vars(entry) for name, entry in self.entries.items()}
         with atomic_write(self.folder / LEDGER) as file:
             file.write(to_json(table, indent=1).encode() + b"\n")
@@ -120,7 +128,7 @@ class Ledger:
             raise InputError(f"{folder} holds {_kind(earlier)}. {advice}")
         for key, cell in self.cells.items():
             before = earlier.get(key, cell)
-            cell.threshold = before.threshold
+            cell.threshold, cell.checksums = before.threshold, before.checksums
             for name, value in json.loads(to_json(cell.setting)).items():
                 if key in earlier and before.setting.get(name, value) != value:
                     raise InputError(

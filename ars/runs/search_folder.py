@@ -14,7 +14,7 @@ from ars.algorithms.base import Clock
 from ars.arrays import Array, Floats
 from ars.errors import InputError
 from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, try_lock
-from ars.runs.metrics import MetricsFile, Row, lines_up_to
+from ars.runs.metrics import MetricsFile, Row, lines_up_to, read_rows
 from ars.signals import uninterrupted
 
 # Only the rows have a run folder's name, so that no command takes this for a run.
@@ -73,6 +73,9 @@ class SearchFolder:
             raise InputError(
                 f"cannot go on from {self.path} ({error!s:.100}). Start from its {BEST}, with another logdir."
             ) from None
+
+    def rows(self, iteration: int) -> list[Row]:
+        return [row for row in read_rows(self._absolute / METRICS) if row["iteration"] <= iteration]
 
     def begin(self, settings: dict[str, Any], iteration: int) -> list[Row]:
         """Write the settings, and keep and return the rows up to this iteration."""

@@ -14,6 +14,8 @@ from ars.config.resolve import fitted_to_width
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, ENGINE_CHOICES, Settings
 from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import names_file
+from ars.envs.user_files import Checksums, edited
+from ars.errors import InputError
 from ars.files import is_json, to_json, user_path
 from ars.options import settings_of
 from ars.policy.core import Policy
@@ -24,6 +26,7 @@ from ars.runs.ledger import read_ledger
 from ars.runs.manifest import Manifest, read_manifest
 from ars.runs.request import Request, new_request
 from ars.workers.group import WorkerGroup
+from ars.workers.spec import WorkerReport
 
 # The sweep decides these for each run.
 SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
@@ -31,18 +34,18 @@ SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
 MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback", "track")
 
 
-class TwinProbe:
-    """Finds the engine that a run would get. That takes a worker, so the cells of a grid share the answers."""
+class Probe:
+    """Finds the engine and the task that a run would get. That takes a worker, so a grid's cells share the answers."""
 
     def __init__(self) -> None:
-        self._known: dict[str, str] = {}
+        self._known: dict[str, WorkerReport] = {}
 
-    def engine_of(self, request: Request) -> str:
+    def report(self, request: Request, engine: str) -> WorkerReport:
         settings = request.plan.settings
-        spec = worker_spec(settings, request.source, settings.engine)
+        spec = worker_spec(settings, request.source, engine)
         if (key := repr(spec)) not in self._known:
             with WorkerGroup(spec, 0 if settings.workers == 0 else 1, limits_of(settings)) as workers:
-                self._known[key] = workers.report.engine.name
+                self._known[key] = workers.report
         return self._known[key]
 
 
@@ -50,7 +53,7 @@ class Baseline:
     """Its runs are in the folder `cell` of the sweep's `folder`, which may hold some from an earlier call."""
 
     def __init__(
-        self, env: Any, algo: Any, keywords: dict[str, Any], cell: str = "", probe: TwinProbe | None = None
+        self, env: Any, algo: Any, keywords: dict[str, Any], cell: str = "", probe: Probe | None = None
     ) -> None:
         given = {name: value for name, value in keywords.items() if name != "target"}
         asked = new_request(env, algo, given)
@@ -58,7 +61,7 @@ class Baseline:
         logdir = asked.plan.settings.logdir
         self.folder = folder = None if logdir is None else user_path(logdir, "--logdir")
         earlier = None if folder is None else _first_run(folder / cell)
-        if engine := _engine_in_place_of_twin(asked, earlier, probe or TwinProbe()):
+        if engine := _engine_in_place_of_twin(asked, earlier, probe := probe or Probe()):
             asked = new_request(env, algo, given | {"engine": engine})
         self.asked, self.source, self._start = asked.plan, asked.source, asked.base.policy
         values = self.asked.values()
@@ -79,6 +82,8 @@ class Baseline:
         self.values = new_request(None, None, self._chosen).plan.values()
         if folder is not None and earlier is not None and (record := read_ledger(folder)[0].get(cell)):
             self._keep_former_preset(record.setting, earlier)
+            if record.setting.get("env") == self.identity()["env"]:  # Otherwise the ledger has a plainer reason.
+                _refuse_another_task(folder, cell, asked, probe)
 
     def _keep_former_preset(self, recorded: dict[str, Any], run: Manifest) -> None:
         """A release may change a preset. A sweep keeps the values that it began with, so that its runs are alike."""
@@ -126,6 +131,23 @@ class Baseline:
         return {name: value for name, value in self.keywords(changes, timesteps).items() if name not in MAY_DIFFER}
 
 
+def _refuse_another_task(folder: Path, cell: str, asked: Request, probe: Probe) -> None:
+    """A sweep with no score yet may go on, as after a fault in the environment has been mended."""
+    cells, entries = read_ledger(folder)
+    tasks: list[Checksums] = [cells[cell].checksums]
+    if not tasks[0]:  # An earlier release left them to the runs.
+        scored = (folder / name for name, entry in entries.items() if entry.score is not None or entry.checks)
+        own = (run for run in scored if run.is_relative_to(folder / cell) and holds_run(run))
+        tasks = [read_manifest(run / CONFIG).checksums for run in own]
+    engine = "auto" if asked.plan.settings.num_envs else GENERIC  # Nothing needs compiling.
+    for task in filter(None, tasks):
+        if files := edited(task, probe.report(asked, engine).checksums):
+            raise InputError(
+                f"{folder / cell} holds scores on another task: {files} changed since. "
+                "Undo the edit to go on with that sweep, or choose another --logdir."
+            )
+
+
 def _first_run(folder: Path) -> Manifest | None:
     """One from the sweep's first call. Later ones may have been given more: the values of a former preset."""
     configs = (path for depth in (1, 2) for path in sorted(folder.glob("*/" * depth + CONFIG)))
@@ -133,7 +155,7 @@ def _first_run(folder: Path) -> Manifest | None:
     return min(runs, key=lambda run: len(run.given), default=None)
 
 
-def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: TwinProbe) -> str | None:
+def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: Probe) -> str | None:
     """The engine for all the runs, where the plan counts on a twin that the sweep began without or cannot have."""
     if not asked.base.on_twin or asked.plan.settings.engine == TWIN:
         return None
@@ -141,7 +163,7 @@ def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: Tw
         return earlier.engine_used
     if not asked.plan.needs_twin:
         return None
-    engine = probe.engine_of(asked) if earlier is None else earlier.engine_used
+    engine = probe.report(asked, asked.plan.settings.engine).engine.name if earlier is None else earlier.engine_used
     return engine if engine != TWIN and engine in ENGINE_CHOICES else None
 
 

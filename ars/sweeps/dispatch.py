@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from ars.envs.user_files import Checksums, is_file
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
 from ars.messages import WarnOnce, note, short, warn
@@ -19,7 +20,7 @@ from ars.pool.serial import SerialBackend
 from ars.pool.ticket import ATTEMPTS
 from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
 from ars.sweeps.baseline import Baseline
-from ars.sweeps.host import Assignment, Host, Order, Report
+from ars.sweeps.host import Assignment, Host, Order, Report, edit_under_way
 from ars.sweeps.pruning import is_weak
 from ars.training.run import Run
 
@@ -48,6 +49,7 @@ class Dispatcher:
         settings = next(iter(baselines.values())).asked.settings  # Those used here are alike in all cells.
         self.kept: dict[str, Run] = {}  # Finished runs that have no folder.
         self._ledger = ledger
+        self._files: Checksums = {}  # As the first run to use each found it.
         self._quiet = settings.quiet
         self._in_process = settings.workers == 0
         self._cores = max(1, worker_count(settings.workers))
@@ -109,7 +111,7 @@ class Dispatcher:
         workers = active.cores if active.needs_worker or active.cores > 1 else 0
         check_at = next(iter(assignment.checks[len(active.entry.checks) :]), None)
         wants_run = logdir is None and not assignment.checks
-        self._backend.send(slot, None, Order(assignment, logdir, workers, check_at, wants_run))
+        self._backend.send(slot, None, Order(assignment, logdir, workers, check_at, wants_run, self._files))
 
     def _spare_cores_for(self, active: _ActiveRun) -> int:
         """Free cores up to an even share, if they would save more time than their start takes."""
@@ -163,6 +165,16 @@ class Dispatcher:
         if report.failure:
             self._fail(slot, active, report.failure)
             return
+        if problem := edit_under_way(self._files, report.checksums):  # It began before any run had reported.
+            warn(f"{active.assignment.name} failed: {problem}")
+            entry.failure = problem
+            self._end(active, FAILED, "")
+            self._backend.send(slot, None, None)
+            return
+        self._files |= {path: value for path, value in report.checksums.items() if is_file(path)}
+        if report.score is not None or report.check is not None:
+            cell = self._ledger.cells[active.assignment.cell]
+            cell.checksums = report.checksums | cell.checksums
         entry.timesteps = report.timesteps
         if report.score is not None:
             entry.score, self._ledger.cells[active.assignment.cell].threshold = report.score, report.threshold

@@ -15,7 +15,7 @@ from ars.errors import InputError
 from ars.messages import note
 from ars.options import Additions, flag, settings_of
 from ars.runs.request import new_request
-from ars.sweeps.baseline import MAY_DIFFER, SWEEPS_OWN, Baseline, TwinProbe
+from ars.sweeps.baseline import MAY_DIFFER, SWEEPS_OWN, Baseline, Probe
 
 _LONGEST_FOLDER = 120
 
@@ -32,7 +32,7 @@ def cells_of(axes: Axes, keywords: dict[str, Any]) -> list[Cell]:
     _refuse_unfit_axes(axes, keywords)
     others = _of_other_algorithms(axes, keywords)
     cells: dict[str, Cell] = {}
-    probe = TwinProbe()
+    probe = Probe()
     for combination in combinations(axes):
         unused = others.get(shown(combination.get("algo")), set())
         point = {name: value for name, value in combination.items() if name not in unused}

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ars.envs.building import build_env
+from ars.envs.local_modules import holding_modules
+from ars.envs.user_files import Checksums
 from ars.errors import RunError
 from ars.messages import logger
 from ars.runs.folder import holds_run
@@ -38,6 +40,7 @@ class Order:
     workers: int
     check_at: int | None  # Pause once the run has this many timesteps, and score it.
     wants_run: bool
+    files: Checksums  # The task's, as the sweep's other runs have them.
 
 
 @dataclass
@@ -51,6 +54,14 @@ class Report:
     threshold: float | None = None
     run: Run | None = None
     warnings: list[str] = field(default_factory=list)
+    checksums: Checksums = field(default_factory=dict)
+
+
+def edit_under_way(files: Checksums, found: Checksums) -> str:
+    """Why a run that has found these files cannot be one of the sweep's. Empty if it can."""
+    if names := " and ".join(path for path in files if found.get(path, files[path]) != files[path]):
+        return f"{names} changed while the sweep ran. Undo the edit and repeat the command, or use a new --logdir."
+    return ""
 
 
 class Host:
@@ -64,7 +75,7 @@ class Host:
     def __call__(self, context: None, order: Order | None, /) -> Report:
         """None in place of an order saves and closes the current run."""
         report = Report()
-        with _collecting(report.warnings):
+        with _collecting(report.warnings), holding_modules():
             try:
                 if order is not None:
                     self._advance(order, report)
@@ -86,6 +97,9 @@ class Host:
         if config["workers"] != order.workers:
             trainer.set(workers=order.workers)
             trainer.forget_workers()
+        report.checksums = trainer.config["checksums"]
+        if problem := edit_under_way(order.files, report.checksums):
+            raise RunError(problem)
         deadline = time.monotonic() + _SLICE_SECONDS
         while True:
             status = trainer.status

@@ -16,8 +16,8 @@ from ars.algorithms.search import Search
 from ars.arrays import Floats
 from ars.config.plan import limits_of
 from ars.config.settings import Settings
-from ars.errors import RunError
-from ars.messages import note, warn
+from ars.errors import InputError, RunError
+from ars.messages import note
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.rollout.jobs import Jobs
@@ -30,6 +30,7 @@ from ars.workers.objective import Objective, VectorizedObjective
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 _MOST_FAILED_ITERATIONS = 10
+_REPEATS = 3  # A function that gives one value so many more times is not noisy.
 
 
 class Maximizer:
@@ -45,17 +46,32 @@ class Maximizer:
     def close(self) -> None:
         self._pool.close()
 
-    def restore(self, checkpoint: SearchCheckpoint, folder: SearchFolder) -> None:
+    def restore(self, checkpoint: SearchCheckpoint, folder: SearchFolder, code_changed: bool) -> None:
+        """Refuses another function. An edit that keeps the saved values, as the repair of a crash does, is none."""
         search = self._search
         search._state = State(search._state.policy, checkpoint.arrays).moved_to(checkpoint.mean)
         search._clock, self.reached = checkpoint.clock, checkpoint
+        # The best point is played with the seed that it had.
+        rows = folder.rows(search.iteration)
+        best_at = next((row["iteration"] for row in rows if row.get("value") == checkpoint.best_value), 0)
+        points = [(checkpoint.mean, search.iteration, checkpoint.value)]
+        if math.isfinite(checkpoint.best_value) and (best_at or len(rows) == search.iteration):
+            points.append((checkpoint.best.ravel(), best_at, checkpoint.best_value))
+        for point, iteration, saved in points:
+            if _alike(value := self._value_at(point, iteration), saved):
+                continue
+            if code_changed or all(_alike(self._value_at(point, iteration), value) for _ in range(_REPEATS)):
+                raise InputError(
+                    f"{folder.path} holds a search of another function: this one gives {value:.9g} where that gave "
+                    f"{saved:.9g}. Give a new logdir, and as x0 this folder's x.npy to start from its best point."
+                )
+            # Noise hides whether its data has changed, so no value from before can be trusted to stay the best.
+            value = self._value_at(checkpoint.best.ravel(), best_at)
+            self.reached = replace(checkpoint, best_value=value if math.isfinite(value) else -math.inf)
+            note("The function does not repeat under a seed, so the best point has been scored again.")
+            break
         more = "Its budget is met, so give a larger one to go on." if self._is_finished() else "It goes on from there."
         note(f"{folder.path} holds this search at iteration {search.iteration:,}. {more}")
-        if not np.isclose(value := self._value_at_mean(), checkpoint.value, rtol=1e-9, atol=0, equal_nan=True):
-            warn(
-                f"the function now gives {value:.6g} where it gave {checkpoint.value:.6g}. If it has changed, the "
-                "saved search and its best value are another function's: give a new logdir."
-            )
         self._calls = max(checkpoint.clock.episodes, 1)
 
     def run(self, folder: SearchFolder | None) -> None:
@@ -99,9 +115,11 @@ class Maximizer:
             search.tell(self._values((batch.policy.params, batch.noise), jobs))
 
     def _value_at_mean(self) -> float:
-        search = self._search
-        seeds = reset_seeds(stream(search.seed, Purpose.EVALUATION, search.iteration), 1)
-        return float(self._values((search._state.params, 0.0), Jobs(seeds))[0])
+        return self._value_at(self._search._state.params, self._search.iteration)
+
+    def _value_at(self, params: Floats, iteration: int) -> float:
+        seeds = reset_seeds(stream(self._search.seed, Purpose.EVALUATION, iteration), 1)
+        return float(self._values((params, 0.0), Jobs(seeds))[0])
 
     def _checkpoint(self, value: float, origin: float) -> SearchCheckpoint:
         search, seconds = self._search, time.perf_counter() - origin
@@ -121,3 +139,7 @@ class Maximizer:
         self._calls += len(values)
         self._set_aside += int((~np.isfinite(values)).sum())
         return values
+
+
+def _alike(one: float, other: float) -> bool:
+    return bool(np.isclose(one, other, rtol=1e-9, atol=0, equal_nan=True))
