@@ -54,12 +54,14 @@ def _from_myo_sim(name: str) -> Any:
 
 def _from_playground(file: str) -> Any:
     """The package leaves its robots' meshes out. They are only drawn, so their geoms go too."""
-    spec = mujoco.MjSpec.from_file(_path("playground", f"mujoco_playground/_src/{file}"))
+    spec = mujoco.MjSpec.from_file(path := _path("playground", f"mujoco_playground/_src/{file}"))
     for geom in list(spec.geoms):
         if geom.type == mujoco.mjtGeom.mjGEOM_MESH:
             spec.delete(geom)
     for mesh in list(spec.meshes):
         spec.delete(mesh)
+    for asset in [*spec.hfields, *spec.textures]:
+        asset.file = asset.file and str(Path(path).parent / asset.file)
     return spec.compile()
 
 

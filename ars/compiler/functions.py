@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from ars.compiler.ir import Type
-from ars.compiler.tracer import Scalar, cast, fma, is_traced, number_type, operation, where
+from ars.compiler.tracer import Mask, Scalar, cast, fma, is_traced, number_type, operation, where
 
 # What float64 leaves out of these constants.
 _HALF_PI_REST = 6.123233995736766e-17
 _LN2_REST = 2.3190468138462996e-17
+
+_Number = TypeVar("_Number", int, float)
 
 
 def _primitive(op: str, on_constant: Callable[[float], float]) -> Callable[[Scalar], Scalar]:
@@ -52,7 +55,7 @@ def sign(x: Scalar) -> Scalar:
     return where(x > 0, 1.0, where(x < 0, -1.0, x))
 
 
-def is_finite(x: Scalar) -> Scalar:
+def is_finite(x: Scalar) -> Mask:
     return abs(x) < math.inf
 
 
@@ -135,7 +138,7 @@ def _split_exp(x: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _power_of_two(exponent: Scalar) -> Scalar:
-    return operation("pow2", exponent.type, exponent)
+    return operation("pow2", number_type(exponent, 1.0), exponent)
 
 
 def _reduced(x: Scalar, count: Scalar, period: float, period_rest: float) -> Scalar:
@@ -152,5 +155,5 @@ def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
     return result
 
 
-def _by_precision(x: Scalar, single: Scalar, double: Scalar) -> Scalar:
+def _by_precision(x: Scalar, single: _Number, double: _Number) -> _Number:
     return single if number_type(x, 1.0) is Type.SINGLE else double

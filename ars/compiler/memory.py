@@ -26,7 +26,8 @@ class Slots:
     def __len__(self) -> int:
         return self.storage.size
 
-    def __getitem__(self, index: Scalar) -> Scalar:
+    def __getitem__(self, index: Scalar) -> Any:
+        """A `Scalar`, or from an array of masks a `Mask`."""
         trace, (base, offset) = current_trace(), _address(index)
         known = trace.in_memory.setdefault(self.storage, {})
         if (key := (base.id, offset)) not in known:

@@ -10,15 +10,19 @@ import contextlib
 import contextvars
 import math
 import operator
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union, final, overload
 
 import numpy as np
 
 from ars.compiler.ir import REALS, Block, Node, Program, Storage, Type
 from ars.compiler.liveness import remove_dead_code
 
-Scalar: TypeAlias = Any  # A `Value`, or a Python number or bool.
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Scalar: TypeAlias = Union["Value", float]  # What is not traced is a constant, and may also be an int or a bool.
+Mask: TypeAlias = Union["Value", bool]
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -96,7 +100,10 @@ def tracing(program: Program) -> Iterator[Program]:
     remove_dead_code(program)
 
 
-def _binary(function: Any, swapped: bool = False) -> Any:
+_Result = TypeVar("_Result")
+
+
+def _binary(function: Callable[[Any, Any], _Result], swapped: bool = False) -> Callable[[Value, Scalar], _Result]:
     def method(self: Value, other: Any) -> Any:
         if type(other) is not Value:
             if not isinstance(other, _NUMBERS):
@@ -108,7 +115,7 @@ def _binary(function: Any, swapped: bool = False) -> Any:
     return method
 
 
-def is_traced(value: Scalar) -> bool:
+def is_traced(value: object) -> TypeIs[Value]:
     return type(value) is Value
 
 
@@ -120,7 +127,7 @@ def is_zero(value: Scalar) -> bool:
 def as_node(value: Scalar, kind: Type) -> Value:
     """`value` as an operand of this type."""
     if type(value) is Value:
-        return value if value.type is kind else cast(value, kind)
+        return cast(value, kind)
     trace = current_trace()
     plain = float(value) if kind in REALS else int(value)
     if kind is Type.SINGLE:
@@ -157,6 +164,10 @@ def number_type(*values: Scalar) -> Type:
     return current_trace().program.real
 
 
+@overload
+def cast(value: Value, kind: Type) -> Value: ...
+@overload
+def cast(value: Scalar, kind: Type) -> Scalar: ...
 def cast(value: Scalar, kind: Type) -> Scalar:
     if type(value) is not Value or value.type is kind:
         return value
@@ -191,7 +202,7 @@ def negative(value: Scalar) -> Scalar:
     return operation("sub", kind, 0, value) if kind is Type.INDEX else operation("neg", kind, value)
 
 
-def _unsigned(value: Scalar) -> tuple[Scalar, bool]:
+def _unsigned(value: Scalar) -> tuple[Any, bool]:
     """The value without its minus sign, and whether it had one. Signs are moved outwards, where they cancel."""
     if type(value) is not Value:
         return abs(value), value < 0
@@ -240,7 +251,7 @@ def multiply(a: Scalar, b: Scalar) -> Scalar:
         return a if type(b) is not Value and b == 1 else operation("mul", kind, a, b)
     (x, x_minus), (y, y_minus) = _unsigned(a), _unsigned(b)
     if type(y) is Value:
-        product = operation("mul", kind, *((x, y) if x.id < y.id else (y, x)))
+        product: Scalar = operation("mul", kind, *((x, y) if x.id < y.id else (y, x)))
     else:
         product = cast(x, kind) if y == 1 else operation("mul", kind, x, y)
     return negative(product) if x_minus != y_minus else product
@@ -262,7 +273,7 @@ def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     return operation("fma", number_type(a, b, c), a, b, c)
 
 
-def _comparison(op: str) -> Any:
+def _comparison(op: str) -> Callable[[Scalar, Scalar], Value]:
     def compare(a: Scalar, b: Scalar) -> Value:
         kind = number_type(a, b)
         return operation(op, kind, a, b, result=Type.FLAG if kind is Type.INDEX else Type.MASK)
@@ -273,8 +284,8 @@ def _comparison(op: str) -> Any:
 _less, _at_most, _equal = map(_comparison, ("lt", "le", "eq"))
 
 
-def _logic(op: str) -> Any:
-    def combine(a: Value, b: Scalar) -> Scalar:
+def _logic(op: str) -> Callable[[Value, Scalar], Mask]:
+    def combine(a: Value, b: Scalar) -> Mask:
         if type(b) is Value:
             return operation(op, Type.FLAG if a.type is b.type is Type.FLAG else Type.MASK, a, b)
         if op == "xor":
@@ -284,7 +295,11 @@ def _logic(op: str) -> Any:
     return combine
 
 
-def invert(condition: Scalar) -> Scalar:
+@overload
+def invert(condition: Value) -> Value: ...
+@overload
+def invert(condition: Scalar) -> Mask: ...
+def invert(condition: Scalar) -> Mask:
     """Logical not. Python's `~` would turn a constant True into -2."""
     if type(condition) is not Value:
         return not condition
@@ -300,7 +315,7 @@ def where(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
     if a is b or (type(a) is not Value and type(b) is not Value and a == b):
         return a
     if _is_truth(a) and _is_truth(b):
-        return (condition & a) | (invert(condition) & b)
+        return (condition & a) | (~condition & b)
     if condition.op == "not":
         condition, a, b = condition.args[0], b, a
     if condition.type is Type.FLAG:
@@ -334,10 +349,12 @@ def in_lane(mask: Scalar, lane: Scalar) -> Scalar:
     return _shared("lane", Type.FLAG, (as_node(mask, Type.MASK), as_node(lane, Type.INDEX)))
 
 
+@final
 class Value(Node):
     """A number, a mask, an index or a flag that is known only when the program runs."""
 
     __slots__ = ()
+    args: Sequence[Value]
     __hash__ = Node.__hash__
 
     __add__ = __radd__ = _binary(add)
@@ -346,8 +363,8 @@ class Value(Node):
     __truediv__, __rtruediv__ = _binary(divide), _binary(divide, swapped=True)
     __lt__, __gt__ = _binary(_less), _binary(_less, swapped=True)
     __le__, __ge__ = _binary(_at_most), _binary(_at_most, swapped=True)
-    __eq__ = _binary(_equal)
-    __ne__ = _binary(lambda a, b: invert(operator.eq(a, b)))
+    __eq__: Any = _binary(_equal)
+    __ne__: Any = _binary(lambda a, b: invert(operator.eq(a, b)))
     __and__ = __rand__ = _binary(_logic("and"))
     __or__ = __ror__ = _binary(_logic("or"))
     __xor__ = __rxor__ = _binary(_logic("xor"))

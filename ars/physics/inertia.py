@@ -23,7 +23,7 @@ class SpatialInertia:
         """By the parallel axis theorem."""
         moment = centre * mass
 
-        def entry(i: int, j: int) -> object:
+        def entry(i: int, j: int) -> Scalar:
             if i != j:
                 return central[i, j] - moment[i] * centre[j]
             return central[i, i] + moment[i - 1] * centre[i - 1] + moment[i - 2] * centre[i - 2]

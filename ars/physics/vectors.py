@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,8 +10,8 @@ import numpy as np
 from ars.compiler.functions import atan2, maximum, sincos, sqrt
 from ars.compiler.tracer import Scalar, is_zero, where
 
-Vector: TypeAlias = Any
-Matrix: TypeAlias = Any
+Vector: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
+Matrix: TypeAlias = Vector
 
 _ROUND_OFF = 1e-14
 TINY = 1e-30  # Keeps a length that is divided by away from zero.
@@ -21,7 +21,7 @@ def vector(*items: Scalar) -> Vector:
     return np.array(items, object)
 
 
-def constant(values: Any) -> Any:
+def constant(values: Any) -> Vector:
     """Numbers from a model. Those within round-off of a whole number become it, so that zeros and ones fold."""
     numbers = np.asarray(values, float)
     nearest = np.round(numbers) + 0.0
@@ -31,11 +31,11 @@ def constant(values: Any) -> Any:
 ZERO, IDENTITY = constant(np.zeros(3)), constant(np.eye(3))
 
 
-def zeros(*shape: int) -> Any:
+def zeros(*shape: int) -> Vector:
     return np.full(shape, 0.0, object)
 
 
-def each(function: Callable[[Scalar], Scalar], values: Vector) -> Vector:
+def each(function: Callable[[Any], Any], values: Vector) -> Vector:
     return vector(*map(function, values))
 
 
@@ -43,8 +43,8 @@ def choose(condition: Scalar, a: Vector, b: Vector) -> Vector:
     return vector(*(where(condition, x, y) for x, y in zip(a, b, strict=True)))
 
 
-def join(*parts: Vector) -> Vector:
-    return np.concatenate(parts)
+def join(*parts: Vector | Sequence[Scalar]) -> Vector:
+    return np.concatenate([np.asarray(part, object) for part in parts])
 
 
 def rows(vectors: Iterable[Vector], size: int) -> Matrix:

@@ -16,7 +16,7 @@ from ars.compiler.tracer import Scalar, where
 _MULTIPLIERS, _MODULI = (40014.0, 40692.0), (2147483563.0, 2147483399.0)
 
 
-def drawn_words(rng: np.random.Generator) -> list[float]:
+def drawn_words(rng: np.random.Generator) -> list[Scalar]:
     return [1.0 + math.floor(rng.random() * (modulus - 1)) for modulus in _MODULI]
 
 
@@ -51,7 +51,7 @@ class Noise:
         self.words, gap = [first, second], first - second
         return where(gap < 1, gap + (_MODULI[0] - 1), gap) * (1 / _MODULI[0])
 
-    def _remainder(self, product: Scalar, modulus: float) -> Scalar:
+    def _remainder(self, product: Any, modulus: float) -> Scalar:
         return product % modulus
 
 

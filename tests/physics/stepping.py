@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from ars.compiler.control import procedure
+from ars.compiler.guards import tripped_guard
 from ars.compiler.ir import Program, Type
 from ars.compiler.memory import Slots
 from ars.compiler.native import Native
@@ -37,11 +38,13 @@ class Stepper:
                     self.outputs[name] = Slots(values.size)
                     self.outputs[name].write(values.ravel())
 
+            self.tripped = tripped_guard()
             self.reset, self.step = procedure(lambda: mj.reset_data(model, self.data, True)), procedure(step)
         self.machine = Native(program)
         self.machine.run(self.reset)
 
     def load(self, lane, m, d):
+        self.machine[self.tripped][0, lane] = 0
         for name, slots in self.data.inputs.items():
             self.machine[slots][:, lane] = np.ravel(getattr(d, name))
         for name, slots in self.varied.items():
@@ -68,7 +71,10 @@ def difference(found, expected):
 
 
 def step_errors(m, stepper, steps=60, size=0.3, prepare=lambda m, d, rng: None, watch=lambda m, d: None):
-    """Each lane follows its own episode of MuJoCo, which `prepare` may change. Gives each field's errors."""
+    """Each lane follows its own episode of MuJoCo, which `prepare` may change.
+
+    Gives each field's errors, in the steps that trip no guard.
+    """
     rng, errors = np.random.default_rng(0), {name: [] for name in stepper.fields}
     lanes = [(copy.copy(m) if stepper.varied else m, shaken(m, rng, size)) for _ in range(stepper.width)]
     for own, d in lanes:
@@ -82,7 +88,7 @@ def step_errors(m, stepper, steps=60, size=0.3, prepare=lambda m, d, rng: None, 
         for lane, (own, d) in enumerate(lanes):
             mujoco.mj_step(own, d, stepper.count)
             watch(own, d)
-            for name, slots in stepper.outputs.items():
+            for name, slots in () if stepper.machine[stepper.tripped][0, lane] else stepper.outputs.items():
                 ON_REQUEST.get(mj.FIELDS.get(name), lambda m, d: None)(own, d)
                 errors[name].append(difference(stepper.machine[slots][:, lane], np.ravel(getattr(d, name))))
     return {name: np.array(values) for name, values in errors.items()}

@@ -77,7 +77,7 @@ class Walker(BulletRobot):
         cost = (work_rate * sum(abs(action * senses.speeds)) + stall_rate * (action @ action)) / len(action)
         cost += sum(where(abs(angle) > _AT_LIMIT, limit_rate, 0.0) for angle in senses.angles)
         return Transition(
-            self._observation(senses, [where(touches, 1.0, 0.0) for touches in touching.values()]),
+            self._observation(senses, vector(*(where(touches, 1.0, 0.0) for touches in touching.values()))),
             alive + progress + cost,
             {"alive": alive, "progress": progress, "cost": cost},
             invert(upright) & rules.ends_on_fall,
@@ -99,7 +99,7 @@ class Walker(BulletRobot):
 
         # The robot's place is the mean over its parts, and the stock code counts the floor as one of them.
         links = [body for body in self._parts if body != _BASE]
-        total = each(double, sum(earlier.centres[body] for body in links)) + earlier.origin * len(links)
+        total = each(double, sum((earlier.centres[body] for body in links), zeros(3))) + earlier.origin * len(links)
         total = total + now.origin * (_BASE in self._parts)
         ahead = self._target - total[:2] / (len(self._parts) + 1)
         distance = norm(ahead)

@@ -14,7 +14,7 @@ from ars.arrays import Floats, Ints
 from ars.compiler.functions import clip, sincos
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
-from ars.compiler.tracer import Scalar, invert, real, where
+from ars.compiler.tracer import Mask, Scalar, invert, real, where
 from ars.engines.base import Unsupported
 from ars.engines.twin.starts import drawn_starts
 from ars.engines.twin.task import Transition
@@ -111,7 +111,7 @@ def _clipped(values: Any, bounds: Any) -> Vector:
     return each(lambda value: clip(value, *map(float, bounds)), values.ravel())
 
 
-def _between(values: Any, bounds: Any) -> Scalar:
+def _between(values: Any, bounds: Any) -> Mask:
     low, high = map(float, bounds)
     return reduce(operator.and_, [(low < value) & (value < high) for value in values])
 
@@ -139,7 +139,7 @@ class _Runner(_Task):
     def _observe(self, data: Readings) -> Vector:
         return join(self._positions(data), data.qvel)
 
-    def _healthy(self, data: Readings) -> Scalar | None:
+    def _healthy(self, data: Readings) -> Mask | None:
         return None
 
     def _contact_cost(self, data: Readings) -> Scalar | None:
@@ -158,7 +158,8 @@ class _Runner(_Task):
         if len(place) == 2:
             info["distance_from_origin"] = norm(place if self._v4 else data.qpos[:2])
 
-        alive, ends = 0.0, False
+        alive: Scalar = 0.0
+        ends: Mask = False
         if (healthy := self._healthy(data)) is not None:
             can_end = bool(env._terminate_when_unhealthy)
             alive = info["reward_survive"] = where(healthy | (self._v4 and can_end), float(env._healthy_reward), 0.0)
@@ -196,13 +197,13 @@ class Walker2d(_Runner):
     def _observe(self, data: Readings) -> Vector:
         return join(self._positions(data), _clipped(data.qvel, (-10, 10)))
 
-    def _healthy(self, data: Readings) -> Scalar:
+    def _healthy(self, data: Readings) -> Mask:
         env = self._env
         return _between(data.qpos[1:2], env._healthy_z_range) & _between(data.qpos[2:3], env._healthy_angle_range)
 
 
 class Hopper(Walker2d):
-    def _healthy(self, data: Readings) -> Scalar:
+    def _healthy(self, data: Readings) -> Mask:
         return super()._healthy(data) & _between(join(data.qpos[2:], data.qvel), self._env._healthy_state_range)
 
 
@@ -223,7 +224,7 @@ class Ant(_Runner):
             return super()._observe(data)
         return join(super()._observe(data), _clipped(data.cfrc_ext[0 if self._v4 else 1 :], env._contact_force_range))
 
-    def _healthy(self, data: Readings) -> Scalar:
+    def _healthy(self, data: Readings) -> Mask:
         low, high = map(float, self._env._healthy_z_range)
         return (low <= data.qpos[2]) & (data.qpos[2] <= high)
 
@@ -256,7 +257,7 @@ class Humanoid(_Runner):
                 parts.append(getattr(data, name)[0 if self._v4 else left_out :].ravel())
         return join(*parts)
 
-    def _healthy(self, data: Readings) -> Scalar:
+    def _healthy(self, data: Readings) -> Mask:
         return _between(data.qpos[2:3], self._env._healthy_z_range)
 
     def _contact_cost(self, data: Readings) -> Scalar | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Formula:
     """A vector whose items are computed where they are read."""
 
     size: int
-    item: Callable[[Scalar], Scalar]
+    item: Callable[[Any], Scalar]
 
     def __len__(self) -> int:
         return self.size
@@ -98,7 +99,8 @@ class TracedOperations:
         return Formula(len(x), lambda i: where(x[i] > 0, 1.0, 0.0))
 
     def pick(self, x: Traced, edges: Sequence[int], choices: Array) -> Formula:
-        picks = []
+        picks: list[Scalar] = []
+        picked: Scalar
         for start, end in pairwise(edges):
             largest, picked = x[start], float(choices[start])
             for i in range(start + 1, end):

@@ -136,7 +136,8 @@ class SimulatorTask:
     def _outcome(self, state: Any, given: TracedArray, following: Any) -> Transition:
         reward, terms = self._call("reward", state, given, following), {}
         if isinstance(reward, Mapping):
-            terms, total = {name: self._numbers(term).items.item() for name, term in reward.items()}, 0.0
+            terms = {name: self._numbers(term).items.item() for name, term in reward.items()}
+            total: Scalar = 0.0
             for term in terms.values():
                 total = add(total, term)
         else:

@@ -12,7 +12,7 @@ from ars.compiler.functions import maximum, minimum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, table
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, any_lane, double, is_traced, real, where
+from ars.compiler.tracer import Mask, Scalar, any_lane, double, is_traced, real, where
 from ars.physics.bullet.manifolds import POINTS, Manifolds
 from ars.physics.bullet.model import BulletModel, Capsule
 from ars.physics.capsules import Segment, nearest_points
@@ -21,7 +21,7 @@ from ars.physics.vectors import IDENTITY, TINY, ZERO, Vector, choose, each, join
 
 
 class Contact(NamedTuple):
-    lanes: Scalar  # Those that have it. In the others, the rest is zero.
+    lanes: Mask  # Those that have it. In the others, the rest is zero.
     on_first: Vector
     on_second: Vector
     normal: Vector
@@ -44,7 +44,7 @@ class Collisions:
         for point in repeat(self._manifolds.most[pair]):
             yield self._contacts[self._starts[pair] + point]
 
-    def _add(self, lanes: Scalar, on_first: Vector, on_second: Vector, normal: Vector, distance: Scalar) -> None:
+    def _add(self, lanes: Mask, on_first: Vector, on_second: Vector, normal: Vector, distance: Scalar) -> None:
         def kept(value: Scalar) -> Scalar:  # An unused point may hold anything, even NaN.
             return where(lanes, value, 0.0) if is_traced(value) else value
 
@@ -55,6 +55,7 @@ class Collisions:
         pose, origin, height = self._pose, self._pose.origin[:2], real(self._pose.origin[2])
         near: Queue[tuple[Scalar, Frame, Vector, Scalar, Scalar]] = Queue(len(self._model.pairs))
         near.clear()
+        number: Scalar
         for number, pair in enumerate(self._model.pairs):
             if pair.second is None:
                 shape, frame = pair.first, pose.frames[pair.first.body]
@@ -112,7 +113,7 @@ class Collisions:
         self,
         number: Scalar,
         frames: tuple[Frame, Frame],
-        found: Scalar,
+        found: Mask,
         new: Vector,
         distance: Scalar,
         threshold: Scalar,

@@ -13,7 +13,7 @@ from ars.compiler.functions import minimum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, current_trace, is_zero, real, where
+from ars.compiler.tracer import Mask, Scalar, current_trace, is_zero, real, where
 from ars.physics.bullet.collision import Collisions, Contact
 from ars.physics.bullet.manifolds import POINTS
 from ars.physics.bullet.model import BulletModel, Limit
@@ -89,11 +89,16 @@ class Constraints:
         sideways = [both for both in map(jacobians, _tangents(contact.normal)) if any(map(_nonzero, both))]
         return ContactRows(normal, tuple(self._row(contact.lanes, 0.0, *both) for both in sideways), friction)
 
-    def _row(self, lanes: Scalar, velocity: Scalar, *jacobians: Vector) -> Row:
+    def _row(self, lanes: Mask, velocity: Scalar, *jacobians: Vector) -> Row:
         """Bullet adds up the mobilities of the two sides, even where they are parts of one robot."""
         sides = [self._factor.whiten(jacobian, self.inverse_root) for jacobian in jacobians]
         mobility = sum(side @ side for side in sides)
-        return Row(sum(sides), velocity - sum(jacobians) @ self._velocity, mobility, where(lanes, 1.0 / mobility, 0.0))
+        return Row(
+            sum(sides[1:], sides[0]),
+            velocity - sum(jacobians) @ self._velocity,
+            mobility,
+            where(lanes, 1.0 / mobility, 0.0),
+        )
 
 
 def _nonzero(values: Vector) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from ars.compiler.control import repeat, when
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
-from ars.compiler.tracer import Scalar, invert, is_traced, real, where
+from ars.compiler.tracer import Mask, Scalar, invert, is_traced, real, where
 from ars.physics.vectors import Vector, cross, vector
 
 POINTS = 4
@@ -26,8 +26,8 @@ class Manifolds:
             self.counts[pair] = where(lanes, 0.0, self.counts[pair])
 
     def update(
-        self, pair: Scalar, found: Scalar, new: Vector, distance: Scalar, threshold: Scalar, measure: Measure
-    ) -> Iterator[tuple[Scalar, Vector]]:
+        self, pair: Scalar, found: Mask, new: Vector, distance: Scalar, threshold: Scalar, measure: Measure
+    ) -> Iterator[tuple[Mask, Vector]]:
         """Drop the points that no longer hold, and add `new` where one was `found`. Then loop over all of them.
 
         A point is any vector that starts with its place on the first shape. The loop gives the lanes that have it too.
@@ -61,7 +61,7 @@ class _Points:
             point[number] = column[self._first + place]
         return point
 
-    def write(self, place: Scalar, point: Vector, lanes: Scalar) -> None:
+    def write(self, place: Scalar, point: Vector, lanes: Mask) -> None:
         for number, column in self._columns.items():
             column.write([point[number]], self._first + place, only=lanes)
 

@@ -69,7 +69,9 @@ def _body(api: Any, robot: int, link: int, qpos: int, dof: int) -> Body:
     if damping or friction or (kind not in kinds and kind != api.JOINT_FIXED):
         raise Unmodelled(f"the joint of link `{name}` has damping or friction, or is neither a hinge nor a slider")
     length = norm(constant(axis))
-    joints = (Joint(kinds[kind], qpos, dof, constant(axis) / length, axis_length=length),) if kind in kinds else ()
+    joints = (
+        (Joint(kinds[kind], qpos, dof, constant(axis) / length, axis_length=float(length)),) if kind in kinds else ()
+    )
     position = constant(offset) + (ZERO if parent == _BASE else constant(api.getDynamicsInfo(robot, parent)[3]))
     rotation = _rotation(inverse_orientation).T
     return Body(name, body_of_link(parent), constant(position), rotation, joints, centre=constant(centre), **inertia)
@@ -134,7 +136,7 @@ def _link_size(api: Any, robot: int, link: int) -> float:
     # The box that PyBullet gives is around the link's own, turned. Cramer's rule undoes that.
     a, b, c = abs(_rotation(orientation)).T
     half_extents = np.array([cross(b, c), cross(c, a), cross(a, b)]) @ (high - low) / (2 * (a @ cross(b, c)))
-    return norm(half_extents) + norm(high + low) / 2
+    return float(norm(half_extents) + norm(high + low) / 2)
 
 
 def _quicksort_of_equals(count: int) -> list[int]:

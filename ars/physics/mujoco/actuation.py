@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ars.compiler.functions import clip, exp, maximum
-from ars.compiler.tracer import Scalar, is_zero, where
+from ars.compiler.tracer import Mask, Scalar, is_zero, where
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.model import Model
@@ -41,7 +41,8 @@ def act_dot(m: Model, d: Evaluation) -> Vector:
 def next_activations(m: Model, act: Vector, rates: Vector) -> Vector:
     result = act.copy()
     for number in np.flatnonzero(m.actuator_actadr >= 0) if m.enables("actuation") else ():
-        item, seconds = m.actuator_actadr[number], m.opt.timestep
+        item = m.actuator_actadr[number]
+        seconds: Scalar = m.opt.timestep
         if m.actuator_dyntype[number] == "filterexact":
             lag = maximum(m.actuator_dynprm[number, 0], _LEAST)
             seconds = lag * (1.0 - exp(-seconds / lag))
@@ -60,7 +61,7 @@ def _unclamped(m: Model, d: Evaluation) -> list[tuple[Scalar, Scalar]]:
         state, item = vector(1.0, length, velocity), m.actuator_actadr[number]
         drive = _controls(m, d)[number] if item < 0 else (early if m.actuator_actearly[number] else act)[item]
         gainprm, biasprm = m.actuator_gainprm[number], m.actuator_biasprm[number]
-        gain, gain_slope, bias, bias_slope = gainprm[0], 0.0, 0.0, 0.0
+        gain, gain_slope, bias, bias_slope = vector(gainprm[0], 0.0, 0.0, 0.0)
         if m.actuator_gaintype[number] == "affine":
             gain, gain_slope = gainprm[:3] @ state, gainprm[2]
         elif m.actuator_gaintype[number] == "muscle":
@@ -125,5 +126,5 @@ def actuator_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
         yield Damper(moment, -slope, m.actuator_trnid[number, 0] if m.actuator_trntype[number] == "tendon" else None)
 
 
-def _within(value: Scalar, bounds: Vector) -> Scalar:
+def _within(value: Scalar, bounds: Vector) -> Mask:
     return (bounds[0] < value) & (value < bounds[1])

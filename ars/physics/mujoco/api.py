@@ -8,8 +8,20 @@ from ars.physics.mujoco.data import FIELDS, Data, Evaluation
 from ars.physics.mujoco.integrators import step
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.post_constraint import contact_wrenches
+from ars.physics.mujoco.sensor import sensor
 
-__all__ = ["FIELDS", "Data", "Evaluation", "Model", "Unmodelled", "contact_wrenches", "forward", "reset_data", "step"]
+__all__ = [
+    "FIELDS",
+    "Data",
+    "Evaluation",
+    "Model",
+    "Unmodelled",
+    "contact_wrenches",
+    "forward",
+    "reset_data",
+    "sensor",
+    "step",
+]
 
 
 def reset_data(m: Model, d: Data, lanes: Scalar) -> None:

@@ -72,8 +72,8 @@ def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
     if m.enables("constraint", "limit"):
         for element, limited, first in ("joint", m.jnt_limited, 0), ("tendon", m.tendon_limited, m.njnt):
             for number in np.flatnonzero(limited).tolist():
-                own = enumerate(_limit(m, d, element, number), 2 * (first + number))
-                result.limits[element, number] = [solver.add(row, _ONE_SIDED, side) for row, side in own]
+                sides = enumerate(_limit(m, d, element, number), 2 * (first + number))
+                result.limits[element, number] = [solver.add(row, _ONE_SIDED, side) for row, side in sides]
     if m.enables("constraint", "frictionloss"):
         for row, force in enumerate(join(m.dof_frictionloss, m.tendon_frictionloss)):
             if not is_zero(force):

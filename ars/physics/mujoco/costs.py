@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ars.compiler.functions import clip, maximum, sqrt
-from ars.compiler.tracer import Scalar, invert, where
+from ars.compiler.tracer import Mask, Scalar, invert, where
 from ars.physics.vectors import TINY, Matrix, Vector, choose, constant, join, vector, zeros
 
 _ROUND_OFF = {"single": 1e-5, "double": 1e-13}
@@ -132,7 +132,7 @@ class Ellipse(Cost):
         return direction, where(stuck, weight, sliding), where(stuck, weight / threshold, across)
 
     @staticmethod
-    def _zones(coefficients: Coefficients, residual: Vector) -> tuple[Scalar, Scalar, Scalar]:
+    def _zones(coefficients: Coefficients, residual: Vector) -> tuple[Scalar, Mask, Mask]:
         slip = sqrt(maximum(residual[1:] @ residual[1:], TINY))
         stuck = coefficients.threshold * residual[0] + slip <= 0
         return slip, stuck, invert(stuck) & (residual[0] < slip)

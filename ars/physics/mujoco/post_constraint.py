@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ars.compiler.control import repeat
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, table
-from ars.compiler.tracer import Scalar, is_zero
+from ars.compiler.tracer import Mask, Scalar, is_zero
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_force, on_tendon
 from ars.physics.mujoco.constraint import Contacts, limit_sides
@@ -30,7 +30,7 @@ class ContactForce(NamedTuple):
     contact: Contact
     geoms: tuple[Scalar, Scalar]
     bodies: tuple[Scalar, Scalar]
-    touching: Scalar
+    touching: Mask
     normal_force: Scalar
     wrench: Vector  # On the second body, about the origin.
 

@@ -16,7 +16,7 @@ from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import LaneQueue, Queue
-from ars.compiler.tracer import Scalar, current_trace, is_zero, where
+from ars.compiler.tracer import Mask, Scalar, current_trace, is_zero, where
 from ars.physics.factor import Factor
 from ars.physics.model import Model
 from ars.physics.mujoco.costs import Coefficients, Cost, Linear
@@ -75,7 +75,7 @@ class Solver:
         cold, warmstart.last_seen[slot] = warmstart.last_seen[slot] != warmstart.solves[0], warmstart.solves[0] + 1.0
         self._push(batch, slot * CONTACT_ROWS + warmstart.first_contact, cost, constraint, cold)
 
-    def _push(self, batch: Batch, row: Scalar, cost: Cost, constraint: Constraint, cold: Scalar) -> None:
+    def _push(self, batch: Batch, row: Scalar, cost: Cost, constraint: Constraint, cold: Mask) -> None:
         self._residual.write(choose(cold, cost.first_guess(), self._trial.read(row, cost.size)), row)
         batch.entries.push(Entry(constraint, row))
         batch.cost = cost
@@ -148,12 +148,12 @@ class Solver:
         )
         self._trial.write(choose(live, trial, cost.first_guess()), row)
 
-    def _guess(self, lanes: Scalar) -> None:
+    def _guess(self, lanes: Mask) -> None:
         for cost, ((coefficients, _, _), row) in self._entries():
             guess = cost.next_guess(coefficients, self._residual.read(row, cost.size), self._trial.read(row, cost.size))
             self._residual.write(guess, row, only=lanes)
 
-    def _descend(self, turn: Scalar, lanes: Scalar) -> None:
+    def _descend(self, turn: Scalar, lanes: Mask) -> None:
         """Beside its residual, a constraint keeps a force, such that M a - f = J' force holds all along the way.
 
         The first step is a full one, since that is not so at a guess. The others go to the least cost on their line.
@@ -186,7 +186,7 @@ class Solver:
             (self._force, force, cost.about(coefficients, residual).force(trial)),
         ]
 
-    def _search_line(self, live: dict[Cost, Queue[tuple[Coefficients, Scalar]]], length: Slots, lanes: Scalar) -> None:
+    def _search_line(self, live: dict[Cost, Queue[tuple[Coefficients, Scalar]]], length: Slots, lanes: Mask) -> None:
         """The cost's slope along the step is rising. Find its zero, within a shrinking bracket."""
         bracket, searching = variables([0.0, 1e9]), variables([lanes], Type.MASK)
         for _ in repeat(_MOST_LINE_STEPS, lambda: searching[0]):

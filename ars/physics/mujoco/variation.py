@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ars.compiler.tracer import Scalar, real
-from ars.physics.vectors import Vector
 
 
 class Variation(NamedTuple):
@@ -18,7 +17,7 @@ class Variation(NamedTuple):
     strength: Scalar = 1.0
     body: int = 1  # The one that bears the payload and the force.
     payload: Scalar = 0.0
-    force: Vector = (0.0, 0.0, 0.0)
+    force: tuple[float, ...] = (0.0, 0.0, 0.0)
 
     def apply(self, m: Any, d: Any, original: Any) -> None:
         """Make stock MuJoCo's model and data so, from the model as it was. It takes no `mj_setConst`."""

@@ -9,7 +9,7 @@ from ars.compiler.control import repeat, when
 from ars.compiler.functions import atan2, maximum, sqrt
 from ars.compiler.ir import Type
 from ars.compiler.memory import variables
-from ars.compiler.tracer import Scalar, current_trace, invert, is_traced, where
+from ars.compiler.tracer import Mask, Scalar, current_trace, invert, is_traced, where
 from ars.physics.vectors import IDENTITY, TINY, Vector, choose, cross, join, normalized, vector
 
 _MOST_TURNS = 30
@@ -47,7 +47,7 @@ def wrap(shape: str, radius: Scalar, start: Vector, end: Vector, side: Vector | 
     return Path(flat.length, *(x * way[0] + y * way[1] for way in (flat.leaving, flat.arriving)))
 
 
-def _in_plane(radius: Scalar, start: Vector, end: Vector, side: Vector | None, inside: Scalar) -> Path:
+def _in_plane(radius: Scalar, start: Vector, end: Vector, side: Vector | None, inside: Mask) -> Path:
     if not is_traced(inside):
         return _through(radius, start, end, True) if inside else _around(radius, start, end, side)
     result = variables(_flat(_around(radius, start, end, side)))
@@ -60,7 +60,8 @@ def _around(radius: Scalar, start: Vector, end: Vector, side: Vector | None) -> 
     square = radius * radius
     outside = (start @ start >= square) & (end @ end >= square)
     first, last = (sqrt(maximum(point @ point - square, 0.0)) for point in (start, end))  # The tangents' lengths.
-    leftwards, long_way = _cross(start, end) > 0, False
+    leftwards = _cross(start, end) > 0
+    long_way: Mask = False
     if side is not None:
         before, after = _cross(start, side) > 0, _cross(side, end) > 0
         long_way = (before ^ leftwards) & (after ^ leftwards)
@@ -74,7 +75,7 @@ def _around(radius: Scalar, start: Vector, end: Vector, side: Vector | None) -> 
     return _either(touches, Path(first + last + radius * arc, leaving, arriving), straight(start, end))
 
 
-def _through(radius: Scalar, start: Vector, end: Vector, lanes: Scalar) -> Path:
+def _through(radius: Scalar, start: Vector, end: Vector, lanes: Mask) -> Path:
     """If the straight line misses the circle, the path is reflected off it.
 
     The ray from the centre through that point halves the path's angle, so it divides the straight line in the ratio
@@ -106,7 +107,7 @@ def _through(radius: Scalar, start: Vector, end: Vector, lanes: Scalar) -> Path:
     return _either(touches, Path(first.length + last.length, first.leaving, last.leaving), straight(start, end))
 
 
-def _either(condition: Scalar, a: Path, b: Path) -> Path:
+def _either(condition: Mask, a: Path, b: Path) -> Path:
     chosen = choose(condition, _flat(a), _flat(b))
     return Path(chosen[0], chosen[1:3], chosen[3:])
 

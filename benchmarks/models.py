@@ -1,0 +1,95 @@
+"""Which public MuJoCo models the twin's physics takes, how closely it follows MuJoCo, and how fast it runs.
+
+    python -m benchmarks.models [NAME ...]
+
+`public_models.py` says what to install. Parity is the 99th percentile of the error in the state after single steps in
+float64 from MuJoCo's own states, along episodes of random controls. Steps that trip a guard, and so would be replayed
+on MuJoCo, are counted apart. Speed is in steps for a second of CPU time, in float32 with all lanes full, against
+`mj_step` from the same starts with the same controls.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import time
+import warnings
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from ars.compiler.ir import Type
+from ars.compiler.target import chosen_target
+from ars.physics.model import Unmodelled
+from benchmarks.public_models import LOADERS
+from tests.physics.stepping import Stepper, shaken, step_errors
+
+BOUND = 1e-6
+_SHAKE, _HOLD, _ROUNDS = 0.05, 5, 60  # Controls are held for a few steps, as a task's frame skip holds them.
+
+
+def parity(model: Any) -> tuple[float, float, float]:
+    """The error, the share of steps that trip a guard, and the share that have an active constraint."""
+    stepper, active = Stepper(model), []
+    if model.opt.iterations >= 20:  # Then the twin's answer is the one that MuJoCo's solver is heading for.
+        model = copy.copy(model)
+        model.opt.tolerance = 0
+    errors = step_errors(model, stepper, 300, _SHAKE, watch=lambda m, d: active.append(d.nefc > 0))
+    worst = np.max([errors[name] for name in ("qpos", "qvel", "act")], axis=0)
+    error = np.quantile(worst, 0.99, method="lower") if len(worst) else np.inf
+    return float(error), 1 - len(worst) / len(active), float(np.mean(active))
+
+
+def speeds(model: Any) -> tuple[float, float, float]:
+    """The twin's and MuJoCo's, and the seconds that tracing and compiling take."""
+    began, rng = time.process_time(), np.random.default_rng(0)
+    stepper = Stepper(model, real="single", width=chosen_target().width(Type.SINGLE), count=_HOLD)
+    start_up = time.process_time() - began
+    starts = [shaken(model, rng, _SHAKE) for _ in range(stepper.width)]
+    controls = rng.uniform(-1, 1, (_ROUNDS, model.nu, stepper.width)) + (
+        model.key_ctrl[0][:, None] if model.nkey else 0
+    )
+    machine, spent = stepper.machine, []
+    for _ in range(3):
+        for lane, data in enumerate(starts):
+            stepper.load(lane, model, data)
+        ctrl, began = machine[stepper.data.inputs["ctrl"]], time.process_time()
+        for own in controls:
+            ctrl[...] = own
+            machine.run(stepper.step)
+        spent.append(time.process_time() - began)
+    began = time.process_time()
+    for lane, data in enumerate(starts):
+        for own in controls:
+            data.ctrl = own[:, lane]
+            mujoco.mj_step(model, data, _HOLD)
+    steps = _ROUNDS * _HOLD * stepper.width
+    return steps / min(spent), steps / (time.process_time() - began), start_up
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these models")
+    names, matches, fast = parser.parse_args().names or list(LOADERS), 0, 0
+    warnings.simplefilter("ignore")
+    mujoco.set_mju_user_warning(lambda message: None)
+    print(f"MuJoCo {mujoco.__version__}\n")
+    print("| Model | nv | Error | Guarded | Constrained | Steps/s | Over `mj_step` | Start, s |\n" + "|---" * 8 + "|")
+    for name in names:
+        model = LOADERS[name]()
+        try:
+            (error, guarded, active), (own, stock, start_up) = parity(model), speeds(model)
+        except Unmodelled as reason:
+            print(f"| {name} | {model.nv} | Refused: {reason} |", flush=True)
+            continue
+        matches, fast = matches + (error < BOUND), fast + (error < BOUND and own >= 10 * stock)
+        figures = f"{error:.0e} | {guarded:.0%} | {active:.0%} | {own:,.0f} | {own / stock:.0f} | {start_up:.1f}"
+        print(f"| {name} | {model.nv} | {figures} |", flush=True)
+    print(
+        f"\nOf {len(names)} models, {matches} match to {BOUND:g}, and {fast} of those run 10 times as fast as MuJoCo."
+    )
+
+
+if __name__ == "__main__":
+    main()
