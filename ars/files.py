@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import errno
+import io
 import json
 import numbers
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -119,8 +121,16 @@ def decode_text(content: bytes) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def csv_text(text: str) -> str:
-    """A spreadsheet runs a cell that starts as a formula does. After an apostrophe, it is text."""
+def to_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """A line for each row, in which text stays text."""
+    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
+    writer.writerows([_csv_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return table.getvalue()
+
+
+def _csv_text(text: str) -> str:
+    text = " ".join(text.replace("\0", "").splitlines())  # Readers disagree on line breaks, even between quotes.
+    # A spreadsheet runs a cell that starts as a formula does. After an apostrophe, it is text.
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 

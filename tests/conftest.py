@@ -9,7 +9,8 @@ from support import leftover_processes
 TESTS = str(Path(__file__).parent)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
 
-# The trackers stay on this machine.
+# The trackers and ONNX Runtime stay on this machine.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 # A script's `pytest &` starts with SIGINT ignored, and so would every process that the tests interrupt.

@@ -1,6 +1,7 @@
 """MLflow on a local store, and Weights & Biases offline."""
 
 import json
+import os
 import struct
 import threading
 from pathlib import Path
@@ -11,6 +12,7 @@ from toy_envs import Point
 
 import ars
 from ars.training import tracking
+from ars.viewing import trackers
 from ars.viewing.trackers import MLflow
 
 QUICK = {"directions": 2, "workers": 0, "seed": 0, "quiet": True}
@@ -71,6 +73,20 @@ def test_a_tracker_that_fails_or_hangs_costs_no_run(hangs, message, monkeypatch,
     released.set()
     ars.train(Point, iterations=3, logdir="plain", **QUICK)
     assert policy_bytes("tracked") == policy_bytes("plain")
+
+
+@pytest.mark.parametrize(
+    ("name", "variable", "off", "on"),
+    [("mlflow", "MLFLOW_DISABLE_TELEMETRY", "true", "false"), ("wandb", "WANDB_ERROR_REPORTING", "false", "true")],
+)
+def test_a_library_reports_to_its_makers_only_if_the_user_says_so(name, variable, off, on, monkeypatch):
+    at_import = []
+    monkeypatch.setattr(trackers, "import_extra", lambda *names: at_import.append(os.environ.get(variable)))
+    monkeypatch.delenv(variable)
+    trackers.TRACKERS[name]()
+    monkeypatch.setenv(variable, on)
+    trackers.TRACKERS[name]()
+    assert at_import == [off, on]
 
 
 def test_an_unknown_tracker_and_a_run_with_no_folder_are_refused():

@@ -28,6 +28,7 @@ from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
 from ars.rollout.measures import Measures, missing
 from ars.runs.folder import CONFIG, holds_run
+from ars.runs.inputs import files_behind
 from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
 from ars.runs.manifest import read_manifest
 from ars.training.startup import note_step_cap, note_unused_precision
@@ -101,7 +102,7 @@ def evaluate(
     if unknown := settings.keys() - set(SHARED_SETTINGS):
         raise InputError(f"evaluate has no setting {unknown.pop()!r}. It takes {', '.join(SHARED_SETTINGS)}.")
     checked, axes, seeds = Settings(**settings), GRID.checked(grid), range(seed, seed + episodes)
-    path = None if record is None else destination(record, "--record", (".npz",))
+    path = None if record is None else destination(record, "--record", (".npz",), files_behind(policy, env, settings))
     if axes is not None:
         _refuse_grid(axes, checked, path)
     with Evaluator(checked) as evaluator:

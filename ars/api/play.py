@@ -21,6 +21,7 @@ from ars.messages import in_notebook
 from ars.options import Option, Setting
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.jobs import Rollout
+from ars.runs.inputs import files_behind
 from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
 from ars.viewing.projector import Projector
 from ars.viewing.video import MOST_FPS
@@ -89,7 +90,7 @@ def play(
     if unknown := settings.keys() - set(PLAY_SETTINGS):
         raise InputError(f"play has no setting {unknown.pop()!r}. It takes {', '.join(PLAY_SETTINGS)}.")
     checked = Settings(engine=GENERIC, **settings)
-    path = None if video is None else destination(video, "--video", MOST_FPS)
+    path = None if video is None else destination(video, "--video", MOST_FPS, files_behind(policy, env, settings))
     suffix = path.suffix.lower() if path else ".mp4" if in_notebook() else None
     opened = open_to_play(policy, best, checked)
     spec = spec_for(opened, env, checked)

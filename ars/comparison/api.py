@@ -24,6 +24,7 @@ from ars.messages import note, warn
 from ars.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
 from ars.runs.grouping import Group, grouped, versions_of
+from ars.runs.inputs import files_behind
 from ars.runs.metrics import Row
 
 if TYPE_CHECKING:
@@ -62,9 +63,10 @@ def compare(
     targets, against, episodes = TARGET.checked(target) or {}, AGAINST.checked(against), EPISODES.checked(episodes)
     asked: dict[str, Any] = {"log_info": log_info, "env": env, "workers": workers}
     settings = Settings(**asked)
-    path = None if out is None else destination(out, "--out", tuple(FORMATS))
+    logged = gathered(runs)
+    path = None if out is None else destination(out, "--out", tuple(FORMATS), files_behind(*logged))
     import_extra("scipy.stats", "stats", "comparing runs")
-    groups = grouped(_comparable(gathered(runs)), also_by=BUDGETS)
+    groups = grouped(_comparable(logged), also_by=BUDGETS)
     if against is not None and against not in (names := [name for g in groups for name in (g.method, g.label)]):
         known = "; ".join(dict.fromkeys(group.method for group in groups))
         raise InputError(f"--against names no group.{did_you_mean(against, names)} The groups are: {known}.")

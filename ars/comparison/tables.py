@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import html
-import io
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ars.files import csv_text, to_json
+from ars.files import to_csv, to_json
 from ars.messages import aligned
 from ars.runs.metrics import Row
 
@@ -65,11 +63,7 @@ def as_latex(comparison: Comparison) -> str:
 def as_csv(comparison: Comparison) -> str:
     """Every flat member of the rows, with all its digits."""
     flat = [{name: row[name] for name in row if not isinstance(row[name], dict | list)} for row in comparison.rows]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(flat[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: csv_text(v) if isinstance(v, str) else v for name, v in row.items()} for row in flat)
-    return text.getvalue()
+    return to_csv([flat[0], *(map(row.get, flat[0]) for row in flat)])
 
 
 def as_json(comparison: Comparison) -> str:

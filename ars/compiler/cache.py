@@ -25,11 +25,13 @@ def cached(builders: dict[str, Callable[[], bytes]]) -> list[bytes]:
     """What each builder gives, which its key must determine. Workers that start together share out the building."""
     folder = platformdirs.user_cache_path("ars") / "kernels"
     entries = {folder / hashlib.sha256(key.encode()).hexdigest(): build for key, build in builders.items()}
-    found = {path: code for path in entries if (code := _read(path))}
+    found: dict[Path, bytes] = {}
     try:
+        for level in (folder.parent, folder):
+            _make_private(level)
+        found = {path: code for path in entries if (code := _read(path))}
         for patience in (0, _PATIENCE_SECONDS):  # First those that nobody else is building.
             for path in (path for path in entries if path not in found):
-                folder.mkdir(parents=True, exist_ok=True)
                 with contextlib.suppress(filelock.Timeout), filelock.FileLock(f"{path}.lock", timeout=patience):
                     found[path] = _read(path) or b""
                     if not found[path]:
@@ -40,8 +42,25 @@ def cached(builders: dict[str, Callable[[], bytes]]) -> list[bytes]:
     return [found.get(path) or build() for path, build in entries.items()]
 
 
+def _make_private(folder: Path) -> None:
+    """Whoever can write here can run code as this user."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if (mode := folder.stat().st_mode) & 0o077:
+        with contextlib.suppress(OSError):  # A cache on a read-only disk is still of use.
+            folder.chmod(mode & 0o700)
+    if not _is_trusted(folder.stat()):
+        raise PermissionError
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only this user, or root, can have written it."""
+    return os.name != "posix" or (status.st_uid in (os.geteuid(), 0) and not status.st_mode & 0o022)
+
+
 def _read(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
+        if not _is_trusted(path.lstat()):  # It is from a time when the folder was open.
+            return None
         entry = path.read_bytes()
         if entry[:_DIGEST_BYTES] == _digest(path.name, code := entry[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
@@ -54,6 +73,7 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, code: bytes) -> None:
     with atomic_write(path) as file:
+        os.chmod(file.name, 0o600)
         file.write(_digest(path.name, code) + code)
     for entry in path.parent.iterdir():
         with contextlib.suppress(OSError):  # Another process may be doing the same.
@@ -67,4 +87,4 @@ def _digest(name: str, code: bytes) -> bytes:
 
 @cache
 def _warn_of_no_cache(folder: Path) -> None:
-    warn(f"cannot write to {folder}, so every run compiles again. Set XDG_CACHE_HOME to a folder that can be written.")
+    warn(f"cannot write to {folder} in private, so every run compiles again. Set XDG_CACHE_HOME to your own folder.")

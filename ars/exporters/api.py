@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,11 @@ from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics
 from ars.policy.statistics import STATISTICS_SETTINGS
-from ars.runs.folder import BEST, CONFIG, METRICS, POLICY, PREVIOUS_STATE, STATE, holds_run
+from ars.runs.inputs import files_behind
 from ars.runs.loading import PolicyLike, open_to_play, playable, single_worker, spec_for
 
 _FORMATS = {".onnx": "onnx", ".py": "python", ".h": "c", ".npy": "matrix", ".csv": "matrix", ".txt": "matrix"}
 _DEFAULT_NAMES = {"onnx": "policy.onnx", "python": "policy.py", "c": "policy.h", "matrix": "matrix.npy"}
-_RUN_FILES = (POLICY, BEST, CONFIG, METRICS, STATE, PREVIOUS_STATE)
 
 FORMAT = Setting(
     "format",
@@ -54,13 +54,8 @@ def export(
     """
     if unknown := settings.keys() - set(EXPORT_SETTINGS):
         raise InputError(f"export has no setting {unknown.pop()!r}. It takes {', '.join(EXPORT_SETTINGS)}.")
-    path, format = _target(out, FORMAT.checked(format))
+    path, format = _target(out, FORMAT.checked(format), files_behind(policy, env, settings))
     whole = _whole_policy(policy, env, best, Settings(engine="gym", **settings))
-    is_source = isinstance(policy, str | os.PathLike) and path.exists() and path.samefile(os.path.expanduser(policy))
-    if is_source:
-        raise InputError(f"--out {path} would replace the policy itself. Choose another name.")
-    if path.name in _RUN_FILES and holds_run(path.parent):
-        raise InputError(f"--out {path} would replace one of that run's own files. Choose another name.")
     if isinstance(whole.network, Controller):
         raise InputError(
             f"the policy is the controller {whole.network.name!r:.80}, whose code cannot be exported. "
@@ -77,12 +72,12 @@ def export(
     return path
 
 
-def _target(out: Any, format: str | None) -> tuple[Path, str]:
+def _target(out: Any, format: str | None, inputs: Iterable[Path]) -> tuple[Path, str]:
     if out is None:
         out = _DEFAULT_NAMES[format or "onnx"]
         if os.path.exists(out):
             raise InputError(f"{out} exists. To replace it, name it with --out.")
-    path = destination(out, "--out")
+    path = destination(out, "--out", inputs=inputs)
     implied = _FORMATS.get(path.suffix.lower())
     if format and implied and format != implied:
         raise InputError(f"--format is {format}, but {path} is named as {implied}. Change one of them.")

@@ -12,6 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ars.destinations import holds_run as holds_run
 from ars.errors import InputError, RunError
 from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
 from ars.messages import note, warn
@@ -27,12 +28,6 @@ POLICY, BEST = "policy.npy", "best.npy"
 STATE, PREVIOUS_STATE = "state.npz", "state.previous.npz"
 SNAPSHOTS = "snapshots"
 _LOCK = ".lock"
-
-
-def holds_run(path: Path) -> bool:
-    # A config.json alone may be the user's own, and so may a state.npz.
-    present = {name for name in (CONFIG, METRICS, STATE, PREVIOUS_STATE) if os.path.exists(path / name)}
-    return len(present) > 1
 
 
 def existing_run(path: str | os.PathLike[str]) -> Path:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from dataclasses import dataclass
 
 import numpy as np
 
 from ars.arrays import Floats
-from ars.files import csv_text
+from ars.files import to_csv
 
 _MOST_POINTS = 2000
 
@@ -45,15 +43,13 @@ def summarized(label: str, runs: list[Floats], env: str) -> Curve:
 
 def as_csv(curves: dict[str, list[Curve]], x_name: str) -> bytes:
     """`curves` are by metric. Each metric has its own columns, which are empty in the others' rows."""
-    text = io.StringIO()
     quartiles = {name: [f"{name}_" * (len(curves) > 1) + end for end in ("q25", "q75")] for name in curves}
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["label", "runs", x_name, *(title for name in curves for title in (name, *quartiles[name]))])
+    rows: list[list[object]] = [
+        ["label", "runs", x_name, *(one for name in curves for one in (name, *quartiles[name]))]
+    ]
     for index, panel in enumerate(curves.values()):
         before, after = [""] * 3 * index, [""] * 3 * (len(curves) - index - 1)
         for curve in panel:
             for x, *values in np.column_stack([curve.x, curve.median, curve.low, curve.high]).tolist():
-                writer.writerow(
-                    [csv_text(curve.label), len(curve.runs), int(x) if x.is_integer() else x, *before, *values, *after]
-                )
-    return text.getvalue().encode()
+                rows.append([curve.label, len(curve.runs), int(x) if x.is_integer() else x, *before, *values, *after])
+    return to_csv(rows).encode(errors="backslashreplace")

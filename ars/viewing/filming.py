@@ -23,7 +23,7 @@ from ars.rollout.jobs import Rollout
 from ars.viewing.bullet_camera import BulletCamera, is_bullet
 from ars.viewing.camera import Camera
 from ars.viewing.mujoco_camera import MujocoCamera, is_mujoco
-from ars.viewing.video import MOST_FPS, VideoWriter, steps_per_frame
+from ars.viewing.video import MOST_FPS, VideoError, VideoWriter, steps_per_frame
 from ars.viewing.window import Window, WindowClosed
 from ars.workers.spec import WorkerSpec
 
@@ -66,7 +66,13 @@ class Filming:
                     self._draw = lambda: window.add(self._camera.frame())
         os.nice(screen.niceness)
 
-    def __call__(self, rollout: Rollout, seeds: list[int]) -> list[Episodes]:
+    def __call__(self, rollout: Rollout, seeds: list[int]) -> list[Episodes] | VideoError:
+        try:
+            return self._film(rollout, seeds)
+        except VideoError as error:
+            return error  # If it were raised, it would be shown as a fault in the code, with a traceback.
+
+    def _film(self, rollout: Rollout, seeds: list[int]) -> list[Episodes]:
         """One entry for each episode that was played to its end, which is fewer if the window is closed."""
         screen, camera, writer = self._screen, self._camera, None
         most_fps = _WINDOW_FPS if screen.video is None else MOST_FPS[screen.video.suffix]

@@ -16,6 +16,7 @@ from ars.messages import note, warn
 from ars.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
 from ars.runs.grouping import Group, grouped
+from ars.runs.inputs import files_behind
 from ars.viewing.curves import Curve, as_csv, overlap, summarized
 
 _COLUMNS = {
@@ -49,12 +50,12 @@ def plot(
 
     `runs` is a run, a run folder, a folder of run folders, a sweep, or a list of these. Runs that differ only in seed
     become a median with a band between the quartiles. `x` is steps, episodes, seconds (or time) or iterations.
-    Each of several     metrics gets a panel.
+    Each of several metrics gets a panel.
     """
     x, asked = X.checked(x), METRIC.checked(metric)
-    picture = None if out is None else destination(out, "--out", _PICTURES)
-    table = None if csv is None else destination(csv, "--csv", (".csv", ".txt"))
     logged = gathered(runs)
+    picture = None if out is None else destination(out, "--out", _PICTURES, files_behind(*logged))
+    table = None if csv is None else destination(csv, "--csv", (".csv", ".txt"), files_behind(*logged))
     metrics = [_chosen_metric(logged, name) for name in asked or [None]]
     groups = grouped(logged, also_by=("workers", "engine_used") if _COLUMNS[x] == "seconds" else ())
     curves = {name: _curves(groups, _COLUMNS[x], name) for name in metrics}

@@ -18,7 +18,7 @@ from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 from ars.viewing.filming import Filming, Screen
 from ars.viewing.mujoco_camera import working_opengl
-from ars.viewing.video import ffmpeg_program
+from ars.viewing.video import VideoError, ffmpeg_program
 from ars.viewing.window import NO_WINDOW_FIX, has_display
 from ars.workers.spec import WorkerSpec
 
@@ -44,7 +44,10 @@ class Projector:
         self.busy = True
         with contextlib.ExitStack() as resources:
             if suffix is not None:
-                scratch = tempfile.TemporaryDirectory(prefix="ars-video-", ignore_cleanup_errors=True)
+                try:
+                    scratch = tempfile.TemporaryDirectory(prefix="ars-video-", ignore_cleanup_errors=True)
+                except OSError as error:
+                    raise VideoError("the temporary folder", error) from None
                 self.video = Path(resources.enter_context(scratch)) / f"video{suffix}"
             self._backend = resources.enter_context(contextlib.closing(PipeBackend(1)))
             try:
@@ -98,6 +101,8 @@ class Projector:
             return None
         self.busy = False
         value = replies[0][1].value
+        if isinstance(value, VideoError):
+            raise value
         if not isinstance(value, Fault):
             return value
         if value.bad_input:

@@ -29,6 +29,7 @@ class MLflow:
     """MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME say where. The user's own active run is left alone."""
 
     def __init__(self) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # First, since the import starts its client.
         self._mlflow = import_extra("mlflow", "mlflow", "--track mlflow")
 
     def open(self, record: str | None, name: str, config: Mapping[str, Any], folder: Path) -> str:
@@ -73,6 +74,7 @@ class WeightsAndBiases:
     """WANDB_PROJECT, WANDB_MODE and the library's other variables say where."""
 
     def __init__(self) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # Its service process and its analytics obey this too.
         self._wandb = import_extra("wandb", "wandb", "--track wandb")
 
     def open(self, record: str | None, name: str, config: Mapping[str, Any], folder: Path) -> str:

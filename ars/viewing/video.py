@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import signal
 import subprocess
 from fractions import Fraction
 from pathlib import Path
@@ -13,6 +14,17 @@ from ars.errors import InputError, RunError, import_extra
 
 # Browsers stretch any GIF delay below 20 ms to 100 ms.
 MOST_FPS = {".mp4": 240.0, ".gif": 50.0}
+
+
+class VideoError(RunError):
+    def __init__(self, scratch: Path | str, cause: object) -> None:
+        super().__init__(scratch, cause)
+
+    def __str__(self) -> str:
+        return (
+            f"the video could not be written: {self.args[1]}. Check that ffmpeg works (IMAGEIO_FFMPEG_EXE names "
+            f"another), and that {self.args[0]} has room (TMPDIR names another folder)."
+        )
 
 
 def ffmpeg_program() -> str:
@@ -50,7 +62,7 @@ class VideoWriter:
             self._encoder.stdin.write(frame.tobytes())
         except BrokenPipeError:
             self._await(self._encoder)
-            raise
+            raise self._failure("ffmpeg ended before the last frame") from None
 
     def finish(self) -> None:
         assert self._encoder is not None, "every episode has a first frame"
@@ -61,6 +73,8 @@ class VideoWriter:
             # ffmpeg rounds each frame's time, not its delay, to the format's 10 ms, so the errors do not add up.
             mapping = "paletteuse=dither=none:diff_mode=rectangle"
             self._await(self._start("-i", self._stream, "-i", palette, "-lavfi", mapping, self._path))
+        if not (self._path.exists() and self._path.stat().st_size):
+            raise self._failure("ffmpeg wrote nothing")
 
     def _encoding(self) -> list[str]:
         height, width, _ = self._shape
@@ -74,13 +88,21 @@ class VideoWriter:
         return f"{source} -vf {scale},format=rgb24,{even} {codec}".split()
 
     def _start(self, *words: str | Path) -> subprocess.Popen[bytes]:
-        with open(self._log, "wb") as log:
-            command = [ffmpeg_program(), "-y", "-loglevel", "error", *map(str, words)]
-            return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        command = [ffmpeg_program(), "-y", "-loglevel", "error", *map(str, words)]
+        try:
+            with open(self._log, "wb") as log:
+                return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def _failure(self, cause: object) -> VideoError:
+        return VideoError(self._path.parents[1], cause)
 
     def _await(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             process.stdin.close()
         if code := process.wait():
-            raise RunError(f"ffmpeg failed with code {code}: {self._log.read_text(errors='replace').strip()[-500:]}")
+            said = " ".join(self._log.read_text(errors="replace").split())[-300:] if self._log.exists() else ""
+            ending = f"failed with code {code}" if code > 0 else f"was stopped ({signal.strsignal(-code)})"
+            raise self._failure(f"ffmpeg {ending}" + f", saying {said!r}" * bool(said))

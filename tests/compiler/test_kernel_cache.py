@@ -59,6 +59,20 @@ def test_a_cache_that_cannot_be_written_costs_only_time(builds, tmp_path, capsys
     assert capsys.readouterr().err.count("XDG_CACHE_HOME") == 1
 
 
+def test_the_cache_is_its_owners_alone_and_what_others_could_write_is_not_run(builds, tmp_path):
+    umask = os.umask(0)
+    try:
+        scaled(2)
+    finally:
+        os.umask(umask)
+    paths = [tmp_path / "ars", folder := tmp_path / "ars" / "kernels", *folder.glob("*[!k]")]
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o700, 0o600]
+    for path in paths:
+        path.chmod(0o777)
+    assert (scaled(2), scaled(2), len(builds)) == (6, 6, 2)
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o700, 0o600]
+
+
 def test_entries_unused_for_a_month_go(builds, tmp_path):
     scaled(2), scaled(3)
     for entry in (folder := tmp_path / "ars" / "kernels").iterdir():

@@ -167,6 +167,18 @@ def test_a_mujoco_window_shows_the_robot(display):
             process.terminate()
 
 
+@pytest.mark.parametrize("script", ["echo 'No space left on device' >&2; exit 1", None], ids=["fails", "is missing"])
+def test_a_video_that_cannot_be_written_is_one_line_and_keeps_the_old_one(script, policy, monkeypatch, tmp_path):
+    if script:
+        Path("encoder").write_text(f"#!/bin/sh\n{script}")
+        Path("encoder").chmod(0o700)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(tmp_path / "encoder"))
+    Path("clip.gif").write_text("old")
+    with pytest.raises(ars.RunError, match=r"^the video could not be written: .*No s(pace|uch file).*TMPDIR.*\Z"):
+        play(policy, video="clip.gif")
+    assert Path("clip.gif").read_text() == "old"
+
+
 def read_events(folder):
     from tensorboardX.proto.event_pb2 import Event
 
