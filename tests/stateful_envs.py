@@ -48,11 +48,64 @@ class LeaksLate(Offset):
         return super().step(action)
 
 
+class Coasting(Point):
+    """Its reset forgets the velocity."""
+
+    velocity = 0.0
+
+    def __init__(self):
+        super().__init__()
+        self.episodes, self.log = 0, []
+
+    def step(self, action):
+        self.velocity = 0.5 * self.velocity + 0.1 * action
+        self.position = self.position + self.velocity
+        self.episodes += self.clock == 0  # Nothing reads these two.
+        self.log.append(self.clock)
+        return super().step(action)
+
+
+class Dented(Offset):
+    """A rare episode leaves a mark for good."""
+
+    def step(self, action):
+        if self.clock == 9 and self.episode_seed > 4 and self.episode_seed % 23 == 0:
+            self.offset = -1.0
+        return super().step(action)
+
+
+class Widening(Offset):
+    """A curriculum whose names give no hint of it."""
+
+    def step(self, action):
+        if self.clock == 9 and self.episode_seed > 4:
+            self.offset = min(self.offset + 1, 1e6)
+        return super().step(action)
+
+
+class OwnGenerator(Offset):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def reset(self, *, seed=None, options=None):
+        self.offset = self.rng.random()
+        return super().reset(seed=seed)
+
+
+class Unseeded(Point):
+    def step(self, action):
+        return super().step(action * np.random.default_rng().random(dtype=np.float32))
+
+
 class OneWorld(Point):
     world: ClassVar = {}
 
     def __init__(self, gravity=10):
         super().__init__()
+        self.world["gravity"] = gravity
+
+    def tilt(self, gravity):
         self.world["gravity"] = gravity
 
     def step(self, action):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -61,23 +62,35 @@ def test_replays_cost_under_two_percent():
     assert 1.01 < Tallied.steps_taken / counted < 1.02
 
 
-def test_an_evaluation_that_shares_the_world_is_noticed_and_can_be_kept_apart(capsys):
-    plain, other = params(OneWorld, eval_every=1), {"eval_env_kwargs": {"gravity": 1}, "eval_every": 1}
-    assert params(OneWorld, **other, fresh_env=True) == plain
-    params(Point, eval_env_kwargs={"steps": 3})
-    assert "one world" not in capsys.readouterr().err
-    params(OneWorld, **other)
-    assert capsys.readouterr().err.count("one world") == 1
+def test_the_evaluations_settings_never_reach_training_in_a_shared_world():
+    def run(**settings):
+        with ars.Trainer(OneWorld, **QUICK | {"workers": 0, "eval_every": 1} | settings) as trainer:
+            first = next(trainer.run())
+            trainer.call("tilt", 10)
+            return first["eval_return"], list(trainer.run())[-1]["eval_return"], trainer.policy.params.tolist()
+
+    plain, apart = run(), run(eval_env_kwargs={"gravity": 1})
+    assert apart[1:] == plain[1:] and apart[0] != plain[0]
 
 
-def test_an_edit_is_noticed_in_a_replaced_worker_and_on_resume(capsys):
+def test_instances_that_cannot_go_to_another_process_take_turns():
+    lock = threading.Lock()
+    locked = lambda gravity=10: lock and OneWorld(gravity)  # noqa: E731
+    assert params(locked, eval_every=1, eval_env_kwargs={"gravity": 1}) == params(OneWorld, eval_every=1)
+
+
+def test_an_edit_that_a_replaced_worker_meets_reaches_all_of_them_and_a_resume_notices_one_too(capsys):
     (file := Path("own.py")).write_text(OWN)
-    edit = lambda row, trainer: file.write_text(OWN + "# edited\n")  # noqa: E731
-    params("own.py:Own", workers=1, recycle_every=10, callback=edit, logdir="run")
-    assert capsys.readouterr().err.count("own.py changed after the run began") == 1
-    for iterations, warnings in (3, 1), (4, 0):
+    paid = "    def step(self, action):\n        return self.position, 1.0, *super().step(action)[2:]\n"
+    edit = lambda row, trainer: file.write_text(OWN + paid)  # noqa: E731
+    settings = QUICK | {"iterations": 4, "workers": 1, "recycle_every": 14, "eval_every": 0}
+    returns = [row["train_return"] for row in ars.train("own.py:Own", **settings, callback=edit, logdir="run").history]
+    assert capsys.readouterr().err.count("own.py changed since") == 1
+    assert returns[-1] == 10 and all(value == 10 or value < -5 for value in returns)
+    file.write_text(OWN)
+    for iterations, notes in (5, 1), (6, 0):
         ars.resume("run", iterations=iterations, recycle_every=None)
-        assert capsys.readouterr().err.count("own.py changed since") == warnings
+        assert capsys.readouterr().err.count("own.py changed since") == notes
 
 
 @pytest.mark.parametrize("algo", ["nes", "cma"])

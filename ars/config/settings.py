@@ -171,8 +171,8 @@ class Settings(Options):
         least=1,
         most=MAX_SLOTS,
     )
-    fresh_env: bool = option(
-        False, "Build the environment anew for each episode, for one whose reset leaves state behind.", group=TASK
+    fresh_env: bool | None = option(
+        None, "Build the environment anew for each episode (default: where state leaks through its reset).", group=TASK
     )
     episode_length: int | None = option(
         None,

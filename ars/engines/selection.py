@@ -92,7 +92,7 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
     if needs.shaped:
         raise Unsupported("a shaped reward needs the environment's own step")
     if needs.fresh_env:
-        raise Unsupported("--fresh-env builds the environment itself for each episode")
+        raise Unsupported("each episode needs a fresh instance of the environment itself")
     core = getattr(built.env, "unwrapped", None)
     wrappers = [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
     entry_point = base_of(core) or built.entry_point

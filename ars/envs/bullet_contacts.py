@@ -1,9 +1,8 @@
 """Keeping one episode's contacts out of the next, on PyBullet's stock walkers and their subclasses."""
 
+import contextlib
 import sys
 from typing import Any
-
-from ars.messages import warn
 
 _ASIDE = 10.0  # Metres: far enough for Bullet to drop a contact made there at its first look.
 _SINK = 1.0  # Metres: enough to put every walker in touch with the floor.
@@ -28,14 +27,9 @@ def clear_contacts_on_reset(env: Any) -> None:
     api, torso = env._p, env.robot.robot_body
     body = torso.bodies[torso.bodyIndex]
     now = api.saveState()  # A subclass may have moved things since the stock code saved its state.
-    try:
+    # It fails if the reset has added or removed bodies. Such a subclass gets a fresh instance for each episode.
+    with contextlib.suppress(pybullet.error):
         api.restoreState(env.stateId)
-    except pybullet.error:
-        warn(
-            f"{type(env).__name__}.reset adds or removes bodies after the stock reset, so contacts may carry "
-            "over between episodes, and a seed may not repeat exactly."
-        )
-    else:
         (x, y, z), orientation = api.getBasePositionAndOrientation(body)
         api.resetBasePositionAndOrientation(body, (x - _ASIDE, y, z - _SINK), orientation)
         api.performCollisionDetection()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,17 @@ from ars.errors import InputError
 from ars.policy import spaces
 
 _FIVE_VALUES = "(observation, reward, terminated, truncated, info)"
+# It is called after each reset, with a function that makes that reset again.
+OnReset = Callable[[Callable[[], Any]], None]
+
 _SPACES = ("observation_space", "action_space")
 
 
 class GymSimulator:
     """An environment whose every episode depends on its seed alone, as far as we can arrange that."""
 
-    def __init__(self, env: Any) -> None:
-        self._env = env
+    def __init__(self, env: Any, on_reset: OnReset | None = None) -> None:
+        self._env, self._on_reset = env, on_reset
         self._core = getattr(env, "unwrapped", env)
         self._takes_seed = _takes_seed(env) and _takes_seed(self._core)
         options = _reset_parameters(env).get("options")
@@ -34,7 +38,13 @@ class GymSimulator:
         if not self._used:
             # Many simulators build their scene in the first reset, which then differs from all later ones.
             self._used = True
-            self.reset(0, slot_seeds)
+            self._reset(0, slot_seeds)
+        observation = self._reset(seed, slot_seeds)
+        if self._on_reset:
+            self._on_reset(partial(self._reset, seed, slot_seeds))
+        return observation
+
+    def _reset(self, seed: int, slot_seeds: list[int | None] | None) -> Any:
         # Users' environments draw from the global generators, or forget to call super().reset(seed=seed).
         random.seed(seed)
         np.random.seed(seed % 2**32)
@@ -63,6 +73,8 @@ class GymSimulator:
             parts = getattr(getattr(self._env, "observation_space", None), "spaces", None)
             bare = isinstance(parts, tuple) and len(parts) == 2 and hasattr(parts[1], "keys")
             return not (bare and set(parts[1].keys()) == set(result[1]))  # type: ignore[index]
+        if is_vector(self._env) and isinstance(result[1], list):  # As DictInfoToList gives it.
+            return all(isinstance(one, Mapping) for one in result[1])
         return result[1] is None or (isinstance(result[1], list | tuple) and not result[1])
 
 

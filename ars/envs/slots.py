@@ -13,7 +13,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ars.arrays import Array, Floats
 from ars.envs import envpool
-from ars.envs.contract import GymSimulator, is_envpool, read_spaces, refuse_odd_step
+from ars.envs.contract import GymSimulator, OnReset, is_envpool, read_spaces, refuse_odd_step
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.terms import step_with_terms
 from ars.envs.wrappers import layers
@@ -24,7 +24,7 @@ from ars.policy.spaces import Space, keyed_parts
 class Slots:
     """The step that ends a slot's episode gives its last observation. What the slot gives after that means nothing."""
 
-    def __init__(self, env: Any, stock_terms: bool = False) -> None:
+    def __init__(self, env: Any, stock_terms: bool = False, on_reset: OnReset | None = None) -> None:
         self.count = int(env.num_envs)
         self.observations, self.actions = read_spaces(env)
         core = getattr(env, "unwrapped", env)
@@ -44,7 +44,7 @@ class Slots:
         mode = getattr(core, "autoreset_mode", None) or getattr(env, "metadata", {}).get("autoreset_mode")
         mode = str(getattr(mode, "value", mode)).lower().replace("_", "")
         self._resets_at_once, self._never_resets = mode == "samestep", mode == "disabled"
-        self._env, self._seeded = env, GymSimulator(env)
+        self._env, self._seeded = env, GymSimulator(env, on_reset)
 
     def reset(self, seeds: list[int]) -> Any:
         """Start an episode in as many slots as there are seeds."""
@@ -67,7 +67,7 @@ class Slots:
             if self._never_resets:
                 rewards, terminated, info = copy.deepcopy((rewards, terminated, info))
                 self._env.reset(options={"reset_mask": ended.copy()})
-            elif (finals := info.get("final_obs")) is not None:
+            elif (finals := _final_observations(info)) is not None:
                 dense = isinstance(finals, Mapping | tuple)
                 for slot in np.flatnonzero(ended).tolist():
                     final = row_of(self.observations, finals, slot) if dense else finals[slot]
@@ -103,6 +103,13 @@ class Slots:
         if "_final_info" in info:
             numbers = np.where(info["_final_info"], self.info_numbers(info["final_info"], key, default), numbers)
         return numbers
+
+
+def _final_observations(info: Any) -> Any:
+    if isinstance(info, Mapping):
+        return info.get("final_obs")
+    finals = [own.get("final_obs") for own in info or ()]  # As DictInfoToList gives it.
+    return finals if any(final is not None for final in finals) else None
 
 
 def row_of(space: Space, batch: Any, slot: int) -> Any:

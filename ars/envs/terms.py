@@ -8,6 +8,7 @@ A split reads the unwrapped environment just after its step. It keeps no state, 
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -36,7 +37,9 @@ def split_of(core: Any) -> Split | None:
 
 def keep_former_terms(core: Any) -> None:
     """For a run that was recorded when `progress` was only travel, and `cost` held all the rest."""
-    core._ars_former_terms = True
+    for one in getattr(core, "envs", [core]):
+        with contextlib.suppress(AttributeError):  # Then it is no stock task.
+            getattr(one, "unwrapped", one)._ars_former_terms = True
 
 
 def has_former_terms(core: Any) -> bool:

@@ -127,6 +127,15 @@ class Pool:
     def map(self, context: Any, jobs: Any, tolerant: bool = False) -> list[Any]:
         return self.wait(self.submit(context, jobs, tolerant))
 
+    def ask_each(self, context: Any) -> list[Any]:
+        """Every worker's answer to one job, once they have all finished what is queued."""
+        with self._stopping_on_error():
+            self._dispatch()
+            while any(worker.phase is not _Phase.IDLE for worker in self._workers):
+                self._await_replies()
+        workload = Workload("question", warms_up=True)
+        return self.wait(self.submit(context, range(len(self._workers)), unattended=True, workload=workload))
+
     def forget_warm_ups(self) -> None:
         """The handlers are about to start over, so their next chunks get the time to build or compile again."""
         for worker in self._workers:

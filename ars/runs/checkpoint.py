@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ars.policy.file import NewerFormat, from_record, to_record
 from ars.policy.npy import Unreadable, parse_npy
 
 RUN_FORMAT_VERSION = 2
+_VOUCHED = "vouched.npz"  # A checkpoint inside the checkpoint, so that one write replaces both.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Checkpoint:
     rivals: tuple[Start, ...] = ()  # The other live searches.
     rounds: int = 0  # Those that have ended.
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
+    cures: dict[str, Any] = field(default_factory=dict)  # What the run has changed in its `WorkerSpec`.
+    vouched: Checkpoint | None = None  # Where a failed check sends the run. None is this very state.
 
     @property
     def searches(self) -> list[Start]:
@@ -56,7 +59,7 @@ class Checkpoint:
 
     def without_scores(self) -> Checkpoint:
         """For a changed task. A score on the old one must neither meet the target nor stay the best."""
-        return replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0)
+        return replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0, vouched=None)
 
     def with_searches(self, searches: Sequence[Start]) -> Checkpoint:
         first, *rivals = searches
@@ -86,24 +89,31 @@ def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
         "clock": asdict(checkpoint.clock),
         "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in checkpoint.searches],
         "calls": checkpoint.calls,
+        "cures": checkpoint.cures,
+        "has_vouched": checkpoint.vouched is not None,
         **{name: getattr(checkpoint, name) for name in _SCALARS},
     }
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in {"meta": np.array(to_json(meta)), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        if checkpoint.vouched is not None:
+            write_checkpoint(checkpoint.vouched, earlier := io.BytesIO())
+            archive.writestr(zipfile.ZipInfo(_VOUCHED), earlier.getbuffer())
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, content: bytes | None = None) -> Checkpoint:
     """Raises `Unreadable` unless every byte of every array passes its checksum."""
     try:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+        with zipfile.ZipFile(io.BytesIO(path.read_bytes() if content is None else content)) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise Unreadable("it is compressed, which ours never are")
             meta = json.loads(parse_npy(archive.read("meta.npy")).item())
             if meta["format_version"] > RUN_FORMAT_VERSION:
                 raise NewerFormat(path, meta["format_version"], RUN_FORMAT_VERSION)
             arrays = {name: parse_npy(archive.read(f"{name}.npy")).copy() for name in meta["arrays"]}
+            has_vouched = meta.get("has_vouched") and content is None
+            vouched = read_checkpoint(path, archive.read(_VOUCHED)) if has_vouched else None
         best = from_record(arrays.pop("best"), path) if "best" in arrays else None
         searches = []
         # Format 1 has one search, on the run's clock.
@@ -116,6 +126,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
             scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
         scalars["calls"] = tuple(meta.get("calls", ()))
+        # A run from before there were cures keeps the meaning that its reward's terms had then.
+        scalars |= {"vouched": vouched, "cures": meta.get("cures", {"former_terms": True})}
         return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
     except (NewerFormat, Unreadable):
         raise

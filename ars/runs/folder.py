@@ -21,7 +21,7 @@ from ars.policy.file import to_record
 from ars.policy.npy import Unreadable
 from ars.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from ars.runs.manifest import Manifest
-from ars.runs.metrics import MetricsFile, Row
+from ars.runs.metrics import MetricsFile, Row, lines_up_to
 
 CONFIG, METRICS = "config.json", "metrics.jsonl"
 POLICY, BEST = "policy.npy", "best.npy"
@@ -150,6 +150,24 @@ class RunFolder:
             self._write_manifest(manifest)
         self.save(checkpoint)
         self._write_manifest(manifest)
+
+    def set_aside(self, checkpoint: Checkpoint) -> Path:
+        """Keep the policy of a state that the run is about to leave."""
+        self._write_policy(checkpoint.state.policy, name := f"set-aside-{checkpoint.clock.iteration:06}.npy")
+        return self.path / name
+
+    def rewind(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
+        """Make every file agree with an earlier checkpoint. It goes first, since it must never be ahead of the rows."""
+        assert self._metrics is not None
+        iteration = checkpoint.clock.iteration
+        self.amend(manifest, checkpoint)
+        self._metrics.cut_after(sum(map(len, lines_up_to(self.metrics_path, iteration))))
+        for snapshot in (self._absolute / SNAPSHOTS).glob(f"policy-{'[0-9]' * 6}*.npy"):
+            if (number := snapshot.stem.removeprefix("policy-")).isdigit() and int(number) > iteration:
+                snapshot.unlink()
+        if checkpoint.best is None:
+            (self._absolute / BEST).unlink(missing_ok=True)
+            self._saved_best = None
 
     def amend_later(self, manifest: Manifest) -> None:
         """Write these settings with the next checkpoint."""

@@ -56,6 +56,16 @@ class Journal:
             if self.saved_iteration == checkpoint.clock.iteration:  # A resume from there would miss this change.
                 self._saved_at = -math.inf
 
+    def set_aside(self, checkpoint: Checkpoint) -> Path | None:
+        return None if self._folder is None else self._folder.set_aside(checkpoint)
+
+    def rewind(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
+        """Forget all that came after an earlier checkpoint."""
+        if self._folder is not None:
+            self._folder.rewind(manifest, checkpoint)
+        else:
+            self._lines = bytearray().join(self._lines.splitlines(keepends=True)[: checkpoint.clock.iteration])
+
     def keep_former_best(self, checkpoint: Checkpoint) -> None:
         if self._folder is not None:
             self._folder.keep_former_best(checkpoint)

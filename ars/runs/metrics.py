@@ -65,6 +65,13 @@ class MetricsFile:
         """Write over the row that was last appended."""
         self._write(row, self._last_start)
 
+    def cut_after(self, size: int) -> None:
+        try:
+            self._file.truncate(size)
+        except OSError as error:
+            raise WriteError(self._path, error) from None
+        self._last_start = self._size = size
+
     def _write(self, row: Row, start: int) -> None:
         line = json.dumps(row).encode() + b"\n"
         try:

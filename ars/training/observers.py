@@ -73,6 +73,11 @@ class Observers:
         for name in list(self._active):
             self._drop(name)
 
+    def rewind(self) -> None:
+        """TensorBoard's log opens again with the next row, and voids the points that the run has taken back."""
+        if "tensorboard" in self._active:
+            self._active["tensorboard"].close()
+
     def _each(self, call: Callable[[_Observer], None]) -> None:
         for name, observer in list(self._active.items()):
             try:

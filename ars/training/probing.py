@@ -10,39 +10,46 @@ import numpy as np
 from ars.config.settings import Settings
 from ars.engines.selection import GENERIC, VECTOR
 from ars.errors import ArsError
-from ars.messages import muted, warn
+from ars.messages import muted, note, warn
 from ars.pool.scheduler import JobFailed, Limits
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import LearningReward
+from ars.training import leaks
 from ars.workers.group import WorkerGroup
-from ars.workers.repeats import OWN_PROCESS, UNSEEDED_OR_LEAKING
 
 _STEPS = 100
 _SEEDS = [1, 2]
 _WITNESS_TIMEOUT_SECONDS = 30.0
-_ONE_WORLD = (
-    "the evaluation's instance of the environment changes the training's, as with a simulator that has one world in "
-    "a process, so training runs under the evaluation's settings. Use --fresh-env, or leave --eval-env-kwargs out "
-    "and score afterwards with `ars eval --env-kwargs`."
+_OWN_PROCESS = (
+    "It differs in another process, so there is no cure: seed what its constructor draws, and sort any set of "
+    "strings that it goes through."
 )
 
 
-def probe(workers: WorkerGroup, settings: Settings, with_witness: bool = False) -> None:
-    """`with_witness` lets a run that has only one instance start a second, in a process of its own, for a moment."""
+def probe(workers: WorkerGroup, settings: Settings, with_witness: bool = False) -> WorkerGroup:
+    """The workers to train on, which have fresh instances if state is seen to leak.
+
+    `with_witness` lets a run that has only one instance start a second, in a process of its own, for a moment.
+    """
     if workers.report.engine.name not in (GENERIC, VECTOR):
-        return
-    if workers.report.shares_world:
-        warn(_ONE_WORLD)
+        return workers
     with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
         # In the other order, each episode follows another, and with several workers meets another instance.
         first, second = (workers.play_at_random(seeds, _STEPS) for seeds in (_SEEDS, _SEEDS[::-1]))
         _warn_of_missing_terms(workers, settings, first)
         if workers.report.engine.name == VECTOR:  # Its slots may share a generator, so the order counts.
             second = workers.play_at_random(_SEEDS, _STEPS).rows(slice(None, None, -1))
-        if any(first.fingerprint(row) != second.fingerprint(-1 - row) for row in range(len(first))):
-            workers.repeats.report(UNSEEDED_OR_LEAKING)
-        elif with_witness and workers.count < 2 and (workers.report.checksums or not workers.spec.source.name):
-            _ask_a_witness(workers, first)
+        if all(first.fingerprint(row) == second.fingerprint(-1 - row) for row in range(len(first))):
+            if with_witness and workers.count < 2 and (workers.report.checksums or not workers.spec.source.name):
+                _ask_a_witness(workers, first)
+        elif not workers.repeats.warned and leaks.is_cured_by_fresh_instances(workers, _trial):
+            note(f"{workers.spec.source} {leaks.LEAK}.")
+            return workers.with_spec(workers.spec.cured(leaks.FRESH_INSTANCES))
+    return workers
+
+
+def _trial(workers: WorkerGroup) -> Episodes:
+    return workers.play_at_random(_SEEDS, _STEPS)
 
 
 def _warn_of_missing_terms(workers: WorkerGroup, settings: Settings, plain: Episodes) -> None:
@@ -62,4 +69,4 @@ def _ask_a_witness(workers: WorkerGroup, expected: Episodes) -> None:
     with contextlib.suppress(ArsError), muted(), WorkerGroup(spec, 1, Limits(_WITNESS_TIMEOUT_SECONDS)) as witness:
         seen = witness.play_at_random(_SEEDS, _STEPS)
     if any(seen.fingerprint(row) != expected.fingerprint(row) for row in range(len(expected))):
-        workers.repeats.report(OWN_PROCESS)
+        workers.repeats.report(_OWN_PROCESS)

@@ -38,6 +38,7 @@ from ars.runs.request import Request, new_request, saved_request
 from ars.signals import uninterrupted
 from ars.training import preparing, startup
 from ars.training.budget import spent_budgets
+from ars.training.going_back import altered, lasting_cures
 from ars.training.observers import OBSERVER_SETTINGS, Observers
 from ars.training.periodic_evaluation import evaluates_alike
 from ars.training.probing import probe
@@ -100,13 +101,15 @@ class Session:
             # The run keeps its own engine where it can, and otherwise goes on with what there is.
             engine = request.changes.get("engine", "auto")
             spec = _continued_spec(plan, request.source, engine, request.manifest, request.changes)
+            # A class or a function is given again on every resume, which is no change.
+            changed = request.changes.keys() - request.manifest.python_objects
+            if checkpoint is not None:
+                spec = spec.cured(lasting_cures(checkpoint.cures, request.plan.settings, plan.settings, changed))
             session._start_workers(plan, replace(spec, calls=checkpoint.calls if checkpoint else ()))
             session._announce_and_probe(plan)
             if checkpoint is None:  # It was killed before its first checkpoint.
                 start = open_start(plan.settings.values())
                 checkpoint = preparing.first_checkpoint(plan, session.workers, start)
-            # A class or a function is given again on every resume, which is no change.
-            changed = request.changes.keys() - request.manifest.python_objects
             session.checkpoint = _under_new_plan(checkpoint, request.plan.settings, changed, plan, session.workers)
             if edited(request.manifest.checksums, session.workers.report.checksums):
                 session.checkpoint = session.checkpoint.without_scores()
@@ -140,6 +143,29 @@ class Session:
         self._commit(self.plan, workers, checkpoint.without_scores() if new_task else checkpoint, (), new_task)
         return result
 
+    def restart_workers(self) -> None:
+        """Give every worker the user's files as they are now, as a resume would."""
+        workers = _workers(self.plan, self.workers.spec)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(lambda: None if workers is self.workers else workers.close())
+            checkpoint = _under_new_plan(self.checkpoint, self.plan.settings, (), self.plan, workers)
+            self._commit(self.plan, workers, checkpoint, (), new_task=True)
+
+    def return_to(self, checkpoint: Checkpoint, workers: WorkerGroup) -> None:
+        """Go on from an earlier state, on the same processes under another spec."""
+        checkpoint, iteration = (
+            _under_new_plan(checkpoint, self.plan.settings, (), self.plan, workers),
+            checkpoint.clock.iteration,
+        )
+        # Changes since then, such as to the budget, now hold from there on.
+        changes = [one | {"from_iteration": min(one["from_iteration"], iteration + 1)} for one in self.manifest.changes]
+        later = manifest_of(self.plan, workers.spec.source.workdir, workers.report)
+        manifest = replace(self.manifest, changes=changes).followed_by(later, iteration + 1, iteration)
+        with uninterrupted():
+            self.workers, self.checkpoint, self.manifest = workers, checkpoint, manifest
+            self.journal.rewind(manifest, checkpoint)
+            self.observers.rewind()
+
     def _workers_for(self, plan: Plan, changes: dict[str, Any], cleanup: contextlib.ExitStack) -> WorkerGroup:
         workers, old = self.workers, self.workers.spec
         if not changes.keys() & (WORKER_SETTINGS | PROCESS_SETTINGS):
@@ -148,16 +174,21 @@ class Session:
         spec = worker_spec(plan.settings, source, changes.get("engine", old.engine))
         if old.recorded_engine:
             spec = _continued_spec(plan, source, spec.engine, self.manifest, changes)
-        spec = replace(spec, calls=old.calls)
+        spec = replace(spec, calls=old.calls).cured(
+            lasting_cures(old.cures, self.plan.settings, plan.settings, changes)
+        )
         if changes.keys() & PROCESS_SETTINGS:
             workers = _workers(plan, spec)
-            cleanup.callback(lambda: None if workers is self.workers else workers.close())
-        elif changes.keys() & WORKER_SETTINGS != {"reward_weights"} or spec.term_keys != old.term_keys:
+            cleanup.callback(lambda: None if workers.pool is self.workers.pool else workers.close())
+        elif changes.keys() & WORKER_SETTINGS != {"reward_weights"} or (spec.term_keys, spec.cures) != (
+            old.term_keys,
+            old.cures,
+        ):
             workers = workers.with_spec(spec)
         else:
             return workers  # The weights themselves travel with each batch.
         if not self.in_loop or "env" in changes:  # A schedule would pay for it in each iteration.
-            probe(workers, plan.settings)
+            workers = probe(workers, plan.settings)
         return workers
 
     def _commit(
@@ -231,7 +262,7 @@ class Session:
     def _announce_and_probe(self, plan: Plan) -> None:
         startup.announce(plan.settings, plan.preset_name or plan.settings.preset, self.workers)
         startup.note_idle_slots(plan, self.workers)
-        probe(self.workers, plan.settings, with_witness=True)
+        self.workers = probe(self.workers, plan.settings, with_witness=True)
 
     def _start_observers(self, has_folder: bool) -> None:
         self.observers = Observers(self.plan.settings, self.workers, self.journal, has_folder)
@@ -293,6 +324,9 @@ def _under_new_plan(
     if changed:
         preparing.check_changed_settings(plan, policy)
     startup.warn_of_past_schedules(plan.settings, changed, checkpoint.searches[0].clock.timesteps)
+    checkpoint = replace(checkpoint, cures=workers.spec.cures)
+    if altered(old, plan.settings, changed):
+        checkpoint = replace(checkpoint, vouched=None)
     if not evaluates_alike(old, plan.settings, changed):
         checkpoint = checkpoint.without_scores()
     if not preparing.acts_alike(policy, checkpoint.state.policy):

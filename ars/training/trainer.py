@@ -22,7 +22,7 @@ from ars.policy.core import Policy
 from ars.pool.scheduler import JobFailed
 from ars.runs.metrics import Row, strict
 from ars.signals import first_report_of, sigterm_as_exception, uninterrupted
-from ars.training import periodic_evaluation
+from ars.training import going_back, periodic_evaluation
 from ars.training.advice import Advice
 from ars.training.budget import describe_budget, fraction_done, spent_budgets
 from ars.training.progress import ProgressDisplay
@@ -198,7 +198,9 @@ class Trainer:
                 while not self._is_finished():
                     self._require_open()
                     session.in_loop = True
-                    row = self._iterate(origin)
+                    if (row := self._iterate(origin)) is None:
+                        origin = time.perf_counter() - session.checkpoint.seconds
+                        continue
                     in_callback = True
                     for callback in session.plan.settings.callback:
                         callback(row, self)
@@ -210,8 +212,6 @@ class Trainer:
                     self._log.publish()
                     yield row
                     self._settle(origin)
-                if self._release.alive:
-                    session.workers.repeats.finish()
             except RunError as failure:
                 error = failure
             except BaseException as other:
@@ -229,7 +229,8 @@ class Trainer:
             raise RunError(self._with_next_step(error)) from None
         session.observers.finish()
 
-    def _iterate(self, origin: float) -> Row:
+    def _iterate(self, origin: float) -> Row | None:
+        """None if the iteration does not count, and the run goes on from an earlier state."""
         session = self._session
         settings, workers, before = session.plan.settings, session.workers, session.checkpoint
         iteration, self._next_iteration = (
@@ -254,6 +255,18 @@ class Trainer:
         scores: Row = {}
         if evaluation is not None:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
+
+        if workers.edits:  # This iteration was played on two versions of the task.
+            self._cancel_next_iteration()
+            session.restart_workers()
+            return None
+        verdict = going_back.checked(session, after, final=bool(spent_budgets(settings, after)))
+        if isinstance(verdict, going_back.Setback):
+            self._cancel_next_iteration()
+            going_back.go_back(session, verdict)
+            self._log, self._has_closing_score = RowLog(session), False
+            return None
+        after = verdict
 
         counts = {"iteration": clock.iteration, "timesteps": clock.timesteps, "episodes": clock.episodes}
         own = strict(counts | {"seconds": after.seconds} | metrics) | scores

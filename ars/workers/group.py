@@ -15,7 +15,6 @@ from ars.engines.verify import zero_policy
 from ars.envs.user_files import edited
 from ars.errors import InputError, RunError
 from ars.limits import MAX_BATCH_BYTES
-from ars.messages import WarnOnce
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
@@ -24,7 +23,7 @@ from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
 from ars.workers.repeats import RepeatCheck
-from ars.workers.revisions import Arguments, RevisableRunner, Revision, engines_of, new_number
+from ars.workers.revisions import Arguments, Inquiry, RevisableRunner, Revision, engines_of, new_number
 from ars.workers.runner import other_engine
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec
 
@@ -49,11 +48,14 @@ class WorkerGroup:
             self.close()
             raise
         self.pool.builder = self._builder
-        self.pool.on_replacement = partial(_warn_of_edits, WarnOnce(), self.report.checksums)
         self.repeats = RepeatCheck(self.pool, str(spec.source))
 
     def _adopt(self, spec: WorkerSpec, number: int, reports: list[WorkerReport]) -> None:
         self.spec, self.report = spec, reports[0]
+        self.edits: list[
+            str
+        ] = []  # The user's files that a replacement has found changed, and so runs unlike the rest.
+        self.pool.on_replacement = partial(_note_edits, self.edits, self.report.checksums)
         engines = sorted({engines_of(report) for report in reports})
         if len(engines) > 1:
             raise RunError(f"the workers chose different engines ({', '.join(engines)}). Pass --engine gym.")
@@ -76,6 +78,7 @@ class WorkerGroup:
     def _revise(self, spec: WorkerSpec, revision: Revision) -> tuple[WorkerGroup, Any]:
         self._revised = True
         self.pool.forget_warm_ups()
+        self.repeats.forget()
         # One job for each worker, so that they rebuild side by side. One that is busy does so with its next batch.
         jobs, workload = range(len(self.pool.reports)), Workload("revision", warms_up=True)
         answers = self.pool.wait(self.pool.submit(revision, jobs, unattended=True, workload=workload))
@@ -85,6 +88,11 @@ class WorkerGroup:
         group = copy.copy(self)
         group._adopt(spec, revision.number, [answer.report for answer in answers])
         return group, pickle.loads(answers[0].packed_result)
+
+    def kept_state(self) -> list[str]:
+        """What the environment keeps, on any worker, that fresh instances would erase."""
+        answers = self.pool.ask_each(Inquiry(self._revision if self._revised else None))
+        return sorted({name for names in answers for name in names})
 
     def __enter__(self) -> WorkerGroup:
         return self
@@ -143,9 +151,6 @@ class WorkerGroup:
         return self.play(rollout, Jobs(np.array(seeds), noise_seeds=np.array(seeds)))
 
 
-def _warn_of_edits(warn_once: WarnOnce, checksums: dict[str, str], report: WorkerReport) -> None:
+def _note_edits(edits: list[str], checksums: dict[str, str], report: WorkerReport) -> None:
     if files := edited(checksums, report.checksums):
-        warn_once(
-            f"{files} changed after the run began, and a worker that was replaced now runs the new code. "
-            "To give all of them the same, stop the run and resume it."
-        )
+        edits.append(files)

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
 from ars.arrays import Floats, Ints
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
@@ -14,89 +19,191 @@ from ars.engines.selection import (
     fast_engine,
 )
 from ars.envs.building import BuiltEnv
-from ars.envs.calls import replay_calls
+from ars.envs.calls import apply_calls, replay_calls
+from ars.envs.carried import ResetWatch
 from ars.envs.contract import GymSimulator, is_vector, read_spaces
 from ars.envs.divergence import watching_for_divergence
+from ars.envs.naming import is_simulator
 from ars.envs.terms import step_with_terms
+from ars.envs.wrappers import layers
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, Rollout
 from ars.rollout.measures import Measures
+from ars.workers.leaky import BULLET, bullet_clients, disconnect, is_in_sight, leaky_simulator
 from ars.workers.spec import WorkerSpec
+
+_STOCK_PACKAGES = ("gymnasium.", "ars.", "pybullet_envs_gymnasium.")
 
 
 class EnvWithEngine:
-    """An environment with the engine that plays it."""
+    """An environment with the engine that plays it. Where state leaks, each episode gets a fresh instance."""
 
     built: BuiltEnv
+    engine: Engine
     _is_open: bool
 
     def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
         kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
-        self._spec, self._kwargs = spec, kwargs
-        self._build(vector=candidates.vector and not spec.fresh_env)
+        self._spec, self._kwargs, self._calls = spec, kwargs, spec.calls
+        self._vector = candidates.vector and not spec.fresh_env
+        self._renews = bool(spec.fresh_env or spec.leaks)
+        self._kept: list[str] = []  # Once an instance has something to lose, it is no longer replaced.
+        self._clients: set[int] = set()  # Its own connections to PyBullet.
+        self._build()
         self.spaces = read_spaces(self.built.env)
         self._observations = self.spaces[0]
-        needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None, spec.python_policy, spec.fresh_env)
-        try:
-            if is_vector(self.built.env):
-                self.engine, self.choice = _vector_engine(spec, self.built)
-            else:
-                self.engine, self.choice = fast_engine(self.built, candidates, needs)
-        except Unsupported as reason:
-            if GENERIC not in candidates.names:
-                raise InputError(f"{asked} is not possible: {reason}. Use {asked.split()[0]} auto.") from None
-            self.engine = _generic_engine(spec, self.built, self.spaces[0])
-            self.choice = Choice(GENERIC, str(reason))
+        needs = Needs(spec.log_info, spec.term_keys, spec.shaping is not None, spec.python_policy, self._renews)
+        reason = ""
+        if not is_vector(self.built.env):
+            try:
+                with self._noting_clients():
+                    self.engine, self.choice = fast_engine(self.built, candidates, needs)
+                return
+            except Unsupported as refusal:
+                if GENERIC not in candidates.names:
+                    raise InputError(f"{asked} is not possible: {refusal}. Use {asked.split()[0]} auto.") from None
+                reason = str(refusal)
+        remark = self._renew_if_leaky() if spec.fresh_env is None and not spec.leaks else ""
+        choice = self._start_own_engine()
+        self.choice = replace(choice, reason="; ".join(filter(None, [reason, choice.reason, remark])))
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether none of it is the user's code, so that two instances are known to share nothing."""
+        env = self.built.env
+        core = getattr(env, "unwrapped", env)
+        origin = self.built.entry_point or (type(core).__module__ if is_simulator(core) else "")
+        return all(
+            name.startswith(_STOCK_PACKAGES) for name in [origin, *(type(one).__module__ for one in layers(env))]
+        )
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
-        if not self._spec.fresh_env:
+        if not self._renews or self._kept:
             return self._engine_for(rollout).run(rollout, params, seeds, noise)
-        episodes = []
-        for row in (slice(index, index + 1) for index in range(len(seeds))):
-            self.close()
-            self._build(vector=False)
-            self.engine = _generic_engine(self._spec, self.built, self._observations)
-            own_noise = None if noise is None else noise[row]
-            episodes.append(self._engine_for(rollout).run(rollout, params[row], seeds[row], own_noise))
-            self.close()  # A simulator with one world is then free for the evaluation's instance.
+        episodes, width = [], self.choice.width
+        for rows in (slice(start, start + width) for start in range(0, len(seeds), width)):
+            if not self._kept:
+                self.close()
+                self._build()
+                self._start_own_engine()
+            own_noise = None if noise is None else noise[rows]
+            with self._noting_clients():
+                episodes.append(self._engine_for(rollout).run(rollout, params[rows], seeds[rows], own_noise))
+            self._kept = [] if self._spec.fresh_env else self.kept_state()
+            self.rest()
         return Episodes.joined(episodes)
+
+    def kept_state(self) -> list[str]:
+        """What a fresh instance would erase, although it may be kept on purpose."""
+        if not is_in_sight(self.built.env):
+            return ["the state in its own processes"]
+        return self._kept or (self._watch.kept() if self._is_open else [])
+
+    def call(self, calls: tuple[str, ...]) -> None:
+        self._calls += calls
+        if self._is_open:
+            self.call_result = apply_calls(self.built.env, calls)
+        else:
+            self._build()
+        self.rest()
+
+    def take_turns(self) -> None:
+        """From now on, exist only for the length of an episode."""
+        self._renews = self.choice.name in (GENERIC, VECTOR)
+        self.rest()
+
+    def rest(self) -> None:
+        """Close an instance that no episode will use."""
+        if self._renews and not self._kept:
+            self.close()
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
             self.built.close()
+            if self._renews:  # Its finalizers must run before the next one is built.
+                self.built, self._watch = replace(self.built, env=None), ResetWatch(None)
+                vars(self).pop("engine", None)
+                disconnect(self._clients)
 
-    def _build(self, vector: bool) -> None:
-        self.built, self._is_open = self._spec.build(self._kwargs, vector), True
-        self.call_result = replay_calls(self.built.env, self._spec.calls)
+    def _build(self) -> None:
+        self._spec.load()  # A connection that the module opens is not the instance's.
+        self._clients = set()
+        with self._noting_clients():
+            self.built, self._is_open = self._spec.build(self._kwargs, self._vector), True
+            self.call_result = replay_calls(self.built.env, self._calls)
+        self._watch = ResetWatch(self.built.env)
+
+    @contextlib.contextmanager
+    def _noting_clients(self) -> Iterator[None]:
+        others = bullet_clients()
+        try:
+            yield
+        finally:
+            self._clients |= bullet_clients() - others
+
+    def _renew_if_leaky(self) -> str:
+        """What to tell the user, if its simulator is of a kind that needs fresh instances."""
+        if (simulator := leaky_simulator(self.built.env)) is None or not is_in_sight(self.built.env):
+            return ""
+        if simulator == BULLET and not self._connects_anew():
+            self._kept = ["a connection to PyBullet that its instances share"]
+            return ""
+        self._renews = True
+        return f"a fresh instance for each episode, since {simulator} lets state through a reset"
+
+    def _connects_anew(self) -> bool:
+        """Whether each instance has a simulation of its own. Another would load its bodies into the same one."""
+        self._reset_once()
+        if not self._clients:
+            return False
+        self._renews = True
+        self.close()
+        self._renews = False
+        try:
+            self._build()
+            self._reset_once()
+        except sys.modules["pybullet"].error:  # Only its first instance connects.
+            sys.modules["pybullet"].connect(sys.modules["pybullet"].DIRECT)
+            self._build()
+            return False
+        return True
+
+    def _reset_once(self) -> None:
+        with self._noting_clients():
+            GymSimulator(self.built.env).reset(0)
+
+    def _start_own_engine(self) -> Choice:
+        """The engine that calls the environment's own `step`."""
+        spec, env, on_reset = self._spec, self.built.env, self._watch.after_reset
+        if not is_vector(env):
+            simulator = GymSimulator(env, on_reset)
+            if _wants_stock_terms(spec):
+                simulator.step = step_with_terms(env) or simulator.step
+            watched = watching_for_divergence(simulator, env)
+            self.engine = LoopEngine(watched, self._observations, spec.log_info, spec.shaping)
+            return Choice(GENERIC, "")
+        from ars.engines.vector.engine import VectorEngine
+        from ars.envs.slots import Slots
+
+        slots = Slots(env, _wants_stock_terms(spec), on_reset)
+        self.engine = VectorEngine(slots, spec.log_info, spec.shaping)
+        seeding = (
+            "a seed for each slot" if slots.seeds_each else "one seed for all slots, so a pair starts from two states"
+        )
+        return Choice(VECTOR, f"{type(getattr(env, 'unwrapped', env)).__name__}, with {seeding}", slots.count)
 
     def _engine_for(self, rollout: Rollout) -> Engine:
         """A saved policy may number the characters of a Text observation in another order."""
         if self.choice.name == VECTOR:  # It looks at each policy's.
             return self.engine
         if (observations := spaces.numbered_as(self.spaces[0], rollout.policy.observations)) != self._observations:
-            self.engine, self._observations = _generic_engine(self._spec, self.built, observations), observations
+            self._observations = observations
+            self._start_own_engine()
         return self.engine
-
-
-def _vector_engine(spec: WorkerSpec, built: BuiltEnv) -> tuple[Engine, Choice]:
-    from ars.engines.vector.engine import VectorEngine
-    from ars.envs.slots import Slots
-
-    slots = Slots(built.env, _wants_stock_terms(spec))
-    seeding = "a seed for each slot" if slots.seeds_each else "one seed for all slots, so a pair starts from two states"
-    reason = f"{type(getattr(built.env, 'unwrapped', built.env)).__name__}, with {seeding}"
-    return VectorEngine(slots, spec.log_info, spec.shaping), Choice(VECTOR, reason, slots.count)
 
 
 def _wants_stock_terms(spec: WorkerSpec) -> bool:
     return bool(set(STOCK_TERMS) & {*Measures(spec.log_info).named, *spec.term_keys})
-
-
-def _generic_engine(spec: WorkerSpec, built: BuiltEnv, observations: spaces.Space) -> Engine:
-    simulator = GymSimulator(built.env)
-    if _wants_stock_terms(spec):
-        simulator.step = step_with_terms(built.env) or simulator.step
-    return LoopEngine(watching_for_divergence(simulator, built.env), observations, spec.log_info, spec.shaping)

@@ -3,65 +3,78 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from ars.messages import warn
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import Pool
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import Episodes
+from ars.rollout.jobs import Jobs, Rollout
 
 _SHARE = 0.015  # Of the steps.
 
-UNSEEDED_OR_LEAKING = (
-    "Draw its random numbers from self.np_random, and reset all of its state in reset() or use --fresh-env."
-)
-OWN_PROCESS = (
-    "It differs in another process: seed what its constructor draws, and sort any set of strings that it goes through."
-)
+
+class Played(NamedTuple):
+    """One job, and how it went."""
+
+    rollout: Rollout
+    jobs: Jobs
+    fingerprint: bytes
+    length: int
 
 
 class RepeatCheck:
+    """Replays take turns between a recent job and the first, which also shows state that was left once and stays."""
+
     def __init__(self, pool: Pool, name: str) -> None:
         self._pool, self._name = pool, name
-        self._pending: list[tuple[Ticket, bytes]] = []
+        self._pending: list[tuple[Ticket, Played]] = []
+        self._first: Played | None = None
         self._steps_to_spend = 0.0
         self._replays = 0
         self.warned = False
 
-    def report(self, cure: str) -> None:
+    def report(self, cause: str) -> None:
+        """For a cause that has no cure. It ends the replays."""
         if not self.warned:
             self.warned = True
             warn(
                 f"{self._name} does not repeat an episode under the same seed, so this run cannot be reproduced or "
-                f"resumed exactly. {cure} `ars check` tells more."
+                f"resumed exactly. {cause}"
             )
 
+    def forget(self) -> None:
+        """The environment has changed, so its earlier episodes need not repeat."""
+        self._first, self._pending = None, []
+
     def sample(self, ticket: Ticket, episodes: Episodes) -> None:
-        """Queue one of a finished batch's jobs again, if the budget allows. Nothing waits for it."""
-        self._compare_finished()
+        """Queue a job again after a finished batch, if the budget allows."""
         self._steps_to_spend += _SHARE * int(episodes.lengths.sum())
-        # The very first job comes first, since only it follows no whole episode.
-        job = self._replays % len(episodes)
-        if self.warned or not episodes.sound[job] or (self._replays and self._steps_to_spend < episodes.lengths[job]):
+        job = self._replays // 2 % len(episodes)
+        if self.warned or not episodes.sound[job]:
             return
-        self._steps_to_spend -= int(episodes.lengths[job])
-        self._replays += 1
         rollout, jobs = replace(ticket.context, record=False), ticket.jobs[job : job + 1]
-        replay = self._pool.submit(rollout, jobs, tolerant=True)
-        self._pending.append((replay, episodes.fingerprint(job)))
+        recent = Played(rollout, jobs, episodes.fingerprint(job), int(episodes.lengths[job]))
+        self._first = self._first or recent
+        played = self._first if self._replays % 2 else recent
+        if not self._replays or self._steps_to_spend >= played.length:
+            self._steps_to_spend -= played.length
+            self._replays += 1
+            self._replay(played)
 
-    def finish(self) -> None:
-        """Wait for the replays that are under way."""
-        for replay, _ in self._pending:
-            if self._pool.holds(replay):
-                self._pool.wait(replay)
-        self._compare_finished()
+    def mismatch(self, final: bool) -> Played | None:
+        """Wait for the replays, and give a job that went otherwise. At a run's end, each worker replays the first."""
+        if final and self._first is not None and not self.warned:
+            for _ in self._pool.reports:
+                self._replay(self._first)
+        pending, self._pending, found = self._pending, [], None
+        for ticket, played in pending:
+            if self._pool.holds(ticket):
+                (again,) = self._pool.wait(ticket)
+                if not isinstance(again, Fault) and again.fingerprint(0) != played.fingerprint:
+                    found = found or played
+        return found
 
-    def _compare_finished(self) -> None:
-        for replay, expected in self._pending:
-            if replay.settled and replay.fatal is None:
-                self._pool.cancel(replay)
-                (again,) = replay.results()
-                if not isinstance(again, Fault) and again.fingerprint(0) != expected:
-                    self.report(UNSEEDED_OR_LEAKING)
-        self._pending = [pair for pair in self._pending if self._pool.holds(pair[0])]
+    def _replay(self, played: Played) -> None:
+        self._pending.append((self._pool.submit(played.rollout, played.jobs, tolerant=True), played))

@@ -51,6 +51,13 @@ class Revision:
 
 
 @dataclass(frozen=True)
+class Inquiry:
+    """Asks a worker what its environment keeps from one episode to the next."""
+
+    revision: Revision | None
+
+
+@dataclass(frozen=True)
 class Answer:
     """A worker's reply when it is sent a revision alone."""
 
@@ -71,9 +78,11 @@ class RevisableRunner:
         self._runner: EpisodeRunner | None = None
         self._build(spec, number, engines)
 
-    def __call__(self, context: Rollout | Revision, jobs: Jobs) -> Episodes | Answer | InputError:
+    def __call__(self, context: Rollout | Revision | Inquiry, jobs: Jobs) -> Episodes | Answer | InputError | list[str]:
         if isinstance(context, Rollout):
             return self._at(context.revision)(context, jobs)
+        if isinstance(context, Inquiry):
+            return self._at(context.revision).kept_state()
         try:
             runner = self._at(context)
             return Answer(runner.report, _packed_result(runner.call_result))

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ars.engines.selection import (
     GENERIC,
@@ -17,8 +16,6 @@ from ars.engines.selection import (
     for_scoring,
     for_training,
 )
-from ars.engines.verify import zero_policy
-from ars.envs.calls import apply_calls
 from ars.envs.naming import is_simulator
 from ars.envs.user_files import checksums
 from ars.errors import InputError
@@ -26,11 +23,10 @@ from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.signals import described_io
 from ars.rollout.episodes import Episodes
-from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
+from ars.rollout.jobs import Jobs, Rollout
+from ars.workers.apart import Apart, packed_for_another_process
 from ars.workers.instance import EnvWithEngine
 from ars.workers.spec import WorkerReport, WorkerSpec
-
-_TRIAL_STEPS = 20
 
 # A chunk's parameters and noise are expanded this many numbers at a time.
 _NUMBERS_AT_ONCE = 2**19
@@ -46,34 +42,46 @@ class EpisodeRunner:
         candidates = for_training(spec.engine, spec.precision, spec.recorded_engine)
         if spec.scoring:
             candidates = for_scoring(spec.engine, spec.precision)
+        # Before a build changes the globals that travel with a class from a script.
+        packed = packed_for_another_process(spec) if spec.eval_env_kwargs else None
         self._training = self._evaluation = training = EnvWithEngine(spec, candidates, f"--engine {spec.engine}")
-        name, shares_world = training.choice.name, False
+        self._apart: Apart | None = None
+        name, may_share_world = training.choice.name, bool(spec.eval_env_kwargs) and not training.is_stock
         sums = checksums(spec.source, training.built.env, modules, spec.env_kwargs | spec.eval_env_kwargs, spec.wrapper)
         io = described_io(training.built.env, *training.spaces)
         core = getattr(training.built.env, "unwrapped", None)
         own: dict[str, Any] = {"preset_task": training.built.task} | (core._report() if is_simulator(core) else {})
         ActionMap(training.spaces[1])  # Refuses an action space that no policy can serve.
-        if spec.fresh_env:
-            training.close()
-        if spec.eval_env_kwargs or spec.eval_engine not in (None, name, spec.engine):
+        training.rest()
+        engine, recorded = spec.eval_engine or spec.engine, None if spec.eval_engine else name
+        if may_share_world and packed is not None:
+            kwargs = spec.env_kwargs | spec.eval_env_kwargs
+            changes = {"env_kwargs": kwargs, "eval_env_kwargs": {}, "engine": engine, "recorded_engine": recorded}
+            self._apart = Apart(EpisodeRunner, packed, changes | {"eval_engine": None})
+        elif spec.eval_env_kwargs or spec.eval_engine not in (None, name, spec.engine):
             asked = f"--eval-engine {spec.eval_engine}" if spec.eval_engine else f"--engine {spec.engine}"
-            candidates = for_training(
-                spec.eval_engine or spec.engine, spec.precision, None if spec.eval_engine else name
-            )
-            alone = _repeating_trial(training) if name == GENERIC and not spec.fresh_env else None
+            if may_share_world:
+                training.take_turns()
+            candidates = for_training(engine, spec.precision, recorded)
             self._evaluation = EnvWithEngine(spec, candidates, asked, evaluation=True)
-            _refuse_other_spaces(training, self._evaluation)
-            if alone is not None and self._evaluation.choice.name == GENERIC:
-                _trial(self._evaluation)
-                shares_world = _trial(training) != alone
-            if spec.fresh_env:
-                self._evaluation.close()
-        evaluation = self._evaluation
-        limits, choices = (training.built.step_limit, evaluation.built.step_limit), (training.choice, evaluation.choice)
-        own |= {"io": io, "checksums": sums, "shares_world": shares_world}
-        self.report = WorkerReport(*training.spaces, *limits, *choices, **own)
+            if may_share_world:
+                self._evaluation.take_turns()
+            self._evaluation.rest()
+        found, limit, choice = self._evaluation.spaces, self._evaluation.built.step_limit, self._evaluation.choice
+        if self._apart is not None:
+            apart = self._apart.report
+            found, limit, choice = (apart.observations, apart.actions), apart.step_limit, apart.engine
+        own |= {"io": io, "checksums": sums}
+        self.report = WorkerReport(*training.spaces, training.built.step_limit, limit, training.choice, choice, **own)
+        try:
+            _refuse_other_spaces(training.spaces, found)
+        except InputError:
+            self.close()
+            raise
 
     def __call__(self, rollout: Rollout, jobs: Jobs) -> Episodes:
+        if rollout.evaluation and self._apart is not None:
+            return self._apart.play(rollout, jobs)
         env = self._env_for(rollout)
         width = env.choice.width
         numbers_per_job = max(1, rollout.policy.params.size)
@@ -95,14 +103,21 @@ class EpisodeRunner:
 
     def call(self, calls: tuple[str, ...]) -> bool:
         """Make these further calls. False, with nothing done, if an engine has copied the environment's constants."""
-        if self._spec.fresh_env or any(env.choice.name not in (GENERIC, VECTOR) for env in self._envs()):
+        if any(env.choice.name not in (GENERIC, VECTOR) for env in self._envs()):
+            return False
+        if self._apart is not None and not self._apart.call(calls):
             return False
         for env in self._envs():
-            env.call_result = apply_calls(env.built.env, calls)
+            env.call(calls)
         self._spec = replace(self._spec, calls=self._spec.calls + calls)
         return True
 
+    def kept_state(self) -> list[str]:
+        return self._training.kept_state()
+
     def close(self) -> None:
+        if self._apart is not None:
+            self._apart.close()
         for env in self._envs():
             env.close()
 
@@ -128,22 +143,10 @@ def other_engine(rollout: Rollout, report: WorkerReport) -> str | None:
     return rollout.scored_on
 
 
-def _refuse_other_spaces(training: EnvWithEngine, evaluation: EnvWithEngine) -> None:
-    needed, found = (" -> ".join(map(spaces.label, env.spaces)) for env in (training, evaluation))
+def _refuse_other_spaces(training: Sequence[spaces.Space], evaluation: Sequence[spaces.Space]) -> None:
+    needed, found = (" -> ".join(map(spaces.label, pair)) for pair in (training, evaluation))
     if found != needed:
         raise InputError(
             f"--eval-env-kwargs changes the spaces from {needed} to {found}. "
             "Put that argument in --env-kwargs, so that training has it too."
         )
-
-
-def _trial(env: EnvWithEngine) -> bytes:
-    """A few steps of random actions, summed up."""
-    policy, seeds = zero_policy(*env.spaces), np.array([1])
-    rollout, jobs = Rollout(policy, _TRIAL_STEPS, exploration=GaussianNoise(0.5)), Jobs(seeds, noise_seeds=seeds)
-    return env.run(rollout, jobs.params(rollout), seeds, jobs.output_noise(rollout)).fingerprint(0)
-
-
-def _repeating_trial(env: EnvWithEngine) -> bytes | None:
-    first = _trial(env)
-    return first if _trial(env) == first else None

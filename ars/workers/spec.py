@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ars.engines.selection import (
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.naming import EnvSource
 from ars.envs.shaping import Shaping
+from ars.envs.terms import keep_former_terms
 from ars.policy import spaces
 
 DEFAULT_EPISODE_LENGTH = 1000
@@ -39,17 +40,30 @@ class WorkerSpec:
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
     wrapper: tuple[Any, ...] | None = None
     num_envs: int | None = None
-    fresh_env: bool = False
+    fresh_env: bool | None = None  # None gives fresh instances where state is known to leak.
+    leaks: bool = False  # A check has found that it does.
+    former_terms: bool = False  # The reward's terms mean what they did when an older run was recorded.
+    cures: dict[str, Any] = field(default_factory=dict)  # The fields that the run has set, and not its user.
+
+    def cured(self, cures: dict[str, Any]) -> WorkerSpec:
+        """With these values for its fields, which a checkpoint records so that a resume has them too."""
+        return replace(self, **cures, cures=self.cures | cures)
+
+    def load(self) -> None:
+        """Run the user's module. What it or a constructor draws from the global generators is alike in every worker."""
+        _seed_globals()
+        self.source.load()
 
     def build(self, kwargs: dict[str, Any], vector: bool = False) -> BuiltEnv:
         """A single environment, unless `vector` allows the other kind."""
-        # What a module or a constructor draws from the global generators is then the same in every worker.
+        self.load()
         _seed_globals()
-        self.source.load()
-        _seed_globals()
-        if vector:
-            return build_env(self.source, kwargs, self.episode_length, self.wrapper or (), self.num_envs)
-        return build_env(self.source, kwargs, self.episode_length, self.wrapper or ()).single()
+        built = build_env(
+            self.source, kwargs, self.episode_length, self.wrapper or (), self.num_envs if vector else None
+        )
+        if self.former_terms:
+            keep_former_terms(getattr(built.env, "unwrapped", built.env))
+        return built if vector else built.single()
 
 
 @dataclass(frozen=True)
@@ -66,7 +80,6 @@ class WorkerReport:
     preset_task: str | None = None  # The task whose preset suits it.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`.
     checksums: dict[str, str] = field(default_factory=dict)  # Of the user's files behind it.
-    shares_world: bool = False  # The evaluation's instance disturbs the training's.
 
 
 def _seed_globals() -> None:

@@ -9,7 +9,6 @@ from pybullet_envs_gymnasium.gym_locomotion_envs import HopperBulletEnv
 
 from ars.engines.loop import LoopEngine
 from ars.engines.verify import zero_policy
-from ars.envs import bullet_contacts
 from ars.envs.building import build_env
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.naming import find_env
@@ -63,10 +62,7 @@ def test_the_first_episode_starts_where_a_subclass_put_the_robot():
         np.testing.assert_array_equal(ours.step(action)[0], stock.step(action)[0])
 
 
-def test_a_subclass_that_adds_bodies_gets_a_warning(monkeypatch):
-    warnings = []
-    monkeypatch.setattr(bullet_contacts, "warn", warnings.append)
+def test_a_subclass_may_add_bodies():
     env = build_env(find_env(Littering), {}).env
     env.reset(seed=1)
     assert env.step(np.zeros(3))[0].shape == (15,)
-    assert "Littering.reset adds or removes bodies" in warnings[0]

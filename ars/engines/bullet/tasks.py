@@ -30,3 +30,10 @@ TASKS: dict[str, Callable[[Any], Simulator]] = {
     _entry_point("pendulum", "InvertedDoublePendulum"): DoublePendulum,
     _entry_point("manipulator", "Reacher"): Reacher,
 }
+
+
+def rewinds_exactly(env: Any) -> bool:
+    """Whether it is a stock task whose saved state, as `envs/bullet_contacts.py` leaves it, restores everything."""
+    entry_point = f"{type(env).__module__}:{type(env).__qualname__}"
+    rebuilt = [_entry_point("locomotion", name) for name, rules in WALKERS.items() if rules.needs_rebuild]
+    return entry_point in TASKS and entry_point not in rebuilt
