@@ -13,7 +13,7 @@ from ars.files import MODEL_SUFFIXES, user_path
 
 _RUN_MARKS = ("config.json", "metrics.jsonl", "state.npz", "state.previous.npz")
 _RUN_FILES = re.compile(
-    r"(config|mlflow|wandb)\.json|metrics\.jsonl|state(\.previous)?\.npz|(policy|best|best-until-\d+)\.npy|\.lock"
+    r"(config|mlflow|wandb)\.json|metrics\.jsonl|state(\.previous)?\.npz|(policy|best|(best-until|set-aside)-\d+)\.npy|\.lock"
     r"|snapshots/policy-\d+\.npy|videos/iteration-\d+\.mp4|tensorboard/events\..*"
 )
 _SWEEP_FILES = re.compile(r"(sweep|best_config)\.json|\.sweep\.lock")

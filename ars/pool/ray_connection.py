@@ -98,8 +98,13 @@ class _Link:
     def _hold(self, ray: Any, options: dict[str, Any]) -> None:
         # This keeps a private Ray on loopback, as on macOS. The public switch is read only when Ray is imported.
         on_loopback = _switched_off(ray._private.ray_constants, "ENABLE_RAY_CLUSTER")
+        # Without a dashboard, this process only gathers usage statistics. It asks the cloud metadata addresses who
+        # hosts it even when they are off.
+        no_census = _switched_off(ray._private.services, "start_api_server", lambda *args, **options: (None, None))
         try:
-            with on_loopback if self.address == LOCAL else contextlib.nullcontext():
+            with contextlib.ExitStack() as switches:
+                for switch in (on_loopback, no_census) if self.address == LOCAL else ():
+                    switches.enter_context(switch)
                 ray.init(self.address, **options)
         except Exception as error:
             self._opened.set_exception(error)
@@ -112,10 +117,10 @@ class _Link:
 
 
 @contextlib.contextmanager
-def _switched_off(module: Any, switch: str) -> Iterator[None]:
+def _switched_off(module: Any, switch: str, off: Any = False) -> Iterator[None]:
     """Harmless in a version of Ray that lacks this private switch."""
     before = getattr(module, switch, True)
-    setattr(module, switch, False)
+    setattr(module, switch, off)
     try:
         yield
     finally:

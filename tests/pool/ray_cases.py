@@ -133,6 +133,8 @@ def test_a_private_ray_is_quiet_and_stops_with_one_line(never_used_ray, send, nu
     with start_ars(*TRAIN, *flags, start_new_session=True, preexec_fn=restore_sigint) as trainer:
         try:
             wait_for_rows("run", 2)
+            commands = " ".join(word for one in psutil.Process(trainer.pid).children() for word in one.cmdline())
+            assert "gcs_server" in commands and "UsageStatsHead" not in commands
             send(trainer.pid, number)
             out, err = trainer.communicate(timeout=60)
         finally:
