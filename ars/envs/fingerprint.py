@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import hashlib
 import numbers
@@ -18,6 +19,7 @@ import numpy as np
 from ars.envs.local_modules import local_file
 
 _DEEPEST = 40
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF")
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 _CHANGING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "clear")
 _ITEM_STORES = ("STORE_SUBSCR", "DUP_TOP_TWO", "COPY")  # The last two begin `name[key] += 1`.
@@ -39,6 +41,8 @@ class Fingerprint:
             self.checksum = self._of(value, 0)
 
     def _of(self, value: Any, depth: int) -> str:
+        if type(value) in (float, bool):  # A list may hold millions.
+            return repr(value)
         if id(value) not in self._seen and depth < _DEEPEST:
             self._seen[id(value)] = value, "itself"  # Holding the value keeps its id from being used again.
             digest = hashlib.sha256()
@@ -100,26 +104,41 @@ class Fingerprint:
 
     def _named(self, values: dict[str, Any], of: Any) -> list[Any]:
         names = (name for name in sorted(values) if name not in ("_abc_impl", "_np_random", "_np_random_seed"))
-        return [(name, of(values[name])) for name in names if name not in self._state or callable(values[name])]
+        constants = (name for name in names if callable(values[name]) or self._state.isdisjoint(name.split(".")))
+        return [(name, of(values[name])) for name in constants]
 
 
 def _is_importable(value: Any) -> bool:
-    module = sys.modules.get(value.__module__)
+    module = sys.modules.get(value.__module__ or "")
     found = reduce(lambda owner, name: getattr(owner, name, None), value.__qualname__.split("."), module)
     return value.__module__ == "builtins" or (value.__module__ != "__main__" and found is value)
 
 
 def _used(function: FunctionType) -> dict[str, Any]:
     """The globals and the closure's variables that a function reads."""
-    steps = (one for code in _codes(function.__code__) for one in dis.get_instructions(code))
-    names = {one.argval for one in steps if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    used = {name: function.__globals__[name] for name in names & function.__globals__.keys() if name[:2] != "__"}
+    closure = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            used[name] = cell.cell_contents
-        except ValueError:  # It has no value yet.
-            continue
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            closure[name] = cell.cell_contents
+    used: dict[str, Any] = {}
+    for code in _codes(function.__code__):
+        steps = [one for one in dis.get_instructions(code) if one.opname != "EXTENDED_ARG"]
+        for step, after, last in zip(steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
+            scope = closure if step.opname.endswith("DEREF") else function.__globals__
+            if step.opname in _LOADS and step.argval in scope and not step.argval.startswith("__"):
+                used |= _part_read(step.argval, scope[step.argval], after, last)
     return used
+
+
+def _part_read(name: str, value: Any, after: dis.Instruction, last: dis.Instruction) -> dict[str, Any]:
+    """A script's options hold its budget too, so `options.gravity` and `options["gravity"]` count by themselves."""
+    is_plain = not isinstance(value, type | ModuleType)
+    if after.opname == "LOAD_ATTR" and is_plain and after.argval in getattr(value, "__dict__", ()):
+        return {f"{name}.{after.argval}": vars(value)[after.argval]}
+    is_item = after.opname == "LOAD_CONST" and last.opname == "BINARY_SUBSCR" and isinstance(after.argval, str)
+    if is_item and isinstance(value, dict) and after.argval in value:
+        return {f"{name}.{after.argval}": value[after.argval]}
+    return {name: value}
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

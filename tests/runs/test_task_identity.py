@@ -143,7 +143,7 @@ def test_an_edited_mesh_of_a_robots_class_makes_another_task(capsys):
 
 NOTEBOOK = """
 import numpy as np
-GAINS, CALLS, COUNT = {"pay": np.array([100])}, [], [0]
+GAINS, CALLS, COUNT = {"pay": np.array([100]), "budget": 77}, [], [0]
 def helper(): return GAINS["pay"] * 2
 class Task:
     size, made = 3, 0
@@ -163,6 +163,7 @@ def test_a_notebooks_class_is_known_by_its_code_and_constants_and_not_by_its_sta
     before = Fingerprint(task).checksum
     task().step()
     assert Fingerprint(task).checksum == before == Fingerprint(defined(f"# A comment.\n{NOTEBOOK}OTHER = 1")).checksum
+    assert Fingerprint(defined(NOTEBOOK.replace("77", "88"))).checksum == before
     for old, new in ("100", "101"), ("* 2", "+ 2"), ("3", "6"), ("4", "6"), ("5", "6"):
         assert Fingerprint(defined(NOTEBOOK.replace(old, new))).checksum != before
 
