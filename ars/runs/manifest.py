@@ -21,10 +21,11 @@ from ars.config.settings import Settings
 from ars.envs.user_files import differences
 from ars.errors import InputError
 from ars.files import is_json
+from ars.messages import note
 from ars.options import flag, read_int, settings_of
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
-from ars.runs.moving import NAMING_SETTINGS, Move, named_files
+from ars.runs.moving import NAMING_SETTINGS, Move, named_files, namesakes
 from ars.workers.spec import WorkerReport
 
 _MOST_CHANGES = 1000  # That are listed one by one.
@@ -107,7 +108,13 @@ class Manifest:
     @property
     def usable_workdir(self) -> str | None:
         """None, which stands for the current one, if the run has moved to another machine."""
-        return self.workdir if os.path.isdir(self.workdir) else None
+        if not os.path.isdir(self.workdir):
+            return None
+        run = Path(self.workdir, self.values.get("logdir") or "") if self.move is None else self.move.now
+        if not run.resolve().is_relative_to(os.path.realpath(self.workdir)):  # So either project may be meant.
+            for name in namesakes(self.values, self.workdir):
+                note(f"The run uses {name} in {self.workdir}, and not the one here. To use this one, name it again.")
+        return self.workdir
 
     def found_in(self, run_folder: Path) -> Manifest:
         """Naming the copies of its files, if the run has been copied or moved along with them."""

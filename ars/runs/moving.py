@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -58,3 +59,10 @@ def named_files(values: Mapping[str, Any]) -> Iterator[str]:
             elif names_code(name) and not isinstance(value, dict):
                 module = name.partition(":")[0].replace(".", "/")
                 yield from (f"{module}.py", f"{module}/__init__.py")
+
+
+def namesakes(values: Mapping[str, Any], workdir: str) -> Iterator[str]:
+    """The names among the settings that stand for another content in the current folder than in `workdir`."""
+    for name in named_files(values):
+        if os.path.isfile(name) and os.path.isfile(used := Path(workdir, name)) and not filecmp.cmp(name, used, False):
+            yield name

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from ars.envs.registrations import Registrations
 from ars.envs.user_files import Checksums, is_file
 from ars.errors import InputError, RunError
 from ars.limits import WORKERS_MEMORY_SHARE
@@ -57,7 +58,8 @@ class Dispatcher:
         needs = (settings.episode_timeout, settings.recycle_every, settings.worker_memory, settings.ray_address)
         self._needs_worker = any(needs) and not self._in_process
         self._memory_share = WORKERS_MEMORY_SHARE * usable_memory() / self._cores
-        self._builder = partial(Host, {cell: baseline.keywords() for cell, baseline in baselines.items()})
+        ids = Registrations() if any(baseline.source.maker is not None for baseline in baselines.values()) else None
+        self._builder = partial(Host, {cell: baseline.keywords() for cell, baseline in baselines.items()}, ids)
         self._backend: Backend = SerialBackend() if self._in_process else PipeBackend(self._cores)
         self._started: set[int] = set()
         self._active: dict[int, _ActiveRun] = {}

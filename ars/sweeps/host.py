@@ -12,6 +12,7 @@ from typing import Any
 
 from ars.envs.building import build_env
 from ars.envs.local_modules import holding_modules
+from ars.envs.registrations import Registrations
 from ars.envs.user_files import Checksums
 from ars.errors import RunError
 from ars.messages import logger
@@ -67,7 +68,8 @@ def edit_under_way(files: Checksums, found: Checksums) -> str:
 class Host:
     report = None
 
-    def __init__(self, keywords: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, keywords: dict[str, dict[str, Any]], registrations: Registrations | None) -> None:
+        """Receiving `registrations` has made the ids of the caller's script known in this process."""
         self._keywords = keywords  # By cell.
         self._open = contextlib.ExitStack()
         self._training: tuple[Trainer, Iterator[Any]] | None = None

@@ -21,7 +21,7 @@ SCORE = -0.38304268941283226
 @pytest.fixture(autouse=True)
 def project(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("ars.training.session.probe", lambda *args, **options: None)  # It starts a process.
+    monkeypatch.setattr("ars.training.session.probe", lambda workers, *args, **options: workers)  # For speed.
     shutil.copytree(ROOT / "tests" / "fixtures" / "project-format-2", "project")
 
 

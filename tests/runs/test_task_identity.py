@@ -39,7 +39,7 @@ FILES = {
 @pytest.fixture(autouse=True)
 def own_imports(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("ars.training.session.probe", lambda *args, **options: None)  # It starts a process.
+    monkeypatch.setattr("ars.training.session.probe", lambda workers, *args, **options: workers)  # For speed.
     yield
     for name in [name for name in sys.modules if "puck" in name]:
         del sys.modules[name]
@@ -102,6 +102,16 @@ def test_a_run_that_has_not_moved_takes_no_namesake_of_its_file():
     write({"puck.py": "raise SystemError"}, "old")
     ars.train("puck.py:Puck", logdir="old/run", **QUICK)
     assert ars.evaluate("old/run", episodes=1, workers=0).mean == 300
+
+
+def test_a_run_outside_its_project_says_which_of_two_files_it_uses(monkeypatch, capsys):
+    write(FILES, "first")
+    write({"puck.py": "raise SystemError"}, "second")
+    monkeypatch.chdir("first")
+    ars.train("puck.py:Puck", logdir="../run", **QUICK)
+    monkeypatch.chdir("../second")
+    assert ars.evaluate("../run", episodes=1, workers=0).mean == 300
+    assert "first, and not the one here" in capsys.readouterr().err
 
 
 MODEL = {

@@ -56,7 +56,8 @@ def test_an_unguarded_script_may_define_its_environment():
     source = Path(__file__).with_name("sweep_envs.py").read_text()
     Path("script.py").write_text(
         f"{source}\nimport ars\nfrom ars.sweeps.api import sweep\n"
-        f"result = sweep(Aim, seeds=range(2), workers=3, **{SMALL})\n"
+        "import gymnasium; gymnasium.register('Aim-v0', Aim)\n"
+        f"result = sweep('Aim-v0', seeds=range(2), workers=3, **{SMALL})\n"
         "policy = result.runs[1].policy\n"
         "assert ars.evaluate(policy, episodes=100, workers=0).mean == result.scores[1]\n"
         "print(policy.params.tolist())\n"
