@@ -5,7 +5,8 @@
 `public_models.py` says what to install. Parity is the 99th percentile of the error in the state after single steps in
 float64 from MuJoCo's own states, along episodes of random controls. Steps that trip a guard, and so would be replayed
 on MuJoCo, are counted apart. Speed is in steps for a second of CPU time, in float32 with all lanes full, against
-`mj_step` from the same starts with the same controls.
+`mj_step` from the same starts with the same controls. A star marks a file that cuts its solver short: that is lifted
+on both sides, as for an `ars.Robot`.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ import numpy as np
 from ars.compiler.ir import Type
 from ars.compiler.target import chosen_target
 from ars.physics.model import Unmodelled
+from ars.physics.mujoco.convergence import lift_solver
 from benchmarks.public_models import LOADERS
 from tests.physics.stepping import Stepper, shaken, step_errors
 
@@ -32,9 +34,8 @@ _SHAKE, _HOLD, _ROUNDS = 0.05, 5, 60  # Controls are held for a few steps, as a 
 def parity(model: Any) -> tuple[float, float, float]:
     """The error, the share of steps that trip a guard, and the share that have an active constraint."""
     stepper, active = Stepper(model), []
-    if model.opt.iterations >= 20:  # Then the twin's answer is the one that MuJoCo's solver is heading for.
-        model = copy.copy(model)
-        model.opt.tolerance = 0
+    model = copy.copy(model)
+    model.opt.tolerance = 0  # The twin's answer is the one that MuJoCo's solver is heading for.
     errors = step_errors(model, stepper, 300, _SHAKE, watch=lambda m, d: active.append(d.nefc > 0))
     worst = np.max([errors[name] for name in ("qpos", "qvel", "act")], axis=0)
     error = np.quantile(worst, 0.99, method="lower") if len(worst) else np.inf
@@ -78,6 +79,8 @@ def main() -> None:
     print("| Model | nv | Error | Guarded | Constrained | Steps/s | Over `mj_step` | Start, s |\n" + "|---" * 8 + "|")
     for name in names:
         model = LOADERS[name]()
+        if lift_solver(model.opt):
+            name += "*"
         try:
             (error, guarded, active), (own, stock, start_up) = parity(model), speeds(model)
         except Unmodelled as reason:

@@ -56,7 +56,7 @@ def shaken(m, rng, size=0.3):
     if m.nkey:
         mujoco.mj_resetDataKeyframe(m, d, 0)
     mujoco.mj_integratePos(m, d.qpos, rng.normal(0, size, m.nv) * np.where(_slides(m), 0.15, 1.0), 1.0)
-    d.qvel = rng.normal(0, 3 * size, m.nv)
+    d.qvel = rng.normal(0, 3 * size, m.nv) * (m.dof_damping < 1e6)  # Some files lock a joint by damping.
     return d
 
 

@@ -64,6 +64,12 @@ def test_it_is_a_gymnasium_environment():
     check_env(Pogo(randomize=VARIED), skip_render_check=True)
 
 
+def test_a_solver_that_the_file_cuts_short_is_lifted_with_a_note():
+    env = Pogo(POGO.replace("</mujoco>", '<option iterations="2" ls_iterations="5"/></mujoco>'))
+    assert (env.mj_model.opt.iterations, env.mj_model.opt.ls_iterations) == (100, 50)
+    assert "stops it at iteration 2" in env.notes["solver"]
+
+
 def test_a_sites_frame_reads_as_mujocos_sensors_do():
     sensors = '<sensor><gyro site="imu"/><velocimeter site="imu"/><framepos objtype="site" objname="imu"/></sensor>'
     env = Pogo(POGO.replace("</mujoco>", f"{sensors}</mujoco>"))

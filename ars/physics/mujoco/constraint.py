@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ars.compiler.functions import maximum
+from ars.compiler.guards import guard
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, table
 from ars.compiler.queues import Queue
@@ -119,8 +120,11 @@ def _limit(m: Model, d: Evaluation, element: str, number: int) -> list[Constrain
     else:
         solref, solimp, invweight = m.jnt_solref, m.jnt_solimp, m.dof_invweight0[m.jnt_dofadr[number]]
     parameters = solver_parameters(m, solref[number], solimp[number])
-    invweight = checked_invweight(invweight, m.name(element, number))
     sides = limit_sides(m, d, element, number)
+    if is_zero(invweight):  # As for a tendon that no joint stretches at `qpos0`. MuJoCo then makes the limit rigid.
+        for side in sides:
+            guard(side.violation < 0, f"{m.name(element, number)} reached a limit that MuJoCo takes as rigid")
+        return []
     return [_one_sided(side.violation, parameters, invweight, side.jacobian[None], d.qvel) for side in sides]
 
 

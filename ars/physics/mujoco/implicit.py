@@ -19,19 +19,30 @@ from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.passive import passive_dampers
 from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, dot, join, mirrored, nonzero, vector, zeros
 
+_OVERDAMPED = 100.0  # Of hB over M.
+
 
 def implicit_acceleration(m: Model, d: Evaluation) -> Vector:
-    """With B for how fast the forces fall with the velocity, (M + hB) a' = M a. So a' = a - (M + hB)^-1 hB a."""
+    """With B for how fast the forces fall with the velocity, (M + hB) a' = M a.
+
+    Mostly a' = a - (M + hB)^-1 hB a is cheaper, but where damping stops a joint dead, that would cancel all its digits.
+    """
     acceleration, damping = qacc(m, d), _damping(m, d) * m.opt.timestep
     result = acceleration.copy()
-    if not all(map(is_zero, damping.flat)):
-        result -= Factor(crb(m, d) + damping).solve(vector(*(dot(row, acceleration) for row in mirrored(damping))))
+    if (m.stock.dof_damping * m.opt.timestep > _OVERDAMPED * m.stock.dof_M0).any():
+        result = Factor(crb(m, d) + damping).solve(_product(crb(m, d), acceleration))
+    elif not all(map(is_zero, damping.flat)):
+        result -= Factor(crb(m, d) + damping).solve(_product(damping, acceleration))
     for body in _free_bodies(m) if m.opt.integrator == "implicitfast" else ():
         dofs = m.tree.chains[body]
         own = mirrored(damping[np.ix_(dofs, dofs)]) + _gyroscopic(m, d, body) * m.opt.timestep
         change = _solve(mirrored(crb(m, d)[np.ix_(dofs, dofs)]) + own, own @ acceleration[dofs])
         result[dofs] = acceleration[dofs] - change
     return result
+
+
+def _product(lower: Matrix, values: Vector) -> Vector:
+    return vector(*(dot(row, values) for row in mirrored(lower)))
 
 
 def _damping(m: Model, d: Evaluation) -> Matrix:

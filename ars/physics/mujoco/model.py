@@ -24,10 +24,6 @@ Names: TypeAlias = list[str]  # Members of one of MuJoCo's enums, in lower case 
 
 class Option:
     timestep: float
-    tolerance: float
-    ls_tolerance: float
-    iterations: int
-    ls_iterations: int
     impratio: Scalar
     density: Scalar
     viscosity: Scalar
@@ -36,7 +32,6 @@ class Option:
     magnetic: Vector
     integrator: str
     cone: str
-    solver: str
 
 
 class Model:

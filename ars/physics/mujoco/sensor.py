@@ -133,7 +133,8 @@ class _Sensor:
         )
         for number, side in reversed(list(enumerate(sides))):
             value = side.violation if quantity == "pos" else dot(side.jacobian, d.qvel)
-            value = limit_forces(m, d, self.element, self.id)[number] if quantity == "frc" else value
+            if quantity == "frc":
+                value = sum(limit_forces(m, d, self.element, self.id)[number : number + 1], 0.0)
             result = where(side.violation < 0, value, result)
         return [result]
 

@@ -17,16 +17,16 @@ import numpy as np
 
 from ars.compiler.tracer import is_traced
 from ars.physics.model import Unmodelled
+from ars.physics.mujoco.convergence import stops_early
 from ars.physics.mujoco.model import Model, Option
 
 MOST_DOFS, MOST_BODIES = 64, 128  # Beyond these, compiling would take minutes.
-_LEAST_ITERATIONS, _LOOSEST_TOLERANCE = 20, 1e-6  # Below these, MuJoCo's solver stops well short of its answer.
 
 # Beside `Model`'s fields, these are read: by collision detection, or by the checks below.
 _READ = re.compile(
     r"""n(exclude|actuator|out|emax|gravcomp) | flg_gravcomp | exclude_signature | body_weldid
     | pair_(dim|margin|solref|solimp) | geom_(contype|conaffinity|condim|solmix|solref|solimp|margin)
-    | opt\.(disableflags|enableflags)""",
+    | opt\.(disableflags|enableflags|iterations|tolerance|solver)""",
     re.VERBOSE,
 )
 # For drawing, naming, sensing or MuJoCo's own bookkeeping, or only the parameters of something that must be off.
@@ -68,7 +68,6 @@ _ENUMS = {
     "sensor_datatype": mujoco.mjtDataType,
     "integrator": mujoco.mjtIntegrator,
     "cone": mujoco.mjtCone,
-    "solver": mujoco.mjtSolver,
 }
 _KINDS = {
     "eq_type": "joint tendon connect weld",
@@ -180,7 +179,7 @@ def _refuse_options(options: Any) -> None:
                 raise Unmodelled(f"the flag `{flag.lower()}` is {'disabled' if prefix == 'mjDSBL' else 'enabled'}")
     if (integrator := enum_name("integrator", options.integrator)) not in ("euler", "rk4", "implicitfast"):
         raise Unmodelled(f"the integrator is {integrator}")
-    if options.iterations < _LEAST_ITERATIONS or options.tolerance > _LOOSEST_TOLERANCE:
+    if stops_early(options):
         raise Unmodelled(
             f"the solver stops early ({options.iterations} iterations, a tolerance of {options.tolerance:g})"
         )

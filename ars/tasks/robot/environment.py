@@ -17,6 +17,7 @@ from gymnasium import spaces
 from ars.arrays import Floats
 from ars.errors import InputError, import_extra
 from ars.messages import logger
+from ars.physics.mujoco.convergence import lift_solver
 from ars.physics.mujoco.variation import Variation
 from ars.tasks.noise import drawn_words
 from ars.tasks.simulator import Simulator
@@ -130,6 +131,8 @@ class Robot(Simulator):
             mujoco.set_mju_user_warning(logger.debug)
         spec = read_spec(self._path, self.notes)
         self._complete(spec)
+        if note := lift_solver(spec.option):
+            self.notes["solver"] = note
         scene.add_view(spec)
         return compiled(spec, self._path)
 

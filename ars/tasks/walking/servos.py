@@ -19,7 +19,6 @@ from ars.tasks.walking.stance import Stance
 
 _DAMPING_TIME, _ROTOR_TIME, _LONGEST_STEP = 0.15, 0.1, 1 / 30  # As shares of the time to fall.
 _BANDWIDTH = 1.5  # A servo swings its limb at least this many times as fast as the gait asks.
-_ITERATIONS, _TOLERANCE = 100, 1e-8  # MuJoCo's defaults.
 
 
 class Servo(NamedTuple):
@@ -148,9 +147,6 @@ def _set_options(
     if explicit and (kd * mobility).max() * options.timestep > 1:
         options.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         notes["integrator"] = "implicitfast, since the file's would be unstable with this much damping"
-    if options.iterations < _ITERATIONS // 5 or options.tolerance > 100 * _TOLERANCE:
-        notes["solver"] = f"it runs until it converges, where the file stops it at iteration {options.iterations}"
-        options.iterations, options.ls_iterations, options.tolerance = _ITERATIONS, _ITERATIONS // 2, _TOLERANCE
 
 
 def _mass_matrix(model: Any, data: Any) -> Floats:
