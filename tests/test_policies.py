@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 import pybullet_envs_gymnasium  # noqa: F401  Registers the Bullet tasks.
 import pytest
-from support import ROOT, metrics, run_ars
+from support import ROOT, run_ars
 
 import ars
 
@@ -53,7 +53,8 @@ def test_the_command_reproduces_it(name):
     assert ars.load("run/policy.npy").params == pytest.approx(ars.load(FOLDER / f"{name}.npy").params)
 
 
-def test_training_goes_on_from_the_default_tasks_policy():
-    short = ["--directions", 1, "--iterations", 1, "--eval-episodes", 1, "--seed", 0, "--step-size", 1e-4]
-    run_ars("train", "--policy", FOLDER / "HalfCheetahBulletEnv-v0.npy", *short, "--logdir", "run")
-    assert metrics("run")[0]["eval_return"] > 0.8 * number(TABLE["HalfCheetahBulletEnv-v0"][0])
+def test_training_on_keeps_the_default_tasks_policy():
+    path = FOLDER / "HalfCheetahBulletEnv-v0.npy"
+    run = ars.train(policy=path, iterations=4, eval_episodes=1, closing_episodes=1, seed=0, workers=0)
+    assert run.history[-1]["train_return"] > 0.9 * number(TABLE["HalfCheetahBulletEnv-v0"][0])
+    assert run.history[-1]["twin_return"] > 0.97 * number(TABLE["HalfCheetahBulletEnv-v0"][0])

@@ -62,7 +62,12 @@ def test_stopping_changing_and_going_on_equals_resuming_with_the_change():
     config = ars.resume("resumed", Point, iterations=4, step_size=0.5, shift=1).config
     assert policy_bytes("live") == policy_bytes("resumed")
     assert [row["step_size"] for row in metrics("live")] == [0.05, 0.05, 0.5, 0.5]
-    assert config == json.loads(Path("resumed/config.json").read_text()) | {"hidden": (), "log_info": (), "track": ()}
+    assert config == json.loads(Path("resumed/config.json").read_text()) | {
+        "adapt": ("auto",),
+        "hidden": (),
+        "log_info": (),
+        "track": (),
+    }
     assert config["changes"] == [
         {
             "from_iteration": 3,

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.deltas import LARGEST_SENT_WHOLE, draw_deltas, orthogonalized, weighted_sum
 from ars.errors import InputError
 from ars.options import option
+from ars.policy.core import Policy
 
 FLAT_RETURNS = (
     "both signs of every top direction had equal returns, so the weights did not move. Unless the task is "
@@ -49,6 +51,11 @@ class ARS(Algorithm):
 
     def batch_size(self) -> int:
         return 2 * self.directions
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        noise = tolerance.weight_noise(self.noise)
+        stride = math.sqrt(2 / (self.top or 1))  # How far a step of size 1 moves a parameter.
+        return {"noise": noise, "step_size": SAFE_STRIDE * noise / stride}
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy = state.policy

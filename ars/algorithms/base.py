@@ -6,7 +6,7 @@ import abc
 import inspect
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,6 +100,20 @@ class Update:
 Step = Generator[Batch, Outcome, Update]
 
 
+class Tolerance(Protocol):
+    """Trials of the policy that a run starts from. Each halves `most` until the policy keeps its score."""
+
+    def weight_noise(self, most: float) -> float:
+        """The standard deviation of noise on each parameter that it can bear."""
+
+    def output_noise(self, most: float) -> float:
+        """That of noise on each of its outputs, at each step."""
+
+
+# The share of that weight noise by which one update may move a parameter. Many updates add up, even if at random.
+SAFE_STRIDE = 0.1
+
+
 class Algorithm(Options, abc.ABC):
     """The base of every algorithm. A subclass is a frozen dataclass whose fields are its settings."""
 
@@ -118,6 +132,17 @@ class Algorithm(Options, abc.ABC):
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         """The first state. Override it to add arrays: `ars.State(policy, {"name": array})`."""
         return State(policy)
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        """The largest settings at which training on keeps this saved policy. Those that the user gave still win.
+
+        By default, `noise` and `step_size` shrink by the same factor, if there are such fields.
+        """
+        values = {name: value for name, value in self.values().items() if isinstance(value, float) and value > 0}
+        if "noise" not in values:
+            return {}
+        factor = tolerance.weight_noise(values["noise"]) / values["noise"]
+        return {name: values[name] * factor for name in ("noise", "step_size") if name in values}
 
     def batch_size(self) -> int:
         """The most candidates in one batch, so that a run that is too large is refused before it starts."""

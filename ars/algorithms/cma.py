@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.ranks import ALL_TIED
 from ars.arrays import Array
 from ars.errors import InputError, RunError, import_extra
@@ -46,6 +46,10 @@ class CMA(Algorithm):
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         return State(policy, self._arrays(self._optimizer(policy, seed=0)))
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        # There is no step size: the mean moves to that of the better members, by about a third of the noise.
+        return {"noise": tolerance.weight_noise(3 * self.noise) / 3}
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy = state.policy

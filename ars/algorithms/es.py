@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.deltas import draw_seeds, length, weighted_sum
 from ars.algorithms.optimizers import Adam, ClipUp, Momentum
 from ars.algorithms.population import grown_population, pairs_short
@@ -75,6 +75,17 @@ class ES(Algorithm):
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         return State(policy, self._stepper().start(policy.params.size))
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        noise = tolerance.weight_noise(self.noise)
+        # How far a step of size 1 moves a parameter.
+        strides = {"adam": 1.0, "sgd": 0.2 / math.sqrt(self.directions), "clipup": 2 / math.sqrt(policy.params.size)}
+        return {
+            "noise": noise,
+            "step_size": SAFE_STRIDE * noise / strides[self.optimizer],
+            "weight_decay": self.weight_decay * noise / self.noise,
+            "action_noise": tolerance.output_noise(self.action_noise if policy.actions.kind == "Box" else 0.0),
+        }
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy, params = state.policy, state.policy.params

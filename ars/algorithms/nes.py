@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.deltas import draw_deltas, weighted_sum
 from ars.algorithms.optimizers import Momentum
 from ars.algorithms.ranks import ALL_TIED, log_rank_utilities
@@ -37,6 +38,11 @@ class NES(Algorithm):
 
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         return State(policy, Momentum(self.step_size).start(policy.params.size))
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        noise, members = tolerance.weight_noise(self.noise), self.batch_size()
+        stride = math.sqrt(3 / members) / (members * noise)  # How far a step of size 1 moves a parameter.
+        return {"noise": noise, "step_size": SAFE_STRIDE * noise / stride}
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy, size = state.policy, state.policy.params.size

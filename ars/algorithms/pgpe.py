@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.deltas import draw_deltas, length
 from ars.algorithms.optimizers import ClipUp
 from ars.algorithms.population import Population, grown_population, pairs_short
@@ -48,6 +48,11 @@ class PGPE(Algorithm):
     def start(self, policy: Policy, rng: np.random.Generator) -> State:
         size = policy.params.size
         return State(policy, {"noise": np.full(size, self.radius / math.sqrt(size))} | ClipUp(0.0).start(size))
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        root = math.sqrt(policy.params.size)
+        radius = self.radius * (tolerance.weight_noise(self.radius / root) / (self.radius / root))
+        return {"radius": radius, "step_size": SAFE_STRIDE * radius / 2}  # Momentum keeps the steps in line.
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy, learned = state.policy, state.arrays["noise"]

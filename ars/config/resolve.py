@@ -138,9 +138,21 @@ def fitted_to_width(plan: Plan, inputs: int) -> Plan:
     fan_in = max((inputs * settings.history + settings.recurrent, *settings.hidden))
     factor = 1.0 if settings.controller is not None else min(1.0, math.sqrt(_GENERAL_PRESET_WIDTH / fan_in))
     shrunk = {name: float(f"{getattr(plan.algorithm, name) * factor:.2g}") for name in plan.shrinking}
-    return replace(
-        plan, algorithm=build_algorithm(settings.algo, plan.algorithm.values() | shrunk), shrinking=frozenset()
-    )
+    return replace(with_algorithm_values(plan, shrunk), shrinking=frozenset())
+
+
+def adapted_names(plan: Plan, fittable: Collection[str]) -> tuple[str, ...]:
+    """The settings that a run from a policy may lower. `auto` is those that can be fitted and were not given."""
+    if plan.settings.adapt != ("auto",):
+        return plan.settings.adapt
+    free = [name for name in fittable if name not in plan.given]
+    if plan.settings.preset in ("none", "paper") or (fittable and not free):  # The user wants exactly this search.
+        return ()
+    return (*free, *["normalize"] * ("normalize" not in plan.given))
+
+
+def with_algorithm_values(plan: Plan, values: dict[str, float]) -> Plan:
+    return replace(plan, algorithm=build_algorithm(plan.settings.algo, plan.algorithm.values() | values))
 
 
 def _starting_values(algo: str, from_preset: dict[str, Any], base: NewRun) -> dict[str, Any]:
@@ -197,6 +209,8 @@ def _overlaid(
 ) -> dict[str, Any]:
     """`chosen` over `values`. A setting that was never `given` keeps its ratio to the one it scales with."""
     result = _merged(values, chosen)
+    if "adapt" in values and "adapt" not in chosen:
+        result["adapt"] = tuple(name for name in values["adapt"] if name not in chosen)
     for name, setting in known.items():
         leader = setting.option.scales_with
         if leader in chosen and name not in chosen and name not in given and values.get(name) is not None:

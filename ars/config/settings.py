@@ -68,6 +68,13 @@ def _read_trackers(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def _read_adapted(value: Any) -> tuple[str, ...]:
+    names = [name for item in read_items(value) for name in read_items(item)]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("auto, none, or names of settings such as noise,step_size")
+    return tuple(dict.fromkeys(name.replace("-", "_") for name in names))
+
+
 def _read_aggregate(value: Any) -> Any:
     if _takes(value, 1) or (isinstance(value, str) and value in AGGREGATES):
         return value
@@ -260,6 +267,14 @@ class Settings(Options):
         curriculum=True,
     )
     round_timesteps: int = option(1_000_000, "The training steps of each search in a round.", group=LEARNING, least=1)
+    adapt: tuple[str, ...] = option(
+        ("auto",),
+        "With --policy, the settings that are lowered to keep its score; auto is the noise, the step and normalize, "
+        "unless given. With none, no loss is undone either.",
+        group=LEARNING,
+        metavar="NAME,...",
+        read=_read_adapted,
+    )
     episodes_per_direction: int = option(1, "The episodes that score each candidate.", group=LEARNING, least=1)
     aggregate: Any = option(
         "mean",

@@ -33,6 +33,19 @@ class Start:
 
 
 @dataclass(frozen=True)
+class Guard:
+    """What a run that trains on from a policy remembers, so that it can undo a loss."""
+
+    kept: Policy  # The start, or the last policy that clearly beat it.
+    fitted: dict[str, float]  # The algorithm's settings that the starting policy could bear...
+    frozen: bool  # ...and whether it needs its observation statistics to stay.
+    episodes: int  # Of each policy in a check.
+    due: int  # The timestep of the next one.
+    scale: float = 1.0  # The factor on `fitted`.
+    withheld: Policy | None = None  # Where the search stood, if the run closed with `kept` in its place.
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     state: State  # The leader's.
     clock: Clock = field(default_factory=Clock)  # Of all the searches together.
@@ -51,6 +64,8 @@ class Checkpoint:
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
     cures: dict[str, Any] = field(default_factory=dict)  # What the run has changed in its `WorkerSpec`.
     vouched: Checkpoint | None = None  # Where a failed check sends the run. None is this very state.
+    trains_on: bool = False  # The run began from a saved policy.
+    guard: Guard | None = None
 
     @property
     def searches(self) -> list[Start]:
@@ -69,7 +84,9 @@ class Checkpoint:
 
 _SCALARS = (
     "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "confirmed_return", "rounds",
+    "trains_on",
 )  # fmt: skip
+_GUARDS_POLICIES = ("kept", "withheld")
 
 
 def _prefix(place: int) -> str:
@@ -83,6 +100,8 @@ def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
         arrays[f"{_prefix(place)}policy"] = to_record(search.state.policy)
     if checkpoint.best is not None:
         arrays["best"] = to_record(checkpoint.best)
+    guard = {} if checkpoint.guard is None else dict(vars(checkpoint.guard))
+    arrays |= {name: to_record(policy) for name in _GUARDS_POLICIES if (policy := guard.pop(name, None)) is not None}
     meta = {
         "format_version": RUN_FORMAT_VERSION,
         "arrays": sorted(arrays),  # A zip file checks each member, but would not miss a lost one.
@@ -91,6 +110,7 @@ def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
         "calls": checkpoint.calls,
         "cures": checkpoint.cures,
         "has_vouched": checkpoint.vouched is not None,
+        "guard": guard,
         **{name: getattr(checkpoint, name) for name in _SCALARS},
     }
     with zipfile.ZipFile(file, "w") as archive:
@@ -125,6 +145,9 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> Checkpoint:
         scalars = {name: meta[name] for name in _SCALARS if name in meta}
         if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
             scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
+        if meta.get("guard"):
+            policies = {name: from_record(arrays[name], path) for name in _GUARDS_POLICIES if name in arrays}
+            scalars["guard"] = Guard(**meta["guard"] | policies)
         scalars["calls"] = tuple(meta.get("calls", ()))
         # A run from before there were cures keeps the meaning that its reward's terms had then.
         scalars |= {"vouched": vouched, "cures": meta.get("cures", {"former_terms": True})}

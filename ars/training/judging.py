@@ -24,7 +24,9 @@ from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 _SHARE_OF_TRAINING = 0.1  # The most steps that one question may take, as a share of the run's.
-_FEWEST_TO_DECIDE, _FIRST_ROUND, _MOST_TO_DECIDE = 10, 32, 1024
+_FEWEST_TO_DECIDE, _FIRST_ROUND = 10, 32
+_MOST_TO_CONFIRM, _MOST_IN_PLAYOFF, _MOST_IN_LAST_PLAYOFF = 1024, 64, 256
+_FEWEST_FOR_EARLY_YES, _EARLY_MARGIN = 128, 3  # The margin is in widths of the interval under the mean.
 _PILOT_EPISODES = 64
 _FEWEST_TO_CLOSE, _MOST_TO_CLOSE = 16, 200
 _CLOSING_PRECISION = 0.02
@@ -65,7 +67,7 @@ class Judge:
 
         Where the twin played them and they meet it, the second value is that score in the stock simulator.
         """
-        seeds = self._seeds_to_decide(Purpose.CONFIRMATION)
+        seeds = self._seeds_to_decide(Purpose.CONFIRMATION, _MOST_TO_CONFIRM)
         score = _against(target, seeds, lambda part: _returns(self.play(policy, part)))
         if score is None or not (self.on_twin and reaches(score, target)):
             return score, None
@@ -74,7 +76,7 @@ class Judge:
         gaps = _usable(_returns(self.play(policy, few, stock=True)) - _returns(self.play(policy, few)))
         return (None, None) if gaps is None else (score, score.mean + float(gaps.mean()))
 
-    def wins(self, challenger: Policy, holder: Policy) -> float | None:
+    def wins(self, challenger: Policy, holder: Policy, closes: bool) -> float | None:
         """The challenger's mean return, if it beats the holder from the same seeds by more than chance."""
         played: list[Floats] = []
 
@@ -82,7 +84,8 @@ class Judge:
             played.append(_returns(self.play(challenger, seeds)))
             return played[-1] - _returns(self.play(holder, seeds))
 
-        score = _against(0.0, self._seeds_to_decide(Purpose.PLAYOFF), lead)
+        most = _MOST_IN_LAST_PLAYOFF if closes else _MOST_IN_PLAYOFF
+        score = _against(0.0, self._seeds_to_decide(Purpose.PLAYOFF, most), lead)
         return float(np.nanmean(np.concatenate(played))) if score is not None and reaches(score, 0.0) else None
 
     def closing_seeds(self, policy: Policy) -> Ints:
@@ -108,8 +111,9 @@ class Judge:
     def _affordable(self) -> int:
         return int(_SHARE_OF_TRAINING * self.timesteps / self.length)
 
-    def _seeds_to_decide(self, purpose: Purpose) -> Ints:
-        count = max(self.settings.eval_episodes, _FEWEST_TO_DECIDE, min(_MOST_TO_DECIDE, self._affordable))
+    def _seeds_to_decide(self, purpose: Purpose, most: int) -> Ints:
+        affordable = int(self.timesteps / self.length) if self.on_twin else self._affordable  # Its steps are cheap.
+        count = max(self.settings.eval_episodes, _FEWEST_TO_DECIDE, min(most, affordable))
         return self.seeds(purpose, count)
 
 
@@ -118,14 +122,19 @@ def reaches(score: Score, bar: float) -> bool:
 
 
 def _against(bar: float, seeds: Ints, values_of: Callable[[Ints], Floats]) -> Score | None:
-    """Play in doubling rounds, until the whole interval reaches the bar, the mean is under it or the seeds run out."""
+    """Play in doubling rounds, until the mean is under the bar, it is far above it or the seeds run out.
+
+    Returns with rare falls look too good in a short sample, and a run asks many times, so a yes is never hasty.
+    """
     values = np.empty(0)
     while True:
         values = np.concatenate([values, values_of(seeds[len(values) : max(_FIRST_ROUND, 2 * len(values))])])
         if (usable := _usable(values)) is None:
             return None
         score = Score.of(usable)
-        if reaches(score, bar) or score.mean < bar or len(values) == len(seeds):
+        margin = math.inf if score.low is None else _EARLY_MARGIN * (score.mean - score.low)
+        far_above = len(values) >= _FEWEST_FOR_EARLY_YES and score.mean - margin >= bar
+        if far_above or score.mean < bar or len(values) == len(seeds):
             return score
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ars.algorithms.base import Clock
 from ars.arrays import Floats
-from ars.config.plan import has_alive_bonus
+from ars.config.plan import Plan, has_alive_bonus
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
 from ars.errors import InputError, RunError
@@ -26,6 +26,7 @@ from ars.rollout.jobs import Jobs, Rollout
 from ars.rollout.measures import Measures
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
+from ars.training import guard
 from ars.training.budget import seems_on_target, spent_budgets, with_average
 from ars.training.intervals import Score
 from ars.training.judging import Judge, evaluation_rollout
@@ -64,8 +65,9 @@ def is_due(settings: Settings, before: Clock, after: Clock) -> bool:
 class PendingEvaluation:
     """An evaluation under way. Creating one sends its episodes to the workers."""
 
-    def __init__(self, workers: WorkerGroup, settings: Settings, checkpoint: Checkpoint, scheduled: bool) -> None:
-        self._workers, self._settings, self._snapshot = workers, settings, checkpoint
+    def __init__(self, workers: WorkerGroup, plan: Plan, checkpoint: Checkpoint, scheduled: bool) -> None:
+        settings = plan.settings
+        self._workers, self._plan, self._snapshot = workers, plan, checkpoint
         self._scheduled = scheduled
         rng = stream(settings.seed, Purpose.EVALUATION, checkpoint.clock.iteration)
         rollout = evaluation_rollout(workers, settings, checkpoint.state.policy)
@@ -74,7 +76,7 @@ class PendingEvaluation:
 
     def finish(self, seconds: Callable[[], float], stopped: bool = False) -> tuple[Checkpoint, Row]:
         """The checkpoint with its score, and the row's evaluation columns. `stopped` makes it the closing one."""
-        settings, clock = self._settings, self._snapshot.clock
+        settings, clock = self._plan.settings, self._snapshot.clock
         episodes = self._workers.episodes(self._ticket)
         row = _metrics(settings, episodes)
         judge = Judge(self._workers, settings, clock.iteration, clock.timesteps, max(1.0, episodes.lengths.mean()))
@@ -84,9 +86,12 @@ class PendingEvaluation:
             checkpoint, columns = _with_target_tested(judge, checkpoint)
             row |= columns
         closes = stopped or bool(spent_budgets(settings, checkpoint))
+        kept = {name: value for name, value in row.items() if name in TARGET_COLUMNS}
+        if closes and checkpoint.confirmed_return is None:
+            checkpoint, columns = guard.at_close(self._plan, self._workers, checkpoint)
+            kept |= strict(columns)
         checkpoint = _with_best(judge, checkpoint, closes)
         if closes:
-            kept = {name: value for name, value in row.items() if name in TARGET_COLUMNS}
             row = _closing_row(judge, checkpoint) | kept
             checkpoint = replace(checkpoint, eval_return=row["eval_return"])
             if spent_budgets(settings, checkpoint):  # Otherwise this could spend --minutes with no closing evaluation.
@@ -115,9 +120,9 @@ def _with_best(judge: Judge, checkpoint: Checkpoint, closes: bool) -> Checkpoint
     policy, score, record = checkpoint.state.policy, checkpoint.eval_return, checkpoint.best_return
     if score is None:
         return checkpoint
-    if judge.settings.policy is not None and checkpoint.best is not None and record is not None:
+    if checkpoint.trains_on and checkpoint.best is not None and record is not None:
         # The run began with a policy that is worth keeping, and one lucky evaluation must not cost it.
-        score = judge.wins(policy, checkpoint.best) if score > record or closes else None
+        score = judge.wins(policy, checkpoint.best, closes) if score > record or closes else None
     elif record is not None and score <= record:
         score = None
     return checkpoint if score is None else replace(checkpoint, best=policy, best_return=score)

@@ -25,19 +25,28 @@ from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
 from ars.threads import single_threaded
+from ars.training import warm_start
+from ars.training.guard import scaled_plan
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, stream
 
 
-def first_checkpoint(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> Checkpoint:
-    settings = plan.settings
+def new_run(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> tuple[Plan, Checkpoint]:
+    """The first checkpoint, and the plan as fitted to the policy that the run starts from, if there is one."""
     with single_threaded():
-        given = None if start is None else _starting_policy(plan, workers, start)
-        searches = []
-        for number in range(settings.starts):
-            rng = stream(settings.seed, Purpose.START, start=number)
-            searches.append(Start(number, first_state(plan.algorithm, given or _new_policy(plan, workers, rng), rng)))
-    return Checkpoint(searches[0].state).with_searches(searches)
+        given, guard = None if start is None else _starting_policy(plan, workers, start), None
+        trains_on = plan.settings.policy is not None  # A controller may be the start too, but is still untrained.
+        if given is not None and trains_on:
+            check_changed_settings(plan, given)  # Before the trials, which take time.
+            plan, guard = warm_start.fitted_to_start(plan, workers, given)
+        elif plan.settings.adapt not in ((), ("auto",)):
+            raise InputError("--adapt fits a search to the policy that it starts from. Give that with --policy.")
+        algorithm, searches = scaled_plan(plan, guard).algorithm, []
+        for number in range(plan.settings.starts):
+            rng = stream(plan.settings.seed, Purpose.START, start=number)
+            searches.append(Start(number, first_state(algorithm, given or _new_policy(plan, workers, rng), rng)))
+        checkpoint = Checkpoint(searches[0].state, trains_on=trains_on, guard=guard).with_searches(searches)
+        return plan, warm_start.with_start_as_best(plan, workers, checkpoint) if trains_on else checkpoint
 
 
 def _new_policy(plan: Plan, workers: WorkerGroup, rng: np.random.Generator) -> Policy:

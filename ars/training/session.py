@@ -74,8 +74,8 @@ class Session:
                 request, plan = as_built, as_built.plan
                 session._restart_workers_if_needed(request)
             session._announce_and_probe(plan)
-            session.plan = plan = fitted_to_width(plan, flat_size(session.workers.report.observations))
-            session.checkpoint = preparing.first_checkpoint(plan, session.workers, request.base.policy)
+            plan = fitted_to_width(plan, flat_size(session.workers.report.observations))
+            session.plan, session.checkpoint = preparing.new_run(plan, session.workers, request.base.policy)
             session._start_observers(has_folder=wanted is not None)
             folder = None if wanted is None else session._create_folder(wanted, inside=logdir is None)
             session._begin(folder, None, (), state_is_whole=False)
@@ -109,7 +109,7 @@ class Session:
             session._announce_and_probe(plan)
             if checkpoint is None:  # It was killed before its first checkpoint.
                 start = open_start(plan.settings.values())
-                checkpoint = preparing.first_checkpoint(plan, session.workers, start)
+                session.plan, checkpoint = preparing.new_run(plan, session.workers, start)
             session.checkpoint = _under_new_plan(checkpoint, request.plan.settings, changed, plan, session.workers)
             if edited(request.manifest.checksums, session.workers.report.checksums):
                 session.checkpoint = session.checkpoint.without_scores()

@@ -14,6 +14,7 @@ from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.metrics import Row
+from ars.training import guard
 from ars.training.iteration import Iteration, learning_reward
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
@@ -27,9 +28,10 @@ _EPISODES_TO_TRUST_A_MAJORITY = 8
 class MultiStartIteration:
     """Creating one sends every search's first batch to the workers. It changes nothing, so it can be dropped."""
 
-    def __init__(self, plan: Plan, workers: WorkerGroup, searches: list[Start]) -> None:
-        self._settings, self._workers = plan.settings, workers
-        self._iterations = {search.number: Iteration(plan, workers, search) for search in searches}
+    def __init__(self, plan: Plan, workers: WorkerGroup, checkpoint: Checkpoint) -> None:
+        self._plan, self._settings, self._workers = plan, plan.settings, workers
+        scaled, searches = guard.scaled_plan(plan, checkpoint.guard), guard.searching(checkpoint).searches
+        self._iterations = {search.number: Iteration(scaled, workers, search) for search in searches}
 
     def drop(self) -> None:
         for iteration in self._iterations.values():
@@ -37,7 +39,7 @@ class MultiStartIteration:
 
     def finish(self, before: Checkpoint) -> tuple[Checkpoint, Row, str | None]:
         """The run after this iteration, with the leader's metrics and its algorithm's warning."""
-        iterations = self._iterations
+        iterations, before = self._iterations, guard.searching(before)
         updates = {number: iteration.finish() for number, iteration in iterations.items()}
         searches = [iteration.after for iteration in iterations.values()]
         counts = [(one.timesteps, one.episodes, one.nonfinite, one.failed) for one in iterations.values()]
@@ -71,7 +73,8 @@ class MultiStartIteration:
             row["failed_episodes"] = failed
         if self._settings.starts > 1:
             row |= {"start": leader, "live_starts": len(searches)} | trial_scores
-        return after.with_searches(searches), row, updates[leader].warning
+        after, columns = guard.after_iteration(self._plan, self._workers, before, after.with_searches(searches))
+        return after, row | columns, updates[leader].warning
 
     def _trials(self, searches: list[Start], rounds: int, timesteps: int) -> dict[int, Episodes]:
         """Each search's own policy at full length, from the same states.

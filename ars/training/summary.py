@@ -39,6 +39,8 @@ def ending(settings: Settings, checkpoint: Checkpoint, rows: Sequence[Row], fold
         f"{checkpoint.seconds:,.1f} s.",
         f"Best:      {best}",
     ]
+    if checkpoint.guard is not None and checkpoint.guard.withheld is not None:
+        lines.append("Kept:      the latest iterations scored lower, so policy.npy is the policy from before them.")
     if "target" in spent_budgets(settings, checkpoint):
         lines.append(f"Target:    {settings.target:g} is confirmed, on other episodes than these.")
     elif settings.target is not None:

@@ -234,7 +234,7 @@ class Trainer:
         session = self._session
         settings, workers, before = session.plan.settings, session.workers, session.checkpoint
         iteration, self._next_iteration = (
-            self._next_iteration or MultiStartIteration(session.plan, workers, before.searches),
+            self._next_iteration or MultiStartIteration(session.plan, workers, before),
             None,
         )
         after, metrics, warning = iteration.finish(before)
@@ -245,13 +245,13 @@ class Trainer:
             periodic_evaluation.is_due(settings, before.clock, clock),
         )
         evaluation = (
-            periodic_evaluation.PendingEvaluation(workers, settings, after, is_due) if is_due or is_last else None
+            periodic_evaluation.PendingEvaluation(workers, session.plan, after, is_due) if is_due or is_last else None
         )
         was_changed, self._just_changed = self._just_changed, False
         # The workers go straight on while we evaluate, write and yield. A stop or a change drops that work,
         # and after one change another is likely.
         if not (is_last or was_changed):
-            self._next_iteration = MultiStartIteration(session.plan, workers, after.searches)
+            self._next_iteration = MultiStartIteration(session.plan, workers, after)
         scores: Row = {}
         if evaluation is not None:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
@@ -296,7 +296,7 @@ class Trainer:
         self._cancel_next_iteration()
         session = self._session
         evaluation = periodic_evaluation.PendingEvaluation(
-            session.workers, session.plan.settings, session.checkpoint, scheduled=False
+            session.workers, session.plan, session.checkpoint, scheduled=False
         )
         checkpoint, scores = evaluation.finish(lambda: time.perf_counter() - origin, stopped=True)
         with uninterrupted():

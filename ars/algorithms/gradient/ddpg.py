@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Update
+from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.gradient.actor_critic import ANCHOR, ActorCritic, Rules, Squash
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.replay import Replay, Transitions, episode_rows
@@ -25,6 +25,7 @@ from ars.rollout.jobs import Exploration, GaussianNoise, Opening
 # Minibatches are drawn many at a time, since reading the buffer has a fixed cost for each of its blocks.
 _UPDATES_PER_DRAW = 128
 _NUMBERS_PER_DRAW = 2**22
+_ALIGNED_UPDATES = 1000  # About so many climb the same critic, before new episodes can correct it.
 _LARGEST_MINIBATCH = 100_000
 
 
@@ -102,6 +103,16 @@ class DDPG(Algorithm):
         if policy.network.layers(policy.params)[-1][0].any():
             networks[ANCHOR] = policy.params.astype(np.float32)
         return State(policy, networks | {"updates_owed": np.array(0.0)})
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        # The usual noise builds up over the steps in which it fades, to this many times its sigma.
+        build_up = 1 / math.sqrt(max(self.noise_theta * (2 - self.noise_theta), 0.01))
+        bearable = tolerance.output_noise(max(self.noise * build_up, self.warmup_noise or 0.0))
+        fitted = {
+            "noise": bearable / build_up,
+            "step_size": tolerance.weight_noise(self.step_size * _ALIGNED_UPDATES) / _ALIGNED_UPDATES,
+        }
+        return fitted if self.warmup_noise is None else fitted | {"warmup_noise": bearable}
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         policy = state.policy

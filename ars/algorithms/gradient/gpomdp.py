@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Clock, Outcome, State, Step, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Clock, Outcome, State, Step, Tolerance, Update
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.distributions import log_std_size
 from ars.algorithms.gradient.estimators import Paths, baseline_size, sampling, variance_of_mean
@@ -50,6 +50,13 @@ class GPOMDP(Algorithm):
         log_std = np.full(log_std_size(policy.actions), np.log(self.initial_std))
         arrays = {"log_std": log_std, "baseline": np.zeros(baseline_size(policy))}
         return State(policy, arrays | Adam(self.step_size).start(policy.params.size + log_std.size))
+
+    def fitted_settings(self, policy: Policy, tolerance: Tolerance) -> dict[str, float]:
+        # Adam moves each parameter by about its rate.
+        fitted = {"step_size": SAFE_STRIDE * tolerance.weight_noise(self.step_size / SAFE_STRIDE)}
+        if log_std_size(policy.actions):
+            fitted["initial_std"] = tolerance.output_noise(self.initial_std)
+        return fitted
 
     def step(self, state: State, clock: Clock, rng: np.random.Generator) -> Step:
         theta = theta_of(state)
