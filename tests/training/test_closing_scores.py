@@ -36,7 +36,8 @@ def test_a_lucky_evaluation_does_not_meet_the_target():
     assert not any(row.get("target_met") for row in rows)
 
 
-def test_a_target_that_is_met_ends_the_run_and_closes_on_episodes_that_chose_nothing():
+def test_a_target_that_is_met_ends_the_run_and_closes_on_episodes_that_chose_nothing(monkeypatch):
+    monkeypatch.setattr("ars.workers.repeats.RepeatCheck.sample", lambda *_: None)  # Its replays also reset.
     Lottery.seeds.clear()
     run = ars.train(Lottery, target=90, eval_every=1, directions=500, logdir="run", **QUICK)
     last = run.history[-1]
