@@ -90,7 +90,7 @@ def test_a_pickle_of_anything_but_arrays_is_refused(payload):
     assert not list(Path().glob("ran*"))
 
 
-def test_a_bare_matrix_gets_estimated_statistics_before_any_score_or_update(capsys):
+def test_a_bare_matrix_gets_estimated_statistics_only_to_train_on_or_if_asked(capsys):
     class Shifted(Point):
         def reset(self, **kwargs):
             return super().reset(**kwargs)[0] + 50, {}
@@ -100,9 +100,15 @@ def test_a_bare_matrix_gets_estimated_statistics_before_any_score_or_update(caps
             return observation + 50, *rest
 
     np.save("bullet3.npy", -np.eye(2))
+    np.savetxt("table.txt", -np.eye(2))
+    for command in (ars.evaluate, ars.load, ars.play, lambda path, env: ars.export(path, "policy.h", env=env)):
+        for path in ("bullet3.npy", "table.txt"):
+            with pytest.raises(ars.InputError, match="--estimate-statistics"):
+                command(path, Shifted)
+    assert ars.evaluate("table.txt", Shifted, workers=0, estimate_statistics=True).mean > -15
     # On raw observations it would push at full force in one direction, and score about -33.
-    assert ars.evaluate("bullet3.npy", Shifted, workers=0).mean > -15
-    assert "warning: the policy file has no observation statistics" in capsys.readouterr().err
+    assert ars.evaluate("bullet3.npy", Shifted, workers=0, estimate_statistics=True).mean > -15
+    assert "The policy file has no observation statistics" in capsys.readouterr().err
     run = ars.train(Shifted, policy="bullet3.npy", iterations=1, workers=0, seed=0)
     assert run.history[0]["train_return"] > -15
     assert (run.config["action_mapping"], run.config["variance_floor"]) == ("clip", 0.01)

@@ -8,7 +8,6 @@ from typing import Any
 from ars.config.settings import Settings
 from ars.envs.naming import EnvLike
 from ars.errors import InputError
-from ars.messages import warn
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector, needs_statistics
 from ars.runs.loading import open_to_play, own_spec, playable, single_worker, with_env_name, with_trusted_env
@@ -28,15 +27,16 @@ def load(
     obs_var: Any = None,
     vecnormalize: str | os.PathLike[str] | None = None,
     normalize: bool = True,
+    estimate_statistics: bool = False,
     controller: Any = None,
 ) -> Policy:
     """Read a policy from a file, or from a run folder (`best` picks its best one).
 
-    Another tool's file needs `env`, which gives it its spaces and any missing statistics.
+    Another tool's file needs `env`, which gives it its spaces.
     A flat vector also needs its network: `hidden`, `activation` and `bias`. Weights that were saved apart from
     their statistics take `obs_mean` with `obs_std` or `obs_var` (files or arrays), or sb3's `vecnormalize` file,
-    or `normalize=False` if they act on raw observations. A file with a controller's parameters takes its code
-    as `controller`.
+    or `normalize=False` if they act on raw observations, or `estimate_statistics=True` to have them guessed.
+    A file with a controller's parameters takes its code as `controller`.
     """
     settings = Settings(
         env_kwargs=env_kwargs or {},
@@ -48,6 +48,7 @@ def load(
         obs_var=obs_var,
         vecnormalize=vecnormalize,
         normalize=normalize,
+        estimate_statistics=estimate_statistics,
         controller=controller,
     )
     opened = open_to_play(path, best, settings)
@@ -60,8 +61,5 @@ def load(
     if isinstance(opened, FlatVector):
         raise InputError(f"{path} is a bare vector, whose shape depends on the environment. Pass env= as well.")
     if needs_statistics(opened):
-        warn(
-            f"{path} is a bare matrix with no observation statistics, so act() would use raw observations. Pass "
-            "obs_mean= with obs_std= or obs_var=, or normalize=False if it had none, or env= to have them estimated."
-        )
+        raise InputError("statistics are estimated from episodes. Pass env= as well.")
     return opened

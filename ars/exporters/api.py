@@ -91,7 +91,7 @@ def _whole_policy(policy: PolicyLike, env: EnvLike | None, best: bool, settings:
     if env is None and (not isinstance(opened, Policy) or needs_statistics(opened)):
         raise InputError(
             "this file holds only weights. Give its environment with --env (env= in Python), "
-            "which supplies the spaces and any missing statistics."
+            "which supplies the spaces and the episodes to estimate statistics from."
         )
     overrides = settings.env_kwargs or settings.hidden or settings.bias is not None
     if env is None and isinstance(opened, Policy) and not overrides:

@@ -108,7 +108,7 @@ def from_vector(
         refuse_other_width(vector.normalizer, network.inputs)
         note(f"The policy file is a bare vector: it is read as {network}.")
         return Policy(values.ravel(), network, vector.normalizer, actions, observations)
-    note(f"The policy file is a bare vector: it is read as {network}, with no observation statistics.")
+    note(f"The policy file is a bare vector: it is read as {network}, and has no observation statistics.")
     return Policy(values.ravel(), network, Normalizer.identity(network.inputs, False), actions, observations)
 
 

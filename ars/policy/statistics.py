@@ -18,7 +18,7 @@ from ars.policy.normalizer import CONSTANT_STD, Moments, Normalizer
 from ars.policy.npy import Unreadable, parse_numbers
 from ars.policy.sb3 import read_vecnormalize
 
-STATISTICS_SETTINGS = ("obs_mean", "obs_std", "obs_var", "vecnormalize", "normalize")
+STATISTICS_SETTINGS = ("obs_mean", "obs_std", "obs_var", "vecnormalize", "normalize", "estimate_statistics")
 
 # These statistics come with no count. With none, the first batch would overwrite them.
 _ASSUMED_COUNT = 1_000_000
@@ -47,11 +47,14 @@ class Statistics:
     obs_var: Given = None
     vecnormalize: str | None = None
     normalize: bool = True
+    estimate_statistics: bool = False
 
     def __post_init__(self) -> None:
         spreads = (self.obs_std is not None) + (self.obs_var is not None)
         if spreads != (self.obs_mean is not None):
             raise InputError("give --obs-mean together with either --obs-std or --obs-var.")
+        if self.estimate_statistics and (self.given or not self.normalize):
+            raise InputError("--estimate-statistics is for statistics that are lost. Leave it out, or the others.")
         if spreads and self.vecnormalize:
             raise InputError("--vecnormalize has a mean and a variance of its own. Leave it or --obs-mean out.")
 

@@ -64,7 +64,20 @@ def open_to_play(policy: PolicyLike, best: bool, settings: Settings) -> LoadedPo
     opened = with_controller(open_policy(policy, best, settings.values()), policy, settings.controller)
     if not settings.normalize and opened.normalizer is not None and opened.normalizer.moments.count:
         raise InputError("--normalize 0 is for weights on raw observations, and these have statistics. Leave it out.")
+    if settings.normalize and not settings.estimate_statistics and _is_bare_matrix(opened):
+        raise InputError(
+            "the policy file is a bare matrix, with no observation statistics, and on others than its own it is "
+            "another policy. Give them with --obs-mean and --obs-std or --obs-var, or --normalize 0 if it was trained "
+            "on raw observations. If they are lost, --estimate-statistics guesses them. (In Python, obs_mean=, "
+            "obs_std=, obs_var=, normalize=False and estimate_statistics=True.)"
+        )
     return opened
+
+
+def _is_bare_matrix(opened: LoadedPolicy) -> bool:
+    if isinstance(opened, FlatVector):
+        return opened.normalizer is None and opened.values.size not in opened.values.shape
+    return needs_statistics(opened)
 
 
 def open_start(values: Mapping[str, Any]) -> LoadedPolicy | None:
@@ -233,12 +246,15 @@ def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> W
 
 
 def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:
-    """The policy on the workers' environment, with statistics estimated if its file had none."""
+    """The policy on the workers' environment, with estimated statistics if its file had none and needs some."""
     report = workers.report
     if isinstance(opened, FlatVector):
         mapping = settings.action_mapping if settings.policy is not None else "clip"
         actions = ActionMap(report.actions, mapping, settings.action_bins)
-        return from_vector(opened, report.observations, actions, settings.hidden, settings.activation, settings.bias)
+        policy = from_vector(opened, report.observations, actions, settings.hidden, settings.activation, settings.bias)
+        if opened.normalizer is not None or not settings.estimate_statistics:
+            return policy
+        return _with_estimated_statistics(replace(policy, normalizer=replace(policy.normalizer, enabled=True)), workers)
     policy = replace(fitted(opened, report.observations, report.actions, workers.spec.source), io=report.io)
     network = policy.network
     if settings.hidden not in ((), network.hidden) or settings.bias not in (None, network.bias):
@@ -252,8 +268,8 @@ def _with_estimated_statistics(policy: Policy, workers: WorkerGroup) -> Policy:
         seeds = reset_seeds(stream(0, Purpose.STATISTICS, number), _EPISODES_PER_ROUND)
         episodes = workers.play(Rollout(policy, workers.horizon()), Jobs(seeds))
         policy = advanced(policy, policy.params, episodes.moments())
-    warn(
-        "the policy file has no observation statistics, so they were estimated from "
+    note(
+        "The policy file has no observation statistics, so they were estimated from "
         f"{_ESTIMATION_ROUNDS * _EPISODES_PER_ROUND} episodes ({policy.obs_count:,} steps). It may score far below "
         "what it did in training. Give the true ones with --obs-mean and --obs-std or --obs-var, "
         "or --normalize 0 if it was trained on raw observations."

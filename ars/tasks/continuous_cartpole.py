@@ -10,6 +10,7 @@ import numpy as np
 
 from ars.arrays import Array
 from ars.errors import InputError
+from ars.envs.terms import has_former_terms
 from ars.tasks.simulator import Simulator
 
 _FRAME_HEIGHT, _FRAME_WIDTH, _PIXELS_PER_METRE = 240, 640, 120
@@ -58,6 +59,8 @@ class ContinuousCartPoleEnv(Simulator):
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
         fell = self.terminated(next_state)
         progress, cost = np.cos(next_state[2]) - 1, -self.force_cost * self._force(action) ** 2
+        if has_former_terms(self):
+            progress, cost = 0.0, progress + cost
         terms = {"alive": self.alive_bonus, "progress": progress, "cost": cost}
         return {name: np.where(fell, 0.0, term) for name, term in terms.items()}
 

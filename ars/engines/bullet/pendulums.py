@@ -8,6 +8,7 @@ import numpy as np
 from ars.arrays import Array
 from ars.engines.bullet.stages import RestoredStage
 from ars.engines.bullet.world import START_REACH, Step, World, body_of, start_offsets
+from ars.envs.terms import has_former_terms
 
 
 class Cart:
@@ -69,7 +70,7 @@ class DoublePendulum(Cart):
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        pole = env.robot.pole2
+        pole, self._former_terms = env.robot.pole2, has_former_terms(env)
         self._read_upper_pole = self._world.link_reader(body_of(pole), [pole.bodyPartIndex])
 
     def _outcome(self) -> Step:
@@ -79,4 +80,6 @@ class DoublePendulum(Cart):
         tip_height = pole_z + 0.3
         alive, progress = 10.0, -(0.01 * pole_x**2 + (tip_height - 2) ** 2)
         terms = {"alive": alive, "progress": progress, "cost": 0.0}
+        if self._former_terms:
+            terms |= {"progress": 0.0, "cost": progress}
         return np.array(values, np.float32), alive + progress, tip_height <= 1, False, terms
