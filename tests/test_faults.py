@@ -51,7 +51,6 @@ def assert_resumes_to_the_undisturbed_bytes(**settings):
         ("error", "ZeroDivisionError: the solver diverged", {}),
         ("error", "ZeroDivisionError", {"workers": 0}),
         ("hang", "--episode-timeout", {"episode_timeout": 3}),
-        ("dawdle", "--episode-timeout SECONDS", {}),
     ],
 )
 def test_one_fault_gives_one_warning_and_the_same_bytes(fault, named, settings, capfd):

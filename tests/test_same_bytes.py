@@ -154,7 +154,7 @@ def test_the_twin_gives_the_same_bytes_on_any_workers_after_a_resume_and_after_a
     whole = ars.train(workers=0, logdir="whole", **settings)
     assert (whole.config["engine_used"], whole.config["precision_used"]) == ("twin", "single")
     assert "llvmlite" in whole.config["versions"] and whole.history[-1]["live_starts"] == 1
-    assert whole.history[-1]["twin_return"] == pytest.approx(whole.history[-1]["eval_return"], rel=0.2)
+    assert whole.history[-1]["twin_return"] == pytest.approx(whole.history[-1]["eval_return"], rel=0.02)
 
     ars.train(workers=0, logdir="parts", **settings | {"iterations": 2})
     with ars.Trainer.resume("parts", workers=2, iterations=5, episode_timeout=20) as trainer:

@@ -71,9 +71,6 @@ class Faulty(Point):
         Path("hanging").touch()
         ctypes.PyDLL(None).sleep(600)  # In C, and holding the GIL.
 
-    def dawdle(self):
-        time.sleep(4)
-
 
 class Leaky(Point):
     hoard = []  # noqa: RUF012

@@ -31,6 +31,7 @@ from ars.runs.folder import CONFIG, holds_run
 from ars.runs.inputs import files_behind
 from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
 from ars.runs.manifest import read_manifest
+from ars.training import leaks
 from ars.training.startup import note_step_cap, note_unused_precision
 from ars.workers.group import WorkerGroup
 from ars.workers.spec import WorkerSpec
@@ -167,7 +168,7 @@ class Evaluator:
         rollout = Rollout(playable(opened, workers, settings), workers.horizon(), evaluation=True)
         if record is not None:
             refuse_large_recording(rollout := replace(rollout, record=True), len(seeds))
-        played = workers.play(rollout, Jobs(np.array(seeds)))
+        played = leaks.play_without_leaks(workers, rollout, Jobs(np.array(seeds)))
         sound = played.sound
         if bad := int((~sound).sum()):
             problem = f"{bad} of {len(seeds)} episodes diverged, or had NaN or infinity in a reward or observation"

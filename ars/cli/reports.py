@@ -80,8 +80,8 @@ def _remarks(findings: Findings) -> list[str]:
         )
     elif not findings.repeats_on_used_instance:
         remarks.append(
-            "An episode depends on those before it, so results depend on the worker count. "
-            "Reset all of the state in reset(), or train with --fresh-env."
+            "An episode depends on those before it. Training gives each one a fresh instance, which is slower, unless "
+            "that would erase state that is kept on purpose. To keep one instance, clear all of its state in reset()."
         )
     elif not findings.seed_matters:
         remarks.append("Three seeds gave the same first observation, so the policy may learn only that start.")

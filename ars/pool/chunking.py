@@ -14,8 +14,8 @@ _MOST_LANE_CHUNK_SECONDS = 0.5
 _JOBS_PER_LANE = 16
 
 # A job is overdue at this many times the slowest so far, but never sooner than the floor.
-_OVERDUE_FACTOR = 50
-_OVERDUE_FLOOR_SECONDS = 3.0
+_OVERDUE_FACTOR = 500
+_OVERDUE_FLOOR_SECONDS = 30.0
 _OVERDUE_WITHOUT_PEERS_SECONDS = 60.0
 
 

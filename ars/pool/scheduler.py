@@ -20,6 +20,7 @@ from ars.pool.ticket import ATTEMPTS, Ticket
 _DEFAULT_WORKLOAD = Workload()
 _LEAST_START_TIMEOUT_SECONDS = 120.0
 _STARTS_KILLED_FROM_OUTSIDE = 20
+_MORE_PATIENCE = 4
 
 
 class JobFailed(RunError):
@@ -221,24 +222,30 @@ class Pool:
         to_start = max(_LEAST_START_TIMEOUT_SECONDS, 10 * (timeout or 0))
         if worker.phase is _Phase.STARTING and timeout:
             return worker.since + to_start
-        if worker.ticket is None or (not timeout and "overdue" in self._warn_once.topics):
+        if worker.ticket is None:
             return math.inf
         times, jobs = self._times[worker.ticket.workload], len(worker.chunk)
-        allowed = timeout * times.turns(jobs) if timeout else times.overdue_after(jobs)
+        if timeout:
+            allowed = timeout * times.turns(jobs)
+        elif times.slowest_seconds is None and "overdue" in self._warn_once.topics:
+            return math.inf
+        else:  # It may only be long, so each try gets more time.
+            allowed = times.overdue_after(jobs) * _MORE_PATIENCE ** worker.ticket.failures(worker.chunk)
         return worker.since + allowed + to_start * worker.warming_up
 
     def _on_overdue(self, worker: _Worker, seconds: float) -> None:
+        assert worker.ticket is not None
         if self.limits.timeout:
             self._on_reply(worker, Reply(Fault(f"hung for {self.limits.timeout:g} s (--episode-timeout)")))
-            return
-        assert worker.ticket is not None
-        slowest = self._times[worker.ticket.workload].slowest_seconds
-        self._warn_once(
-            f"an episode has run for {seconds:.0f} s, and "
-            + ("none has finished yet" if slowest is None else f"the others took {slowest:.2g} s at most")
-            + ". If the simulator can hang, --episode-timeout SECONDS replaces its worker.",
-            topic="overdue",
-        )
+        elif (slowest := self._times[worker.ticket.workload].slowest_seconds) is not None:
+            cause = f"hung for {seconds:.0f} s, where others took {slowest:.2g} s (--episode-timeout sets the limit)"
+            self._on_reply(worker, Reply(Fault(cause)))
+        else:
+            self._warn_once(
+                f"an episode has run for {seconds:.0f} s, and none has finished yet, so a hang cannot be told from a "
+                "slow simulator. If it can hang, --episode-timeout SECONDS replaces its worker.",
+                topic="overdue",
+            )
 
     def _on_reply(self, worker: _Worker, reply: Reply) -> None:
         for warning in reply.warnings:

@@ -39,6 +39,10 @@ class Ticket:
     def awaits_a_last_try(self) -> bool:
         return any(self._failures[job] == ATTEMPTS - 1 for job in self._retries)
 
+    def failures(self, chunk: range) -> int:
+        """A job that has failed runs alone, so the first speaks for its chunk."""
+        return self._failures[chunk.start]
+
     def take(self, size: int) -> range:
         """The next jobs to run. A job that failed runs alone, so that a second failure is traced to it."""
         if self._retries:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
+from ars.engines.selection import GENERIC
 from ars.errors import InputError
+from ars.messages import note
 from ars.pool.scheduler import JobFailed
 from ars.rollout.episodes import Episodes
+from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.group import WorkerGroup
 
 FRESH_INSTANCES = {"leaks": True}
@@ -27,7 +30,7 @@ def is_cured_by_fresh_instances(workers: WorkerGroup, play: Callable[[WorkerGrou
     if kept := workers.kept_state():
         cause = _kept(kept)
     elif spec.fresh_env is False:
-        cause = "Fresh instances may cure that, but the run has --fresh-env 0. --fresh-env none allows them."
+        cause = "Fresh instances may cure that, but --fresh-env is 0. --fresh-env none allows them."
     elif spec.fresh_env or spec.leaks:
         cause = _UNSEEDED
     else:
@@ -42,7 +45,25 @@ def is_cured_by_fresh_instances(workers: WorkerGroup, play: Callable[[WorkerGrou
     return False
 
 
-def _fingerprints(episodes: Episodes) -> Any:
+def play_without_leaks(workers: WorkerGroup, rollout: Rollout, jobs: Jobs) -> Episodes:
+    """A batch outside a run. Its first job is played again, and if that shows a leak, all are on fresh instances."""
+    played = workers.play(rollout, jobs)
+    # A policy in Python may be what differs, and may count its calls.
+    if workers.report.engine.name != GENERIC or workers.spec.python_policy or len(jobs) < 2 or workers.repeats.warned:
+        return played
+
+    def play_first(group: WorkerGroup) -> Episodes:
+        return group.play(replace(rollout, record=False), jobs[:1])
+
+    if play_first(workers).fingerprint(0) == played.fingerprint(0):
+        return played
+    if not is_cured_by_fresh_instances(workers, play_first):
+        return played
+    note(f"{workers.spec.source} {LEAK}.")
+    return workers.with_spec(workers.spec.cured(FRESH_INSTANCES)).play(rollout, jobs)
+
+
+def _fingerprints(episodes: Episodes) -> tuple[bytes, ...]:
     return tuple(map(episodes.fingerprint, range(len(episodes))))
 
 

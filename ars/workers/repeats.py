@@ -40,8 +40,8 @@ class RepeatCheck:
         if not self.warned:
             self.warned = True
             warn(
-                f"{self._name} does not repeat an episode under the same seed, so this run cannot be reproduced or "
-                f"resumed exactly. {cause}"
+                f"{self._name} does not repeat an episode under the same seed, so its results cannot be "
+                f"reproduced exactly. {cause}"
             )
 
     def forget(self) -> None:

@@ -9,15 +9,17 @@ from support import policy_bytes
 from toy_envs import Point
 
 import ars
+from ars.envs.slots import Slots
 
 QUICK = {"iterations": 3, "directions": 5, "seed": 0, "eval_episodes": 3, "quiet": True, "preset": "none"}
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))
-@pytest.mark.parametrize("kind", ["sync", "async"])
+@pytest.mark.parametrize("kind", ["sync", "async", "listed"])
 def test_slots_play_the_episodes_of_a_single_environment_in_each_autoreset_mode(kind, mode):
     def make(num_envs):
-        return gym.make_vec("CartPole-v1", num_envs, kind, vector_kwargs={"autoreset_mode": mode})
+        env = gym.make_vec("CartPole-v1", num_envs, kind.replace("listed", "sync"), {"autoreset_mode": mode})
+        return gym.wrappers.vector.DictInfoToList(env) if kind == "listed" else env
 
     single = ars.train("CartPole-v1", engine="gym", workers=0, **QUICK)
     slots = ars.train(make, num_envs=3, workers=0, **QUICK)
@@ -25,6 +27,18 @@ def test_slots_play_the_episodes_of_a_single_environment_in_each_autoreset_mode(
     assert [row["timesteps"] for row in slots.history] == [row["timesteps"] for row in single.history]
     assert slots.policy.params == pytest.approx(single.policy.params, abs=1e-9)
     assert slots.policy.obs_std == pytest.approx(single.policy.obs_std)
+
+
+def test_an_info_that_is_a_list_keeps_each_slots_last_observation_and_terms():
+    def last_step(listed):
+        env = gym.vector.SyncVectorEnv([lambda: Point(steps=1)] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
+        slots = Slots(gym.wrappers.vector.DictInfoToList(env) if listed else env)
+        first = slots.reset([1, 2])
+        observations, *_, info = slots.step(np.ones((2, 2), np.float32))
+        return (observations - first).ravel(), slots.info_numbers(info, "effort", 0.0)
+
+    for moves, efforts in map(last_step, (False, True)):
+        assert moves == pytest.approx([0.3] * 4) and efforts == pytest.approx([-0.02] * 2)
 
 
 def test_slots_that_share_a_generator_give_the_same_bytes_on_any_workers_and_after_a_resume(capsys):

@@ -178,15 +178,15 @@ def test_a_timeout_ends_a_hang_in_c_but_not_a_reply_that_waited(pools, said):
 
 
 @in_processes
-def test_an_overdue_job_is_warned_of_once_and_a_long_chunk_never(pools, said, monkeypatch):
+def test_an_overdue_job_is_redone_with_more_time_and_a_long_chunk_is_left_alone(pools, said, monkeypatch):
     pool = pools()
     run(pool, (time.sleep, 0.05))
     monkeypatch.setattr(chunking, "_OVERDUE_FLOOR_SECONDS", 0.5)
     monkeypatch.setattr(chunking, "_OVERDUE_FACTOR", 1)
     pool.wait(pool.submit(None, [(time.sleep, 0.05)] * 16, unattended=True))
     assert said == []
-    assert run(pool, (time.sleep, 1.0), (time.sleep, 1.3)) == [None, None]
-    assert len(said) == 1 and "--episode-timeout" in said[0]
+    assert run(pool, (time.sleep, 1.3)) == [None]
+    assert len(said) == 1 and "hung for" in said[0] and "redone" in said[0]
 
 
 @in_processes

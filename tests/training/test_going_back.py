@@ -91,6 +91,12 @@ def test_a_leak_that_shows_late_gives_the_bytes_of_a_run_that_never_had_it(worke
     assert timeless(run.history) == timeless(clean.history) and np.array_equal(run.policy.params, clean.policy.params)
 
 
+def test_a_score_does_not_depend_on_the_episodes_before_it():
+    policy = ars.train(Point, **QUICK, iterations=1).policy
+    one_by_one = [ars.evaluate(policy, Coasting, 1, seed, workers=0).mean for seed in range(3)]
+    assert ars.evaluate(policy, Coasting, 3, workers=0).returns == one_by_one
+
+
 def normalized():
     return gym.wrappers.NormalizeObservation(Coasting())
 

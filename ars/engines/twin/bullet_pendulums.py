@@ -9,6 +9,7 @@ from ars.compiler.tracer import Scalar, real
 from ars.engines.bullet import pendulums as stock
 from ars.engines.twin.bullet_robot import BulletRobot, loaded_robot
 from ars.engines.twin.task import Transition
+from ars.envs.terms import has_former_terms
 from ars.physics.bullet.model import body_of_link
 from ars.physics.kinematics import kinematics
 from ars.physics.vectors import Vector, each, vector
@@ -21,6 +22,7 @@ class _Cart(BulletRobot):
         robot = loaded_robot(env)
         slider, *hinges = joints = [robot.jdict[name] for name in ("slider", *self._stock.hinges)]
         super().__init__(env, hinges, [slider], floor=None)
+        self._former_terms = has_former_terms(env)
         self._joints = list(map(self.joint, joints))
         self._top = body_of_link(robot.parts["pole2" if len(hinges) == 2 else "pole"].bodyPartIndex)
 
@@ -73,4 +75,5 @@ class DoublePendulum(_Cart):
         x, _, z = pose.centres[self._top] + each(real, pose.origin)
         tip = z + 0.3
         progress = -(0.01 * x * x + (tip - 2) * (tip - 2))
-        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, progress, 0.0, tip <= 1
+        terms = (0.0, progress) if self._former_terms else (progress, 0.0)
+        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, *terms, tip <= 1
