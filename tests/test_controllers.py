@@ -145,7 +145,9 @@ def test_a_controller_resumes_exactly_and_loads():
             use()
     with pytest.raises(ars.InputError, match="cannot be exported"):
         ars.export(run, "pid.h")
-    assert ars.train(policy=run.policy, iterations=1, **QUICK | {"step_size": 0}).policy.params == pytest.approx(bare.params)
+    assert ars.train(policy=run.policy, iterations=1, **QUICK | {"step_size": 0}).policy.params == pytest.approx(
+        bare.params
+    )
 
 
 def test_a_named_controller_is_found_again_from_any_folder():

@@ -3,7 +3,9 @@
 import gymnasium
 import numpy as np
 import pytest
+from support import ROOT
 
+import ars
 from ars.envs.building import build_env
 from ars.envs.naming import find_env
 from ars.envs.terms import step_with_terms
@@ -49,3 +51,12 @@ def test_a_wrapper_may_change_the_action_and_add_a_goal():
     env = gymnasium.wrappers.TransformAction(env, lambda choice: np.array([choice / 2]), gymnasium.spaces.Discrete(3))
     _, info = first_step(gymnasium.wrappers.TransformReward(env, lambda reward: reward + 7), 1)
     assert (info["progress"], info["cost"]) == pytest.approx((7, -0.025))
+
+
+@pytest.mark.parametrize("engine", ["twin", "gym"])
+def test_a_released_run_keeps_the_meaning_of_its_weights_until_they_are_changed(engine):
+    """Pendulum with cost=0.5,progress=3, from when `cost` was its whole reward. That release gave 1.5262."""
+    ars.resume(ROOT / "tests" / "fixtures" / "run-former-terms", iterations=2, logdir="run", engine=engine)
+    anew = ars.resume("run", iterations=3, logdir="anew", reward_weights="cost=0.5,progress=2")
+    assert ars.resume("run", iterations=3).history[-1]["top_return_std"] == pytest.approx(1.5262374)
+    assert anew.history[-1]["top_return_std"] == pytest.approx(4 * 1.526, rel=0.02)

@@ -11,6 +11,7 @@ from ars.arrays import Array, Floats
 from ars.compiler.memory import Slots
 from ars.engines.base import Unsupported
 from ars.engines.twin.simulator import SimulatorTask
+from ars.envs.terms import has_former_terms
 from ars.tasks.simulator import Simulator
 
 
@@ -22,14 +23,15 @@ class _Stock(Simulator):
             if name not in (*self.arguments, "render_mode"):
                 raise Unsupported(f"it does not model the argument {name}")
         self.action_space, self.observation_space = env.action_space, env.observation_space
+        self._former_terms = has_former_terms(env)
         self._read(env)
 
     def _read(self, env: Any) -> None:
         raise NotImplementedError
 
-
-def _terms(alive: Any = 0.0, progress: Any = 0.0, cost: Any = 0.0) -> dict[str, Any]:
-    return {"alive": alive, "progress": progress, "cost": cost}
+    def _terms(self, alive: Any = 0.0, progress: Any = 0.0, cost: Any = 0.0) -> dict[str, Any]:
+        progress, cost = (0.0, progress + cost) if self._former_terms else (progress, cost)
+        return {"alive": alive, "progress": progress, "cost": cost}
 
 
 def _wrapped(angle: Any) -> Any:
@@ -63,7 +65,7 @@ class CartPole(_Stock):
         return state + self.dt * np.array([speed, acceleration, spin, spin_rate])
 
     def reward(self, state: Array, action: Any, next_state: Array) -> dict[str, Any]:
-        return _terms(alive=np.where(self.terminated(next_state), self.falling_reward, self.standing_reward))
+        return self._terms(alive=np.where(self.terminated(next_state), self.falling_reward, self.standing_reward))
 
     def terminated(self, state: Array) -> Any:
         return (abs(state[0]) > self.max_x) | (abs(state[2]) > self.max_angle)
@@ -94,7 +96,7 @@ class Pendulum(_Stock):
 
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
         angle, spin = state
-        return _terms(progress=-(_wrapped(angle) ** 2 + 0.1 * spin**2), cost=-0.001 * self._torque(action) ** 2)
+        return self._terms(progress=-(_wrapped(angle) ** 2 + 0.1 * spin**2), cost=-0.001 * self._torque(action) ** 2)
 
     def _torque(self, action: Array) -> Any:
         """In float32, as Gymnasium has it: near upright, that rounding would grow into another episode."""
@@ -132,7 +134,7 @@ class MountainCar(_Car):
         return self._driven(state, (action - 1) * self.force, self.gravity)
 
     def reward(self, state: Array, action: Any, next_state: Array) -> dict[str, Any]:
-        return _terms(progress=-1.0)
+        return self._terms(progress=-1.0)
 
 
 class ContinuousCar(_Car):
@@ -144,7 +146,7 @@ class ContinuousCar(_Car):
         return self._driven(state, np.clip(action[0], self.min_force, self.max_force) * self.power, 0.0025)
 
     def reward(self, state: Array, action: Array, next_state: Array) -> dict[str, Any]:
-        return _terms(progress=np.where(self.terminated(next_state), 100.0, 0.0), cost=-0.1 * action[0] ** 2)
+        return self._terms(progress=np.where(self.terminated(next_state), 100.0, 0.0), cost=-0.1 * action[0] ** 2)
 
 
 class Acrobot(_Stock):
@@ -190,7 +192,7 @@ class Acrobot(_Stock):
         return np.cos(shoulder), np.sin(shoulder), np.cos(elbow), np.sin(elbow), *spins
 
     def reward(self, state: Array, action: Any, next_state: Array) -> dict[str, Any]:
-        return _terms(progress=np.where(self.terminated(next_state), 0.0, -1.0))
+        return self._terms(progress=np.where(self.terminated(next_state), 0.0, -1.0))
 
     def terminated(self, state: Array) -> Any:
         return -np.cos(state[0]) - np.cos(state[0] + state[1]) > 1.0

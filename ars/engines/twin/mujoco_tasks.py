@@ -18,6 +18,7 @@ from ars.compiler.tracer import Mask, Scalar, invert, real, where
 from ars.engines.base import Unsupported
 from ars.engines.twin.starts import drawn_starts
 from ars.engines.twin.task import Transition
+from ars.envs.terms import has_former_terms
 from ars.physics.mujoco import api as mj
 from ars.physics.vectors import Vector, each, join, norm
 
@@ -77,7 +78,11 @@ class _Task:
     def step(self, action: Vector) -> Transition:
         self._data.inputs["ctrl"].write(action)
         data = Readings(self._data, mj.step(self._model, self._data, self._env.frame_skip))
-        return Transition(self._observe(data), *self._judge(data))
+        observation, (reward, terms, ends) = self._observe(data), self._judge(data)
+        if has_former_terms(self._env) and "x_velocity" not in terms:
+            alive = 0.0 if "reward_linup" in terms else terms["alive"]
+            terms |= {"alive": alive, "progress": 0.0, "cost": reward - alive}
+        return Transition(observation, reward, terms, ends)
 
     def state_of(self, env: Any) -> list[tuple[Slots, Floats]]:
         return [(self._data.inputs[name], getattr(env.data, name).copy()) for name in ("qpos", "qvel", "act")]
