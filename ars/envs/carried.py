@@ -46,7 +46,7 @@ class ResetWatch:
         own, everyones = now.usage(own_only=True), now.usage(own_only=False)
 
         def matters(place: Place) -> bool:
-            return place.in_closure or place.name in own.mentioned & everyones.read
+            return place.in_closure or (place.name in now.mentioned and place.name in everyones.read)
 
         def is_mark(place: Place, value: list[Any]) -> bool:
             # A whole number that `reset` sets is a simulator's handle. Any other, it has made from the past.

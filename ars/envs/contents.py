@@ -19,12 +19,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # These keep nothing on purpose from one episode to the next.
-_STOCK = ("gymnasium.core", "gymnasium.envs.", "gymnasium.vector.", "gymnasium.wrappers.common", "pybullet", "ars.")
+_STOCK = (
+    "gymnasium.core", "gymnasium.envs.", "gymnasium.utils", "gymnasium.vector.", "gymnasium.wrappers.common",
+    "pybullet", "ars.",
+)  # fmt: skip
 _OPAQUE = (
     "Box2D", "mujoco", "pygame", "numpy", "pybullet_utils", "gymnasium.spaces", "gymnasium.envs.registration",
     "ars.envs.contract", "ars.envs.divergence",
 )  # fmt: skip
 _LIBRARY = sys.stdlib_module_names
+_PLAIN = (int, float, str, list, tuple, dict, deque, np.ndarray, np.generic)
 _MOST_OBJECTS, _MOST_DEPTH = 50_000, 40
 _ENDS = 200  # Of a long container, this many items at each end stand for it.
 _SMALL_ARRAY, _LARGE_ARRAY = 2**12, 2**22
@@ -51,7 +55,6 @@ class Usage:
     read: set[str] = field(default_factory=set)  # For anything but its own update.
     assigned: set[str] = field(default_factory=set)
     accumulated: set[str] = field(default_factory=set)  # Given a value that is made from the one before.
-    mentioned: set[str] = field(default_factory=set)
 
     def add(self, other: Usage) -> None:
         for name, names in vars(other).items():
@@ -63,6 +66,7 @@ class Contents:
 
     def __init__(self, env: Any) -> None:
         self.values: dict[Place, list[Any]] = {}
+        self.mentioned: set[str] = set()  # The names in the user's code.
         self._code: set[type | FunctionType] = set()
         self._seen: dict[int, Any] = {}  # Holding each one keeps its id from being used again.
         self._visit(env, (), [])
@@ -123,15 +127,23 @@ class Contents:
         elif module == "torch" and kind.__name__ in ("Tensor", "Parameter"):
             leaves.append(_kept_of(value.detach().cpu().double().numpy()))
         elif kind is SimpleNamespace or module.partition(".")[0] not in _LIBRARY:
-            self._code.update(base for base in kind.__mro__ if base.__module__.partition(".")[0] not in _LIBRARY)
+            for base in kind.__mro__:
+                self._add_code(base)
             slots = {name: getattr(value, name, None) for name in getattr(kind, "__slots__", ())}
             for name, item in (slots | dict(getattr(value, "__dict__", {}))).items():
-                self._visit(item, (*path, name), self.values.setdefault(Place(path, kind.__name__, name), []))
+                if name in self.mentioned or name == "envs" or not isinstance(item, _PLAIN):  # Or it is stock data.
+                    self._visit(item, (*path, name), self.values.setdefault(Place(path, kind.__name__, name), []))
+
+    def _add_code(self, code: type | FunctionType) -> None:
+        if code not in self._code and code.__module__.partition(".")[0] not in _LIBRARY:
+            self._code.add(code)
+            if _is_own(code):
+                self.mentioned |= _names_in(code)
 
     def _visit_closure(self, function: FunctionType, path: tuple[Any, ...]) -> None:
         if not _is_own(function):
             return
-        self._code.add(function)
+        self._add_code(function)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:
                 item = cell.cell_contents
@@ -186,6 +198,18 @@ def _functions(code: type | FunctionType) -> set[FunctionType]:
     return found
 
 
+@lru_cache(maxsize=512)
+def _names_in(code: type | FunctionType) -> frozenset[str]:
+    parts = [part for function in _functions(code) for part in _nested(function.__code__)]
+    return frozenset(name for part in parts for name in (*part.co_names, *_texts(part)))
+
+
+def _texts(code: CodeType) -> set[str]:
+    """Any of them may be given to `getattr`."""
+    return {text for text in code.co_consts if isinstance(text, str)}
+
+
+@lru_cache(maxsize=512)
 def _usage(code: type | FunctionType) -> Usage:
     total = Usage()
     for function in _functions(code):
@@ -194,11 +218,9 @@ def _usage(code: type | FunctionType) -> Usage:
     return total
 
 
-@lru_cache(maxsize=4096)
 def _usage_in(code: CodeType) -> Usage:
     """From the bytecode, since a class from a notebook or a pickle has no source."""
-    texts = {text for text in code.co_consts if isinstance(text, str)}  # As for `getattr`.
-    usage = Usage(set(texts), mentioned={*code.co_names, *texts})
+    usage = Usage(_texts(code))
     loaded: list[str] = []
     for instruction in dis.get_instructions(code):
         operation, name = instruction.opname, instruction.argval

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ars.arrays import Floats, Ints
+from ars.chatter import silenced
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.selection import (
@@ -86,7 +87,8 @@ class EnvWithEngine:
         for rows in (slice(start, start + width) for start in range(0, len(seeds), width)):
             if not self._kept:
                 self.close()
-                self._build()
+                with silenced():  # What a build prints has been shown once.
+                    self._build()
                 self._start_own_engine()
             own_noise = None if noise is None else noise[rows]
             with self._noting_clients():

@@ -119,7 +119,7 @@ def averaging():
         (Widening, {}, "keeps Widening.offset"),
         (OwnGenerator, {}, "does not seed the generator OwnGenerator.rng"),
         (Unseeded, {}, "an unseeded generator"),
-        (Coasting, {"fresh_env": False}, "--fresh-env 0"),
+        (Coasting, {"fresh_env": False}, "--fresh-env is 0"),
     ],
 )
 def test_what_has_no_cure_is_named_once(env, settings, words, capsys):
