@@ -145,9 +145,8 @@ def test_a_lone_policy_file_never_imports_what_it_names(env, kwargs):
 
 def test_a_run_folder_is_trusted_with_arguments_that_a_lone_file_is_not():
     ars.train("toys/Point-v0", iterations=1, workers=0, logdir="run")
-    replace(ars.load("run"), env_kwargs={"pause": 0, "steps": 3}, eval_env_kwargs={"host": "sim:1"}).save(
-        "run/policy.npy"
-    )
+    replace(ars.load("run"), env_kwargs={"pause": 0, "steps": 3}, eval_env_kwargs={"host": "sim:1"}).save("own.npy")
+    Path("own.npy").replace("run/policy.npy")
     assert own_env(ars.load("run")).name == "toys/Point-v0"
     with pytest.raises(ars.InputError, match=r"sim:1.*--env toys/Point-v0"):
         own_env(ars.load("run/policy.npy"))

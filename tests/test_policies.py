@@ -43,6 +43,7 @@ def test_it_scores_as_listed_and_a_walker_travels(name):
         env.reset(seed=0)  # A Bullet task's first episode differs from all later ones.
         returns, distances = zip(*(play(env, policy, seed) for seed in range(EPISODES)), strict=True)
     assert np.mean(returns) == pytest.approx(mean, abs=4 * std / math.sqrt(EPISODES) + 0.01 * abs(mean))
+    assert max(returns) >= mean - 0.01 * abs(mean)  # Where falls widen the spread, the mean alone allows too much.
     if re.match("Ant|HalfCheetah|Hopper|Humanoid|Swimmer|Walker", name):
         assert np.median(distances) > 10
 

@@ -253,6 +253,12 @@ class Settings(Options):
     obs_mean: Any | None = option(None, "The observations' mean, as text or .npy, for bare weights.", **_STATISTIC)
     obs_std: Any | None = option(None, "Their standard deviation, with --obs-mean.", **_STATISTIC)
     obs_var: Any | None = option(None, "Their variance, in place of --obs-std.", **_STATISTIC)
+    estimate_statistics: bool = option(
+        False,
+        "Guess a bare matrix's lost statistics from 32 episodes. It may then score far lower.",
+        group=POLICY,
+        fixed=True,
+    )
     vecnormalize: Any | None = option(
         None, "An sb3 model's statistics (default: the file beside it).", **_STATISTIC | {"read": read_path}
     )
