@@ -72,6 +72,7 @@ class Trainer:
         self._next_iteration: MultiStartIteration | None = None
         self._advice = Advice()
         self._log = RowLog(session)
+        self._restarted_at = 0
         self._stopping = False
         self._has_closing_score = False
         self._just_changed = False
@@ -256,7 +257,9 @@ class Trainer:
         if evaluation is not None:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
 
-        if workers.edits:  # This iteration was played on two versions of the task.
+        # The iteration was played on two versions of the task. Only once, since a task may rewrite its own files.
+        if workers.edits and self._restarted_at != clock.iteration:
+            self._restarted_at = clock.iteration
             self._cancel_next_iteration()
             session.restart_workers()
             return None
