@@ -19,6 +19,7 @@ import numpy as np
 from ars.envs.local_modules import local_file
 
 _DEEPEST = 40
+_CACHES = ("_abc_impl", "_np_random", "_np_random_seed")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF")
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 _CHANGING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "clear")
@@ -93,7 +94,7 @@ class Fingerprint:
                 of(value.__code__),
                 of(value.__defaults__),
                 of(value.__kwdefaults__),
-                *self._named(_used(value), of),
+                *self._named(_used(value), of, prefix=""),
             ]
         kind = type(value)
         # Other libraries' objects, such as generators and loggers, are mostly state.
@@ -102,10 +103,11 @@ class Fingerprint:
             return [of(kind), *self._named(getattr(value, "__dict__", {}), of)]
         return [kind.__qualname__, of(getattr(value, "__wrapped__", None))]
 
-    def _named(self, values: dict[str, Any], of: Any) -> list[Any]:
-        names = (name for name in sorted(values) if name not in ("_abc_impl", "_np_random", "_np_random_seed"))
-        constants = (name for name in names if callable(values[name]) or self._state.isdisjoint(name.split(".")))
-        return [(name, of(values[name])) for name in constants]
+    def _named(self, values: dict[str, Any], of: Any, prefix: str = ".") -> list[Any]:
+        def is_state(name: str) -> bool:
+            return bool(self._state & {prefix + name, prefix + name.partition(".")[0]}) and not callable(values[name])
+
+        return [(name, of(values[name])) for name in sorted(values) if name not in _CACHES and not is_state(name)]
 
 
 def _is_importable(value: Any) -> bool:
@@ -149,13 +151,19 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _changed_names(code: CodeType) -> Iterator[str]:
-    steps = list(dis.get_instructions(code))
+    """A variable as `name`. An attribute as `.name`, and as `owner.name`."""
+    steps = [one for one in dis.get_instructions(code) if one.opname != "EXTENDED_ARG"]
     for before, step, after, last in zip([steps[0], *steps], steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
-        # What a constructor gives its own object is a parameter.
-        is_setup = code.co_name in ("__init__", "__post_init__") and "self" in str(before.argval)
-        if step.opname in _STORES and not is_setup:
-            yield step.argval
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"):
+        if step.opname in _STORES:
+            # What a constructor gives its own object is a parameter.
+            changes = not (code.co_name in ("__init__", "__post_init__") and "self" in str(before.argval))
+        else:
             calls = after.opname in ("LOAD_ATTR", "LOAD_METHOD") and after.argval in _CHANGING_METHODS
-            if calls or (after.opname.startswith("LOAD_") and last.opname in _ITEM_STORES):
-                yield step.argval
+            sets_item = after.opname.startswith("LOAD_") and last.opname in _ITEM_STORES
+            changes = step.opname in (*_LOADS, "LOAD_ATTR") and (calls or sets_item)
+        if changes and step.opname.endswith("ATTR"):
+            yield from (f".{step.argval}", f"{before.argval}.{step.argval}")
+        elif changes:
+            yield step.argval
+        if step.opname in _LOADS and after.opname in ("DUP_TOP", "COPY") and last.opname == "LOAD_ATTR":
+            yield f"{step.argval}.{last.argval}"  # As in `owner.name += 1`.

@@ -28,7 +28,7 @@ def models_named(texts: Iterable[str], folders: Iterable[str]) -> set[str]:
     places = set(folders)
     for _ in range(2):
         places |= {path for place in places for name in subfolders if os.path.isdir(path := os.path.join(place, name))}
-    return {os.path.abspath(path) for at in places for name in models if os.path.isfile(path := Path(at, name))}
+    return set(filter(os.path.isfile, (os.path.abspath(Path(place, name)) for place in places for name in models)))
 
 
 def parts_of(model: str) -> set[str]:

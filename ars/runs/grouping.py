@@ -48,8 +48,8 @@ def grouped(runs: list[LoggedRun], also_by: Collection[str] = ()) -> list[Group]
     for own, differing, of_task, own_runs in zip(settings, telling, of_tasks, members.values(), strict=True):
         differing = {name: value for name, value in differing.items() if name != _VERSION}
         in_method = {name: value for name, value in differing.items() if _in_evaluation(name) not in of_task}
-        version = [own[_VERSION]] * bool(own[_VERSION])
-        label = ", ".join([_listed(*[own["env"]] * spans_envs, _head(own), settings=differing), *version])
+        versioned = [own[_VERSION]] * bool(own[_VERSION])
+        label = ", ".join([_listed(*[own["env"]] * spans_envs, _head(own), settings=differing), *versioned])
         env, method = own_runs[0].settings()["env"] or "", _listed(_head(own), settings=in_method)
         groups.append(Group(label, env, _listed(own["env"], settings=of_task), method, own_runs))
     return groups

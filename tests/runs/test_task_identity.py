@@ -154,11 +154,14 @@ def test_an_edited_mesh_of_a_robots_class_makes_another_task(capsys):
 NOTEBOOK = """
 import numpy as np
 GAINS, CALLS, COUNT = {"pay": np.array([100]), "budget": 77}, [], [0]
+import types
+limit, options, stats = 8, types.SimpleNamespace(drag=9), types.SimpleNamespace(steps=0)
 def helper(): return GAINS["pay"] * 2
 class Task:
     size, made = 3, 0
     def step(self, scale=4):
-        CALLS.append(1); COUNT[0] += 1; Task.made += 1
+        CALLS.append(1); COUNT[0] += 1; Task.made += 1; stats.steps += 1
+        self.limit, self.drag, self.steps = limit, options.drag, stats.steps
         return helper() + 5
 """
 
@@ -174,7 +177,7 @@ def test_a_notebooks_class_is_known_by_its_code_and_constants_and_not_by_its_sta
     task().step()
     assert Fingerprint(task).checksum == before == Fingerprint(defined(f"# A comment.\n{NOTEBOOK}OTHER = 1")).checksum
     assert Fingerprint(defined(NOTEBOOK.replace("77", "88"))).checksum == before
-    for old, new in ("100", "101"), ("* 2", "+ 2"), ("3", "6"), ("4", "6"), ("5", "6"):
+    for old, new in ("100", "101"), ("* 2", "+ 2"), ("3", "6"), ("4", "6"), ("5", "6"), ("8", "6"), ("9", "6"):
         assert Fingerprint(defined(NOTEBOOK.replace(old, new))).checksum != before
 
 
