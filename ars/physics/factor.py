@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ars.compiler.functions import sqrt
 from ars.compiler.tracer import fma, is_zero
-from ars.physics.vectors import Matrix, Vector, each, zeros
+from ars.physics.vectors import Matrix, Vector, each, nonzero, zeros
 
 
 class Factor:
@@ -16,7 +16,8 @@ class Factor:
         scaled = zeros(size, size)  # DL
         for row in reversed(range(size)):
             below = [k for k in range(row + 1, size) if row in self._nonzero[k]]
-            for column in range(row + 1):
+            columns = {row, *nonzero(matrix[row, :row]), *(j for k in below for j in self._nonzero[k] if j < row)}
+            for column in sorted(columns):
                 entry = matrix[row, column]
                 for k in reversed(below):
                     entry = fma(-self._lower[k, row], scaled[k, column], entry)

@@ -11,7 +11,6 @@ from ars.compiler.functions import maximum
 from ars.compiler.guards import guard
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, table
-from ars.compiler.queues import Queue
 from ars.compiler.tracer import Scalar, is_traced, is_zero, real, where
 from ars.physics.model import JointKind
 from ars.physics.mujoco.costs import Coefficients, Cost, DryFriction, Ellipse, Pyramid
@@ -19,7 +18,8 @@ from ars.physics.mujoco.data import Evaluation
 from ars.physics.mujoco.impedance import SolverParameters, checked_invweight, solver_parameters, weight
 from ars.physics.mujoco.kinematics import kinematics, tree, wrench_of
 from ars.physics.mujoco.model import Model
-from ars.physics.mujoco.solver import Batch, Constraint, Solver
+from ars.physics.mujoco.solver import Batch, Solver
+from ars.physics.mujoco.system import Constraint
 from ars.physics.mujoco.tendon import tendon
 from ars.physics.vectors import (
     TINY,
@@ -52,11 +52,10 @@ class Side(NamedTuple):
 
 
 class Contacts(NamedTuple):
-    """A group's, with their rows and each row's wrench about the origin, all in the same order."""
+    """A group's, and their rows in the same order."""
 
     group: Group
     batch: Batch
-    wrenches: Queue[Matrix]
 
 
 class Constraints(NamedTuple):
@@ -84,12 +83,10 @@ def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
     first_slot = 0
     for group in collide(tree(m, d), m.pairs, kinematics(m, d)) if m.pairs else ():
         batch = solver.new_batch(len(group.slots))
-        wrenches: Queue[Matrix] = Queue(len(group.slots))
-        wrenches.clear()
-        for contact, cost, constraint, own in _contacts(m, d, group):
-            solver.push_contact(batch, first_slot + contact.slot, cost, constraint)
-            wrenches.push(own)
-        result.contacts.append(Contacts(group, batch, wrenches))
+        batch.on_one_body = all(_moving_body(m, pair) for pair in group.slots)
+        for slot, cost, constraint in _contacts(m, d, group):
+            solver.push_contact(batch, first_slot + slot, cost, constraint)
+        result.contacts.append(Contacts(group, batch))
         first_slot += len(group.slots)
     return result
 
@@ -147,14 +144,15 @@ def _friction(m: Model, d: Evaluation, row: int, force: Scalar) -> Constraint:
     return Constraint(coefficients, jacobian[None], vector(dot(jacobian, d.qvel) * -parameters.damping))
 
 
-def _contacts(m: Model, d: Evaluation, group: Group) -> Iterator[tuple[Contact, Cost, Constraint, Matrix]]:
-    """A loop over the group's contacts. With each come the wrenches of its rows, about the pose's origin."""
+def _contacts(m: Model, d: Evaluation, group: Group) -> Iterator[tuple[Scalar, Cost, Constraint]]:
+    """A loop over the group's contacts. It gives each one's slot too."""
     chains, dofs, axes, qvel = m.tree.chains, np.arange(m.nv), kinematics(m, d).axes, d.qvel
     pairs = dict.fromkeys(group.slots)
     # A joint that carries both geoms moves neither against the other.
     signs = {p: 1.0 * np.isin(dofs, chains[p.geom2.bodyid]) - np.isin(dofs, chains[p.geom1.bodyid]) for p in pairs}
     settings = {pair: _contact_settings(m, pair) for pair in pairs}
     sign_table, setting_table = (_BySlot([own[pair] for pair in group.slots]) for own in (signs, settings))
+    bodies = table([_moving_body(m, pair) for pair in group.slots], Type.INDEX)
     for _, contact in group.contacts.items():
         invweight, *given = setting_table[contact.slot]
         parameters, friction = SolverParameters(*given[:7]), vector(*given[7:])
@@ -172,7 +170,13 @@ def _contacts(m: Model, d: Evaluation, group: Group) -> Iterator[tuple[Contact, 
         elif len(kept) > 1:
             cost = Ellipse(len(kept))
         constraint = _one_sided(contact.dist, parameters, invweight, jacobians[kept], qvel, mu_squared)
-        yield contact, cost, constraint, wrenches[kept]
+        yield contact.slot, cost, constraint._replace(wrenches=wrenches[kept], body=bodies[contact.slot])
+
+
+def _moving_body(m: Model, pair: Pair) -> int:
+    """If joints move just one of the two, that one. Else 0."""
+    moving = [geom.bodyid for geom in (pair.geom1, pair.geom2) if m.tree.chains[geom.bodyid]]
+    return moving[0] if len(moving) == 1 else 0
 
 
 def _contact_settings(m: Model, pair: Pair) -> list[Scalar]:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ars.compiler.memory import Slots
+from ars.compiler.tracer import is_zero
 from ars.physics.crb import mass_matrix
-from ars.physics.factor import Factor
+from ars.physics.inertia import SpatialInertia
 from ars.physics.mujoco.actuation import qfrc_actuator
+from ars.physics.mujoco.articulated import ArticulatedSystem, has_long_chains
 from ars.physics.mujoco.constraint import Constraints, make_constraint
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.equality import equality
@@ -17,9 +19,10 @@ from ars.physics.mujoco.kinematics import com_vel, inertias, kinematics
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.passive import fluid_load, passive_gravcomp, qfrc_damper, qfrc_spring
 from ars.physics.mujoco.solver import Solver
+from ars.physics.mujoco.system import MatrixSystem, Spring, System
 from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.rne import bias_forces
-from ars.physics.vectors import ZERO, Matrix, Vector, add_outer, add_scaled
+from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, zeros
 
 
 class Solution(NamedTuple):
@@ -38,6 +41,27 @@ def crb(m: Model, d: Evaluation) -> Matrix:
         matrix[dof] = 0.0
         matrix[dof, dof] = m.dof_M0[dof]
     return matrix
+
+
+def _is_articulated(m: Model) -> bool:
+    return has_long_chains(m.tree) and all(map(is_zero, m.tendon_frictionloss))
+
+
+def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector | float = 0.0) -> System:
+    """M a = forces, with `extra` added to the diagonal, in the form that suits the tree."""
+    if not _is_articulated(m):
+        return MatrixSystem(m.tree.chains, crb(m, d) + np.diag(zeros(m.nv) + extra), forces)
+    pose, simple = kinematics(m, d), m.dof_simplenum > 0
+    parts = zip(m.body_mass, pose.centres, pose.frames, inertias(m, d), strict=True)
+    own = [SpatialInertia.of(mass, centre - frame.position, central) for mass, centre, frame, central in parts]
+    for body in m.dof_bodyid[simple]:
+        own[body] = SpatialInertia(0.0, ZERO, zeros(3, 3))
+    return ArticulatedSystem(m.tree, pose, own, np.where(simple, m.dof_M0, m.dof_armature) + extra, forces)
+
+
+def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector:
+    (system := mass_system(m, d, forces, extra)).restore()
+    return system.solution()
 
 
 @field("mj_fwdVelocity")
@@ -61,20 +85,18 @@ def qfrc_smooth(m: Model, d: Evaluation) -> Vector:
 
 @field("mj_fwdAcceleration")
 def qacc_smooth(m: Model, d: Evaluation) -> Vector:
-    return Factor(crb(m, d)).solve(qfrc_smooth(m, d))
+    return solve_mass(m, d, qfrc_smooth(m, d), zeros(m.nv))
 
 
 @stage
 def solve(m: Model, d: Evaluation) -> Solution:
-    forces, matrix = qfrc_smooth(m, d).copy(), crb(m, d).copy()
-    # An equality is linear whatever the acceleration, so it joins the mass matrix once and for all.
-    for row in equality(m, d):
-        add_outer(matrix, row.jacobian, row.weight)
-        add_scaled(forces, row.jacobian, row.weight * row.reference)
+    system = mass_system(m, d, qfrc_smooth(m, d))
+    for row in equality(m, d):  # It is linear whatever the acceleration, so the solver need not know of it.
+        system.tie(Spring(row.jacobian, row.weight, row.reference))
     if (warmstart := d.warmstart) is None:
         (warmstart := Warmstart(m)).forget(True)
-    constraints = make_constraint(m, d, Solver(m.tree, warmstart))
-    return Solution(constraints.solver.solve(matrix, forces), constraints)
+    constraints = make_constraint(m, d, Solver(m.nv, warmstart))
+    return Solution(constraints.solver.solve(system), constraints)
 
 
 @field("mj_forward")

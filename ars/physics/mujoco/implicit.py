@@ -13,7 +13,7 @@ from ars.physics.model import JointKind
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_dampers
 from ars.physics.mujoco.data import Evaluation
-from ars.physics.mujoco.forward import crb, qacc
+from ars.physics.mujoco.forward import crb, qacc, solve_mass
 from ars.physics.mujoco.kinematics import kinematics
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.passive import passive_dampers
@@ -29,10 +29,16 @@ def implicit_acceleration(m: Model, d: Evaluation) -> Vector:
     """
     acceleration, damping = qacc(m, d), _damping(m, d) * m.opt.timestep
     result = acceleration.copy()
+
+    def solved(forces: Vector) -> Vector:
+        if all(map(is_zero, damping[np.tril_indices(m.nv, -1)])):
+            return solve_mass(m, d, forces, np.diag(damping))
+        return Factor(crb(m, d) + damping).solve(forces)
+
     if (m.stock.dof_damping * m.opt.timestep > _OVERDAMPED * m.stock.dof_M0).any():
-        result = Factor(crb(m, d) + damping).solve(_product(crb(m, d), acceleration))
+        result = solved(_product(crb(m, d), acceleration))
     elif not all(map(is_zero, damping.flat)):
-        result -= Factor(crb(m, d) + damping).solve(_product(damping, acceleration))
+        result -= solved(_product(damping, acceleration))
     for body in _free_bodies(m) if m.opt.integrator == "implicitfast" else ():
         dofs = m.tree.chains[body]
         own = mirrored(damping[np.ix_(dofs, dofs)]) + _gyroscopic(m, d, body) * m.opt.timestep

@@ -38,13 +38,13 @@ class ContactForce(NamedTuple):
 def contact_forces(m: Model, d: Evaluation, among: list[Contacts] | None = None) -> Iterator[ContactForce]:
     """A loop over the contacts."""
     constraints = solve(m, d).constraints
-    for group, batch, wrenches in constraints.contacts if among is None else among:
+    for group, batch in constraints.contacts if among is None else among:
         numbers = table([(p.geom1.id, p.geom2.id, p.geom1.bodyid, p.geom2.bodyid) for p in group.slots], Type.INDEX)
         for place, entry in batch.items():
             contact, forces = group.contacts[place], constraints.solver.forces(batch.cost, entry)
             geom1, geom2, body1, body2 = numbers.read(contact.slot * 4, 4)
-            touching = entry.constraint.coefficients.weight > 0
-            yield ContactForce(contact, (geom1, geom2), (body1, body2), touching, forces[0], forces @ wrenches[place])
+            touching, wrench = entry.constraint.coefficients.weight > 0, forces @ entry.constraint.wrenches
+            yield ContactForce(contact, (geom1, geom2), (body1, body2), touching, forces[0], wrench)
 
 
 @stage

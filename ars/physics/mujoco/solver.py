@@ -16,22 +16,14 @@ from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import LaneQueue, Queue
-from ars.compiler.tracer import Mask, Scalar, current_trace, is_zero, where
-from ars.physics.factor import Factor
-from ars.physics.model import Model
+from ars.compiler.tracer import Mask, Scalar, current_trace, where
 from ars.physics.mujoco.costs import Coefficients, Cost, Linear
-from ars.physics.mujoco.system import System
+from ars.physics.mujoco.system import Constraint, Spring, System, columns
 from ars.physics.mujoco.warmstart import CONTACT_ROWS, Warmstart
-from ars.physics.vectors import Matrix, Vector, choose, vector, zeros
+from ars.physics.vectors import Vector, choose, vector, zeros
 
 _TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a constraint's acceleration.
 _GUESSES, _MOST_TURNS, _MOST_LINE_STEPS = 3, 60, 20
-
-
-class Constraint(NamedTuple):
-    coefficients: Coefficients
-    jacobians: Matrix
-    references: Vector  # The accelerations that it asks for along those.
 
 
 class Entry(NamedTuple):
@@ -45,6 +37,7 @@ class Batch:
 
     entries: Queue[Entry]
     always: bool = False  # It has exactly one, which costs too little to be worth a loop.
+    on_one_body: bool = False  # It has contacts with what no joint moves.
     cost: Cost = field(init=False)
     dofs: set[int] = field(default_factory=set)  # Those that it acts on.
 
@@ -53,8 +46,8 @@ class Batch:
 
 
 class Solver:
-    def __init__(self, tree: Model, warmstart: Warmstart) -> None:
-        self._tree, self.warmstart, self._trial = tree, warmstart, warmstart.residuals
+    def __init__(self, nv: int, warmstart: Warmstart) -> None:
+        self._nv, self.warmstart, self._trial = nv, warmstart, warmstart.residuals
         self._residual, self._force = (Slots(len(self._trial), temporary=True) for _ in range(2))
         self._batches: list[Batch] = []
 
@@ -79,16 +72,19 @@ class Solver:
         self._residual.write(choose(cold, cost.first_guess(), self._trial.read(row, cost.size)), row)
         batch.entries.push(Entry(constraint, row))
         batch.cost = cost
-        batch.dofs |= {dof for dof, column in enumerate(constraint.jacobians.T) if not all(map(is_zero, column))}
+        batch.dofs |= set(columns(constraint.jacobians))
 
-    def solve(self, mass_matrix: Matrix, forces: Vector) -> Slots:
+    def solve(self, system: System) -> Slots:
         if not self._batches:
-            return variables(Factor(mass_matrix).solve(forces))
+            return variables(self._minimum(system))
+        for batch in self._batches:
+            if batch.always:
+                system.expect(batch.dofs)
         self.warmstart.solves[0] += 1.0
         tolerance = _TOLERANCES[current_trace().program.real]
-        acceleration, worst = variables(zeros(len(forces))), variables([math.inf])
+        acceleration, worst = variables(zeros(self._nv)), variables([math.inf])
         for turn in repeat(_MOST_TURNS, lambda: worst[0] > tolerance):
-            acceleration.write(self._minimum(mass_matrix, forces))
+            acceleration.write(self._minimum(system))
             worst[0] = 0.0
             for cost, entry in self._entries():
                 self._try(cost, entry, acceleration.read(), worst)
@@ -106,7 +102,7 @@ class Solver:
 
     def joint_forces(self) -> Vector:
         """After a solve, what all constraints exert on the joints."""
-        total = variables(zeros(self._tree.nv))
+        total = variables(zeros(self._nv))
         for cost, entry in self._entries():
             total.write(total.read() + self.forces(cost, entry) @ entry.constraint.jacobians)
         return total.read()
@@ -119,29 +115,32 @@ class Solver:
     def _linear(self, cost: Cost, entry: Entry) -> Linear:
         return cost.about(entry.constraint.coefficients, self._residual.read(entry.first_row, cost.size))
 
-    def _minimum(self, mass_matrix: Matrix, forces: Vector) -> Vector:
+    def _minimum(self, system: System) -> Vector:
         """Solves (M + J'HJ) a = f + J'(offset + H reference)."""
-        system = System(mass_matrix, forces, [*self._tree.chains, *(b.dofs for b in self._batches if b.always)])
-        branching = [batch for batch in self._batches if system.would_fill(batch.dofs)]
-        springs = self._springs(branching) if branching else None
-        for cost, entry in self._entries([batch for batch in self._batches if batch not in branching]):
-            (_, jacobians, references), linear = entry.constraint, self._linear(cost, entry)
-            system.add(jacobians, linear.hessian, linear.force(-references))
+        system.restore()
+        apart = [batch for batch in self._batches if not system.takes(batch.dofs, batch.on_one_body)]
+        springs = self._springs(apart, system.ties) if apart or system.ties else None
+        for cost, entry in self._entries([batch for batch in self._batches if batch not in apart]):
+            linear = self._linear(cost, entry)
+            system.add(entry.constraint, linear.hessian, linear.force(-entry.constraint.references))
         return system.solution(springs)
 
-    def _springs(self, batches: list[Batch]) -> LaneQueue:
+    def _springs(self, batches: list[Batch], ties: list[Spring]) -> LaneQueue:
         """Contacts between two branches of the tree would fill in the matrix, so they are kept out of it."""
-        springs = LaneQueue(sum(2 * batch.cost.size * batch.entries.capacity for batch in batches), self._tree.nv + 2)
+        springs = LaneQueue(len(ties) + sum(2 * b.cost.size * b.entries.capacity for b in batches), self._nv + 2)
         springs.clear()
-        for cost, ((coefficients, jacobians, references), row) in self._entries(batches):
-            for mixture, weight in zip(*cost.springs(coefficients, self._residual.read(row, cost.size)), strict=True):
+        for tie in ties:
+            springs.push([*tie.jacobian, tie.weight, tie.reference], only=True)
+        for cost, (constraint, row) in self._entries(batches):
+            mixtures, weights = cost.springs(constraint.coefficients, self._residual.read(row, cost.size))
+            for mixture, weight in zip(mixtures, weights, strict=True):
                 with when(pushes := weight > 0):
-                    springs.push([*(mixture @ jacobians), weight, mixture @ references], only=pushes)
+                    springs.push([*(mixture @ constraint.jacobians), weight, mixture @ constraint.references], pushes)
         return springs
 
     def _try(self, cost: Cost, entry: Entry, acceleration: Vector, worst: Slots) -> None:
         """Note the residual at the new minimum, and how wrong the linear force is there."""
-        (coefficients, jacobians, references), row = entry
+        (coefficients, jacobians, references, _, _), row = entry
         trial, live = jacobians @ acceleration - references, coefficients.weight > 0
         worst[0] = maximum(
             worst[0], where(live, cost.error(coefficients, self._residual.read(row, cost.size), trial), 0.0)
@@ -149,7 +148,7 @@ class Solver:
         self._trial.write(choose(live, trial, cost.first_guess()), row)
 
     def _guess(self, lanes: Mask) -> None:
-        for cost, ((coefficients, _, _), row) in self._entries():
+        for cost, ((coefficients, *_), row) in self._entries():
             guess = cost.next_guess(coefficients, self._residual.read(row, cost.size), self._trial.read(row, cost.size))
             self._residual.write(guess, row, only=lanes)
 
@@ -174,7 +173,7 @@ class Solver:
         live: dict[Cost, Queue[tuple[Coefficients, Scalar]]] = {batch.cost: Queue(capacity) for batch in self._batches}
         for queue in live.values():
             queue.clear()
-        for cost, ((coefficients, _, _), row) in self._entries():
+        for cost, ((coefficients, *_), row) in self._entries():
             live[cost].push((coefficients, row), only=coefficients.weight > 0)
         return live
 
