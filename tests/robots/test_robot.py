@@ -8,7 +8,6 @@ from twin_parity import most, random_errors, random_policy, stock_return, twin_e
 
 import ars
 from ars.engines import twin
-from ars.engines.base import Unsupported
 from ars.engines.twin.task import traced_task
 from ars.rollout.jobs import Rollout
 
@@ -120,18 +119,13 @@ def test_a_lanes_draw_follows_its_seed_whatever_its_neighbours():
     assert engine.run(rollout, policy.params[None], seeds[:1], None).returns[0] == returns[0]
 
 
-def test_self_contact_that_the_twin_lacks_is_left_out_only_there_and_is_said():
-    env = Pogo(POGO.replace('<geom size="0.08"', '<geom name="hull" type="box" size="0.08 0.08 0.08"'))
+def test_self_contact_is_left_out_only_when_asked_and_that_is_said():
+    boxed = POGO.replace('<geom size="0.08"', '<geom name="hull" type="box" size="0.08 0.08 0.08"')
+    assert not twin.build(Pogo(boxed)).remark
+    env = Pogo(boxed, self_contact=False)
     masks = env.mj_model.geom_contype.copy(), env.mj_model.geom_conaffinity.copy()
-    remark = twin.build(env).remark
-    assert "leaves out the robot's contacts with itself" in remark and "`hull` is a box" in remark
+    assert "leaves out the robot's contacts with itself" in twin.build(env).remark
     assert np.array_equal(masks, (env.mj_model.geom_contype, env.mj_model.geom_conaffinity))
-
-
-def test_contact_with_another_object_is_never_left_out():
-    crate = '<body pos="1 0 0.1"><freejoint/><geom name="crate" type="box" size="0.1 0.1 0.1"/></body></worldbody>'
-    with pytest.raises(Unsupported, match="`crate` is a box"):
-        twin.build(Pogo(POGO.replace("</worldbody>", crate).replace("implicitfast", "Euler")))
 
 
 def test_a_script_finds_its_model_beside_itself_and_trains_on_the_twin():

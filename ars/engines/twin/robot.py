@@ -17,7 +17,6 @@ from ars.compiler.tracer import Scalar, real, where
 from ars.engines.twin import check as physics_check
 from ars.engines.twin.simulator import SimulatorTask
 from ars.engines.twin.task import TracedTask, Transition
-from ars.physics.model import Unmodelled
 from ars.physics.mujoco import api as mj
 from ars.physics.mujoco.kinematics import com_vel, kinematics
 from ars.physics.vectors import Vector, choose, each, zeros
@@ -47,17 +46,12 @@ class RobotTask(SimulatorTask):
 
     def _read_model(self) -> mj.Model:
         robot = self._simulator
-        model, reason = robot._unvaried_model, "as asked"
+        model = robot._unvaried_model
         if robot.self_contact or not _is_alone_on_a_floor(model):
-            try:
-                return mj.Model(model)
-            except Unmodelled as missing:
-                if not _is_alone_on_a_floor(model):
-                    raise
-                reason = f"since {missing}"
+            return mj.Model(model)
         with floor_contacts_only(model):
-            self.remark = f"it leaves out the robot's contacts with itself, {reason}; stock MuJoCo has them all"
-            return mj.Model(model, self_contact=False)  # Pairs that the file lists take no notice of the masks.
+            self.remark = "it leaves out the robot's contacts with itself, as asked; stock MuJoCo has them all"
+            return mj.Model(model)
 
     def _new_start(self, rng: np.random.Generator) -> Floats:
         start = self._simulator._drawn_start(rng)

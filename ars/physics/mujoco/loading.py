@@ -42,11 +42,11 @@ def disabled_flags(stock: Any) -> frozenset[str]:
     return frozenset(names)
 
 
-def moving_pairs(m: Model, self_contact: bool) -> tuple[Pair, ...]:
+def moving_pairs(m: Model) -> tuple[Pair, ...]:
     """The pairs of geoms that can touch, and that a force would move."""
     if not m.enables("constraint", "contact"):
         return ()
     for geom in np.flatnonzero(m.geom_sameframe):
         m.stock.geom_pos[geom], m.stock.geom_quat[geom] = m.local_pose("geom", int(geom))
     chains = m.tree.chains
-    return tuple(p for p in read_pairs(m.stock, self_contact)[0] if chains[p.geom1.bodyid] or chains[p.geom2.bodyid])
+    return tuple(p for p in read_pairs(m.stock) if chains[p.geom1.bodyid] or chains[p.geom2.bodyid])

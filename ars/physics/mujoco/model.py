@@ -177,11 +177,8 @@ class Model:
     sensor_adr: Ints
     sensor_cutoff: Floats
 
-    def __init__(self, mj_model: Any, self_contact: bool = True) -> None:
-        """Raises `Unmodelled` for anything that would change the dynamics and is left out.
-
-        Without `self_contact`, pairs of solids whose contact is not modelled are left out instead.
-        """
+    def __init__(self, mj_model: Any) -> None:
+        """Raises `Unmodelled` for anything that would change the dynamics and is left out."""
         from ars.physics.mujoco import loading  # It imports MuJoCo.
 
         self.stock = loading.checked_copy(mj_model)  # For names, and for what is not read until it is needed.
@@ -189,7 +186,7 @@ class Model:
         loading.read_fields(self, self.stock)
         loading.read_fields(self.opt, self.stock.opt)
         self.disabled: frozenset[str] = loading.disabled_flags(self.stock)
-        self.pairs: tuple[Pair, ...] = loading.moving_pairs(self, self_contact)
+        self.pairs: tuple[Pair, ...] = loading.moving_pairs(self)
         self.replaced: frozenset[str] = frozenset()  # The fields that are no longer as in `stock`.
 
     def replace(self, **fields: Any) -> Model:

@@ -1,98 +1,131 @@
-"""Collision detection: solids on planes, and spheres and capsules on each other."""
+"""From the bodies' frames to the contacts, in groups that share their code."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Sequence
 
 from ars.compiler.control import when
-from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
-from ars.compiler.memory import Lookup, table
+from ars.compiler.memory import Lookup, table, variables
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, where
-from ars.physics.capsules import Segment, nearest_points
-from ars.physics.kinematics import Pose
+from ars.compiler.tracer import Mask, Scalar, is_traced, where
+from ars.physics.kinematics import Frame, Pose
 from ars.physics.model import Model
-from ars.physics.mujoco.collision.plane import tips
-from ars.physics.mujoco.collision.types import Contact, Geom, GeomType, Group, Pair, tangent_of
-from ars.physics.vectors import TINY, ZERO, norm
+from ars.physics.mujoco.collision.bounds import Solid, solid_around, solid_gap
+from ars.physics.mujoco.collision.broadphase import Broadphase, Near
+from ars.physics.mujoco.collision.functions import Function, collider_of
+from ars.physics.mujoco.collision.plane import on_plane
+from ars.physics.mujoco.collision.primitive import Placed
+from ars.physics.mujoco.collision.stock import Stock, entry_of
+from ars.physics.mujoco.collision.types import Contact, Found, Geom, GeomType, Group, Pair
+from ars.physics.vectors import ZERO, Vector, each
 
 
-def collide(tree: Model, pairs: tuple[Pair, ...], pose: Pose) -> list[Group]:
-    """On planes, each limb has a group, whose code knows its zeros. The rest share one for each `condim`."""
+def collide(tree: Model, pairs: Sequence[Pair], pose: Pose) -> list[Group]:
+    """Against what no joint moves, each limb has its groups, whose code knows its zeros. All others share theirs."""
     on_planes: dict[object, list[Pair]] = {}
-    others: dict[int, list[Pair]] = {}
-    chains = [tuple(chain) for chain in tree.chains]
-    limbs = [chain for chain in chains if not any(set(chain) < set(other) for other in chains)]
+    others: dict[object, list[Pair]] = {}
+    limbs = _limbs(tree)
     for pair in pairs:
+        one, other = (limbs[geom.bodyid] for geom in (pair.geom1, pair.geom2))
         if pair.geom1.type is GeomType.PLANE:
-            limb = next(limb for limb in limbs if set(tree.chains[pair.geom2.bodyid]) <= set(limb))
-            on_planes.setdefault((limb, pair.geom1, len(pair.friction)), []).append(pair)
+            on_planes.setdefault((other, pair.geom1, len(pair.friction)), []).append(pair)
         else:
-            others.setdefault(len(pair.friction), []).append(pair)
-    return [*(_on_plane(pairs, pose) for pairs in on_planes.values()), *(_between(p, pose) for p in others.values())]
+            others.setdefault((None if one and other else one or other, len(pair.friction)), []).append(pair)
+    groups = [on_plane(own, pose) for own in on_planes.values()]
+    return groups + _Solids(list(others.values())).collide(pose) if others else groups
 
 
-def _segment(geom: Geom, pose: Pose) -> Segment:
-    frame = pose.frames[geom.bodyid]
-    return Segment(
-        frame.point(geom.pos),
-        ZERO if geom.type is GeomType.SPHERE else frame.rotation @ geom.mat[:, 2],
-        geom.half_length,
-    )
+def _limbs(tree: Model) -> list[int]:
+    """For each body, the first of those at the end of its chain of joints. It is 0 for one that no joint moves."""
+    inner = {dof for chain in tree.chains for dof in chain[:-1]}
+    ends: dict[int, int] = {}
+    for body, chain in enumerate(tree.chains):
+        for dof in chain if chain and chain[-1] not in inner else ():
+            ends.setdefault(dof, body)
+    return [ends[chain[-1]] if chain else 0 for chain in tree.chains]
 
 
-def _on_plane(pairs: list[Pair], pose: Pose) -> Group:
-    slots = [pair for pair in pairs for _ in range(pair.most_contacts)]
-    contacts: Queue[Contact] = Queue(len(slots))
-    contacts.clear()
-    on_plane, normal, _ = _segment(pairs[0].geom1, pose)
-    for pair in pairs:
-        geom, frame = pair.geom2, pose.frames[pair.geom2.bodyid]
-        # Heights take only one row of each rotation. The rest waits until something touches.
-        up = frame.rotation.T @ normal
-        height = normal @ frame.position - normal @ on_plane + up @ geom.pos - (geom.radius + pair.margin)
-        up = geom.mat.T @ up
-        for slot, tip in enumerate(tips(geom, up, height), slots.index(pair)):
-            dist = where(tip.counts, height + up @ tip.point, 0.0)
-            with when(dist < 0):
-                centre = frame.point(geom.pos + geom.mat @ tip.point)
-                point = centre - normal * (0.5 * dist + (geom.radius + pair.margin / 2))
-                axis = _segment(geom, pose).direction if geom.type is GeomType.CAPSULE else ZERO
-                contacts.push(Contact(slot, dist, point, normal, tangent_of(normal, axis) if pair.friction else ZERO))
-    return Group(slots, contacts)
+class _Solids:
+    """All pairs without a plane. Their code is traced once for each collision function, and reads them from tables."""
+
+    def __init__(self, groups: list[list[Pair]]) -> None:
+        self._groups, places = [], {}
+        for number, own in enumerate(groups):
+            slots: list[Pair] = []
+            for pair in own:
+                places[pair] = number, len(slots)
+                slots += [pair] * pair.most_contacts
+            self._groups.append(Group(slots, Queue(len(slots) + 1)))
+        self._broadphase = Broadphase(list(places))
+        self._places = table([places[pair] for pair in self._broadphase.pairs], Type.INDEX)
+        self._found: Queue[tuple[Scalar, Contact]] = Queue(sum(g.contacts.capacity for g in self._groups))
+
+    def collide(self, pose: Pose) -> list[Group]:
+        self._found.clear()
+        for group in self._groups:
+            group.contacts.clear()
+        self._broadphase.visit(pose, self._narrow_phase)
+        for _, (place, contact) in self._found.items():
+            for number, group in enumerate(self._groups):
+                with when(place == number):
+                    group.contacts.push(contact)
+        return self._groups
+
+    def _narrow_phase(self, near: Near) -> Scalar:
+        kinds: dict[Function | None, list[Pair]] = {}
+        entries = {}
+        for pair in self._broadphase.pairs:
+            collider = collider_of(pair.geom1, pair.geom2)
+            own = kinds.setdefault(function := collider.function if collider else None, [])
+            entries[pair] = list(kinds).index(function), len(own)
+            own.append(pair)
+        kind, row = table(list(entries.values()), Type.INDEX).read(near.pair * 2, 2)
+        known = variables([-math.inf])
+        for number, (function, own) in enumerate(kinds.items()):
+            with when(kind == number):
+                geoms, margin = _placed(own, row, near), Lookup([[pair.margin] for pair in own])[row][0]
+                found = self._keeper(near.pair, margin)
+                if function is None:
+                    known[0] = _stock(own, row, geoms, margin, near, found)
+                else:
+                    known[0] = function(geoms[0], geoms[1], margin, found)
+        return known[0]
+
+    def _keeper(self, pair: Scalar, margin: Scalar) -> Found:
+        def found(number: Scalar, dist: Scalar, pos: Vector, normal: Vector, only: Mask = True) -> None:
+            with when(touches := (dist < margin) & only):
+                group, first = self._places.read(pair * 2, 2)
+                pos, normal = (each(lambda item: _or_zero(touches, item), items) for items in (pos, normal))
+                self._found.push(
+                    (group, Contact(first + number, where(touches, dist - margin, 0.0), pos, normal, ZERO))
+                )
+
+        return found
 
 
-def _between(pairs: list[Pair], pose: Pose) -> Group:
-    contacts: Queue[Contact] = Queue(len(pairs))
-    contacts.clear()
-    sizes = Lookup([(pair.geom1.radius, pair.geom2.radius, pair.margin) for pair in pairs])
-    for slot, one, other in _near_pairs(pairs, pose):
-        core, other_core = nearest_points(one, other)
-        (radius, other_radius, margin), between = sizes[slot], other_core - core
-        reach = radius + other_radius + margin
-        with when(touching := between @ between < reach * reach):
-            gap = norm(between)
-            normal = between * (1.0 / maximum(gap, TINY))
-            point = core + normal * (0.5 * (gap + radius - other_radius))
-            contacts.push(Contact(slot, where(touching, gap - reach, 0.0), point, normal, ZERO))
-    return Group(pairs, contacts)
+def _or_zero(touches: Mask, item: Scalar) -> Scalar:
+    """In a lane without the contact it may be anything, and a NaN would outlast a weight of zero."""
+    return where(touches, item, 0.0) if is_traced(item) else item
 
 
-def _near_pairs(pairs: list[Pair], pose: Pose) -> Iterator[tuple[Scalar, Segment, Segment]]:
-    """A loop over the pairs whose bounding spheres meet in some lane."""
-    geoms = list(dict.fromkeys(geom for pair in pairs for geom in (pair.geom1, pair.geom2)))
-    placed: Queue[Segment] = Queue(len(geoms))
-    near: Queue[Scalar] = Queue(len(pairs))
-    placed.clear()
-    near.clear()
-    for geom in geoms:
-        placed.push(_segment(geom, pose))
-    numbers = [(geoms.index(pair.geom1), geoms.index(pair.geom2)) for pair in pairs]
-    for slot, (pair, (one, other)) in enumerate(zip(pairs, numbers, strict=True)):
-        between = placed[one].centre - placed[other].centre
-        bound = pair.margin + sum(geom.radius + geom.half_length for geom in (pair.geom1, pair.geom2))
-        near.push(slot, only=between @ between < 1.001 * bound * bound)
-    members = table(numbers, Type.INDEX)
-    for _, slot in near.items():
-        yield slot, placed[members[slot * 2]], placed[members[slot * 2 + 1]]
+def _placed(pairs: list[Pair], row: Scalar, near: Near) -> list[Placed]:
+    numbers = Lookup([[[*g.pos, *g.mat.flat, *g.size] for g in (pair.geom1, pair.geom2)] for pair in pairs])[row]
+    return [
+        Placed(Frame(body.point(own[:3]), body.rotation @ own[3:12].reshape(3, 3)), own[12:], capsule)
+        for own, body, capsule in zip(numbers, near.bodies, near.capsules, strict=True)
+    ]
+
+
+def _stock(pairs: list[Pair], row: Scalar, geoms: list[Placed], margin: Scalar, near: Near, found: Found) -> Scalar:
+    """A call costs as much as thousands of traced operations, so it is made only where tighter bounds meet too."""
+    model, frames = pairs[0].geom1.model, [geom.frame for geom in geoms]
+    solids: dict[Geom, list[Scalar]] = {g: [] for pair in pairs for g in (pair.geom1, pair.geom2)}
+    solids = {geom: solid_around(geom).numbers() for geom in solids}
+    numbers = Lookup([[solids[pair.geom1], solids[pair.geom2]] for pair in pairs])[row]
+    gap = solid_gap([Solid.of(own) for own in numbers], frames, near.capsules)
+    ids = [(entry_of(model, p.geom1.id, p.geom2.id), p.geom1.id, p.geom2.id) for p in pairs]
+    entry, *both = table(ids, Type.INDEX).read(row * 3, 3)
+    Stock(model).collide(entry, both, frames, margin, near.lanes & (gap <= near.clearance), found)
+    return gap

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ars.arrays import Floats
 from ars.physics.mujoco.collision.types import Hull
 
 
@@ -15,6 +16,10 @@ def hull_vertices(m: Any, mesh: int) -> list[int]:
         return list(range(m.mesh_vertnum[mesh]))
     graph = m.mesh_graph[m.mesh_graphadr[mesh] :]  # Two counts, where each vertex's edges are, and then its number.
     return sorted(graph[2 + graph[0] :][: graph[0]].tolist())
+
+
+def hull_points(m: Any, mesh: int) -> Floats:
+    return np.array(m.mesh_vert[m.mesh_vertadr[mesh] :][hull_vertices(m, mesh)], float)
 
 
 def read_hull(m: Any, mesh: int) -> Hull:

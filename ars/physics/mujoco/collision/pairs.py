@@ -11,119 +11,88 @@ import mujoco
 import numpy as np
 
 from ars.physics.model import Unmodelled
-from ars.physics.mujoco.collision import probes
+from ars.physics.mujoco.collision import plane, probes, stock
+from ars.physics.mujoco.collision.functions import collider_of
 from ars.physics.mujoco.collision.hulls import hull_vertices, read_hull
 from ars.physics.mujoco.collision.types import Geom, GeomType, Hull, Pair
 from ars.physics.vectors import constant, quaternion_rotation
 
-MOST_PAIRS = 2000  # Beyond this, compiling would take minutes.
-MOST_HULL_VERTICES = 5000  # A step looks at each.
-_ROUND = ("sphere", "capsule")
-_Numbers = tuple[int, int]
+MOST_PAIRS = 20_000  # Beyond this, reading them would take long, and their contacts' room too much memory.
+_MOST_TRACED_VERTICES = 1000  # Of a hull on a plane.
+_PLANE, _HFIELD, _MESH = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("PLANE", "HFIELD", "MESH"))
+_MIXED = ("priority", "condim", "solmix", "solref", "solimp", "friction", "margin")
 
 
-def read_pairs(m: Any, self_contact: bool) -> tuple[tuple[Pair, ...], tuple[_Numbers, ...]]:
-    """Those that are modelled, and without `self_contact`, the numbers of those between solids that are not."""
-    axes, kept, dropped = _tumbled_axes(m), [], []
-    for one, other, explicit in _candidates(m):
-        if (reason := _unmodelled(m, one, other, axes)) is None:
-            kept.append((one, other, explicit))
-        elif self_contact or {_shape(m, one), _shape(m, other)} & {"plane", "height field"}:
-            raise Unmodelled(reason)
-        else:
-            dropped.append((one, other))
-        if len(kept) > MOST_PAIRS:
-            raise Unmodelled(f"more than {MOST_PAIRS:,} pairs of geoms can touch")
-    geom, pairs = cache(lambda number: _geom(m, number)), []
-    for one, other, explicit in kept:
-        size, friction, margin, solref, solimp = _mixed(m, [one, other]) if explicit is None else _given(m, explicit)
-        pairs.append(Pair(geom(one), geom(other), float(margin), tuple(friction[: size - 1].tolist()), solref, solimp))
-    return tuple(pairs), tuple(dropped)
+def read_pairs(m: Any) -> list[Pair]:
+    """They keep `m`, whose geoms must not change afterwards."""
+    candidates = list(_candidates(m))
+    if len(candidates) > MOST_PAIRS:
+        raise Unmodelled(f"more than {MOST_PAIRS:,} pairs of geoms can touch")
+    on_planes = {other for one, other, _ in candidates if m.geom_type[one] == _PLANE}
+    geom, pairs = cache(lambda number: _geom(m, number, number in on_planes)), []
+    # Most geoms have the same surface as an earlier one, so few mixtures need working out.
+    surfaces = np.column_stack([getattr(m, f"geom_{name}") for name in _MIXED if hasattr(m, f"geom_{name}")])
+    _, firsts, kinds = np.unique(surfaces, axis=0, return_index=True, return_inverse=True)
+    alike, mixed = firsts[kinds.ravel()].tolist(), cache(lambda *both: _mixed(m, list(both)))
+    for one, other, listed in candidates:
+        dim, friction, margin, solref, solimp = mixed(alike[one], alike[other]) if listed < 0 else _given(m, listed)
+        most, friction = _most_contacts(geom(one), geom(other), margin), tuple(friction[: dim - 1].tolist())
+        pairs.append(Pair(geom(one), geom(other), float(margin), friction, solref, solimp, most))
+    return pairs
 
 
-def _candidates(m: Any) -> Iterator[tuple[int, int, int | None]]:
-    """Two geoms, the simpler shape first as in MuJoCo, and the number of their explicit pair if they have one."""
+def _candidates(m: Any) -> Iterator[tuple[int, int, int]]:
+    """Two geoms, the simpler shape first as in MuJoCo, and their number among the listed pairs, or -1."""
+    types, seen = m.geom_type.tolist(), set()
+    listed = zip(m.pair_geom1.tolist(), m.pair_geom2.tolist(), range(m.npair), strict=True)
+    geoms = np.flatnonzero(m.geom_contype | m.geom_conaffinity)
+    geoms = geoms[np.argsort(m.geom_type[geoms], kind="stable")]
+    generated = (
+        (one, other, -1)
+        for place, one in enumerate(geoms.tolist(), 1)
+        for other in geoms[place:][_can_touch(m, one, geoms[place:])].tolist()
+    )
+    for one, other, number in itertools.chain(listed, generated):
+        one, other = sorted((one, other), key=types.__getitem__)
+        # Planes and height fields pass through each other.
+        if types[other] > _HFIELD and (number >= 0 or frozenset((one, other)) not in seen):
+            seen.add(frozenset((one, other)))
+            yield one, other, number
 
-    def ordered(geoms: Any) -> list[int]:
-        return sorted(geoms.tolist(), key=lambda geom: (m.geom_type[geom], geom))
 
-    explicit = [ordered(both) for both in np.column_stack([m.pair_geom1, m.pair_geom2])]
-    for number, (one, other) in enumerate(explicit):
-        yield one, other, number
-    for one, other in itertools.combinations(ordered(np.flatnonzero(m.geom_contype | m.geom_conaffinity)), 2):
-        if _can_touch(m, one, other) and [one, other] not in explicit:
-            yield one, other, None
-
-
-def _can_touch(m: Any, one: int, other: int) -> bool:
-    low, high = sorted(m.geom_bodyid[[one, other]].tolist())
+def _can_touch(m: Any, one: int, others: Any) -> Any:
+    low, high = (end(m.geom_bodyid[one], m.geom_bodyid[others]) for end in (np.minimum, np.maximum))
     first, second = m.body_weldid[low], m.body_weldid[high]
-    adjacent = first == m.body_weldid[m.body_parentid[second]] or second == m.body_weldid[m.body_parentid[first]]
-    return bool(
-        (m.geom_contype[one] & m.geom_conaffinity[other] or m.geom_contype[other] & m.geom_conaffinity[one])
-        and first != second
-        and not (
-            adjacent and first and second and not m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
-        )
-        and (low << 16) + high not in m.exclude_signature
+    adjacent = (first == m.body_weldid[m.body_parentid[second]]) | (second == m.body_weldid[m.body_parentid[first]])
+    filters = not m.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
+    return (
+        (m.geom_contype[one] & m.geom_conaffinity[others] | m.geom_contype[others] & m.geom_conaffinity[one] != 0)
+        & (first != second)
+        & ~(adjacent & (first > 0) & (second > 0) & filters)
+        & ~np.isin((low << 16) + high, m.exclude_signature)
     )
 
 
-def _name(m: Any, geom: int) -> str:
-    return f"geom `{m.geom(geom).name}`" if m.geom(geom).name else f"geom {geom}"
+def _geom(m: Any, number: int, on_plane: bool) -> Geom:
+    shape = mujoco.mjtGeom(m.geom_type[number]).name.removeprefix("mjGEOM_")
+    if shape not in GeomType.__members__:
+        name = m.geom(number).name
+        raise Unmodelled(f"geom {f'`{name}`' if name else number} is of type {shape.lower()}")
+    mat, size = constant(quaternion_rotation(constant(m.geom_quat[number]))), m.geom_size[number].astype(object)
+    hull = _hull(m, m.geom_dataid[number]) if on_plane and m.geom_type[number] == _MESH else None
+    return Geom(m, number, GeomType[shape], int(m.geom_bodyid[number]), constant(m.geom_pos[number]), mat, size, hull)
 
 
-def _shape(m: Any, geom: int) -> str:
-    return mujoco.mjtGeom(m.geom_type[geom]).name.removeprefix("mjGEOM_").lower().replace("hfield", "height field")
+def _hull(m: Any, mesh: int) -> Hull | None:
+    traced = len(hull_vertices(m, mesh)) <= _MOST_TRACED_VERTICES and probes.meshes_rest_on_faces()
+    return read_hull(m, mesh) if traced else None
 
 
-def _unmodelled(m: Any, one: int, other: int, axes: Any) -> str | None:
-    shapes = {geom: _shape(m, geom) for geom in (one, other)}
-    on_plane = shapes[one] == "plane"
-    for geom, partner in (one, other), (other, one):
-        known = shapes[geom] in [shape.value for shape in GeomType]
-        if not known or not (on_plane or shapes[geom] in _ROUND):
-            what = f"{_name(m, geom)} is {'an' if shapes[geom][0] == 'e' else 'a'} {shapes[geom]}"
-            return f"{what} that can touch {_name(m, partner)}" if known else what
-    # Parallel capsules touch at two points. That is a fleeting case, unless their joints keep them so.
-    if shapes[one] == "capsule" and abs(axes[one] @ axes[other]) > 1 - 1e-12:
-        return f"{_name(m, one)} and {_name(m, other)} are always parallel"
-    return None
-
-
-def _tumbled_axes(m: Any) -> Any:
-    data = mujoco.MjData(m)
-    mujoco.mj_integratePos(m, data.qpos, np.random.default_rng(0).uniform(0.2, 1.0, m.nv), 1.0)
-    mujoco.mj_kinematics(m, data)
-    return data.geom_xmat[:, 2::3].copy()
-
-
-def _geom(m: Any, number: int) -> Geom:
-    shape, size = GeomType(_shape(m, number)), m.geom_size[number]
-    hull = _hull(m, number) if shape is GeomType.MESH else None
-    extent = np.abs(hull.vertices).max(axis=0) if hull else size[[0, 0, 1]] if shape is GeomType.CYLINDER else size
-    return Geom(
-        number,
-        shape,
-        int(m.geom_bodyid[number]),
-        constant(m.geom_pos[number]),
-        constant(quaternion_rotation(constant(m.geom_quat[number]))),
-        extent.astype(object),
-        float(size[0]) if shape.value in _ROUND else 0.0,
-        float(size[1]) if shape is GeomType.CAPSULE else 0.0,
-        hull,
-    )
-
-
-def _hull(m: Any, geom: int) -> Hull:
-    mesh, name = m.geom_dataid[geom], _name(m, geom)
-    if not probes.meshes_rest_on_faces():
-        raise Unmodelled(f"{name} is a mesh, which needs MuJoCo 3.13 or later")
-    if (count := len(hull_vertices(m, mesh))) > MOST_HULL_VERTICES:
-        raise Unmodelled(
-            f"{name} has a hull of {count:,} vertices, and `maxhullvert` must be {MOST_HULL_VERTICES:,} at most"
-        )
-    return read_hull(m, mesh)
+def _most_contacts(geom1: Geom, geom2: Geom, margin: float) -> int:
+    if geom1.type is GeomType.PLANE:
+        return plane.most_contacts(geom2)
+    collider = collider_of(geom1, geom2)
+    return collider.most_contacts if collider else stock.most_contacts(geom1.model, geom1.id, geom2.id, margin)
 
 
 def _given(m: Any, pair: int) -> tuple[Any, ...]:

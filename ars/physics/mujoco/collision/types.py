@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ars.arrays import Floats, Ints
+from ars.compiler.ir import Type
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, is_zero
+from ars.compiler.tracer import Mask, Scalar, current_trace, is_zero
 from ars.physics.vectors import IDENTITY, TINY, Matrix, Vector, choose, cross, each, normalized
 
 
 class GeomType(enum.Enum):
     PLANE = "plane"
+    HFIELD = "hfield"
     SPHERE = "sphere"
     CAPSULE = "capsule"
     ELLIPSOID = "ellipsoid"
@@ -33,15 +35,14 @@ class Hull(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Geom:
+    model: Any  # The `MjModel` that it is in.
     id: int
     type: GeomType
     bodyid: int
     pos: Vector
     mat: Matrix  # A plane's normal and a capsule's axis are along z.
-    extent: Vector  # The half sides of a box around it.
-    radius: float = 0.0  # Only a sphere and a capsule have these.
-    half_length: float = 0.0
-    hull: Hull | None = None
+    size: Vector
+    hull: Hull | None = None  # Of a mesh that is traced on planes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +55,14 @@ class Pair:
     friction: tuple[float, ...]  # The first 0, 2, 3 or 5 of: sliding along each tangent, spinning, rolling about each.
     solref: Floats
     solimp: Floats
+    most_contacts: int
 
-    @property
-    def most_contacts(self) -> int:
-        if self.geom1.type is not GeomType.PLANE:
-            return 1
-        return {GeomType.SPHERE: 1, GeomType.ELLIPSOID: 1, GeomType.CAPSULE: 2}.get(self.geom2.type, 4)
+
+class Found(Protocol):
+    """Where a collision function leaves a pair's contacts."""
+
+    def __call__(self, number: Scalar, dist: Scalar, pos: Vector, normal: Vector, only: Mask = True) -> None:
+        """It counts in the lanes where `dist` is within the margin. No `number` may come twice for one pair."""
 
 
 class Contact(NamedTuple):
@@ -92,3 +95,8 @@ def tangent_of(normal: Vector, along: Vector) -> Vector:
     if sum(not is_zero(item) for item in flat) == 1:  # Friction is symmetric, so the sign does not matter.
         return each(lambda item: float(not is_zero(item)), flat)
     return choose(flat @ flat > TINY, normalized(flat), IDENTITY[0])
+
+
+def round_off() -> float:
+    """The share of a length within which two are taken as equal."""
+    return 2e-5 if current_trace().program.real is Type.SINGLE else 1e-11

@@ -1,0 +1,39 @@
+"""The table of collision functions that are traced, by pair of shapes. MuJoCo's own serve for the other pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import mujoco
+
+from ars.compiler.tracer import Scalar
+from ars.physics.mujoco.collision.box import capsule_box, sphere_box
+from ars.physics.mujoco.collision.boxes import CANDIDATES, box_box
+from ars.physics.mujoco.collision.primitive import Placed, capsule_capsule, sphere_cylinder
+from ars.physics.mujoco.collision.types import Found, Geom, GeomType
+
+Function = Callable[[Placed, Placed, Scalar, Found], Scalar]
+
+
+class Collider(NamedTuple):
+    function: Function
+    most_contacts: int
+    since: tuple[int, int] = (0, 0)  # The first release of MuJoCo that it agrees with.
+
+
+_TABLE = {
+    (GeomType.SPHERE, GeomType.SPHERE): Collider(capsule_capsule, 1),
+    (GeomType.SPHERE, GeomType.CAPSULE): Collider(capsule_capsule, 1),
+    (GeomType.SPHERE, GeomType.CYLINDER): Collider(sphere_cylinder, 1),
+    (GeomType.SPHERE, GeomType.BOX): Collider(sphere_box, 1),
+    (GeomType.CAPSULE, GeomType.CAPSULE): Collider(capsule_capsule, 2),
+    (GeomType.CAPSULE, GeomType.BOX): Collider(capsule_box, 2, since=(4, 1)),
+    (GeomType.BOX, GeomType.BOX): Collider(box_box, CANDIDATES, since=(3, 12)),
+}
+_RELEASE = tuple(int(part) for part in mujoco.__version__.split(".")[:2])
+
+
+def collider_of(geom1: Geom, geom2: Geom) -> Collider | None:
+    collider = _TABLE.get((geom1.type, geom2.type))
+    return collider if collider and collider.since <= _RELEASE else None
