@@ -9,6 +9,7 @@ import numpy as np
 from ars.compiler.memory import Slots
 from ars.compiler.tracer import is_zero
 from ars.physics.crb import mass_matrix
+from ars.physics.factor import Factor
 from ars.physics.inertia import SpatialInertia
 from ars.physics.mujoco.actuation import qfrc_actuator
 from ars.physics.mujoco.articulated import ArticulatedSystem, has_long_chains
@@ -47,10 +48,10 @@ def _is_articulated(m: Model) -> bool:
     return has_long_chains(m.tree) and all(map(is_zero, m.tendon_frictionloss))
 
 
-def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector | float = 0.0) -> System:
+def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> System:
     """M a = forces, with `extra` added to the diagonal, in the form that suits the tree."""
     if not _is_articulated(m):
-        return MatrixSystem(m.tree.chains, crb(m, d) + np.diag(zeros(m.nv) + extra), forces)
+        return MatrixSystem(m.tree.chains, crb(m, d) + np.diag(extra), forces)
     pose, simple = kinematics(m, d), m.dof_simplenum > 0
     parts = zip(m.body_mass, pose.centres, pose.frames, inertias(m, d), strict=True)
     own = [SpatialInertia.of(mass, centre - frame.position, central) for mass, centre, frame, central in parts]
@@ -60,6 +61,8 @@ def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector | float =
 
 
 def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector:
+    if not _is_articulated(m):
+        return Factor(crb(m, d) + np.diag(extra)).solve(forces)
     (system := mass_system(m, d, forces, extra)).restore()
     return system.solution()
 
@@ -90,7 +93,7 @@ def qacc_smooth(m: Model, d: Evaluation) -> Vector:
 
 @stage
 def solve(m: Model, d: Evaluation) -> Solution:
-    system = mass_system(m, d, qfrc_smooth(m, d))
+    system = mass_system(m, d, qfrc_smooth(m, d), zeros(m.nv))
     for row in equality(m, d):  # It is linear whatever the acceleration, so the solver need not know of it.
         system.tie(Spring(row.jacobian, row.weight, row.reference))
     if (warmstart := d.warmstart) is None:
