@@ -20,7 +20,7 @@ from ars.policy.file import NewerFormat, from_record, to_record
 from ars.policy.npy import Unreadable, parse_npy
 
 RUN_FORMAT_VERSION = 2
-_VOUCHED = "vouched.npz"  # A checkpoint inside the checkpoint, so that one write replaces both.
+_VOUCHED = "vouched."  # Before the names of that state's arrays. It is in the same file, so one write replaces both.
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _prefix(place: int) -> str:
     return f"rival{place}." if place else ""
 
 
-def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
+def _parts(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays: dict[str, Array] = {}
     for place, search in enumerate(checkpoint.searches):
         arrays |= {f"{_prefix(place)}algorithm.{name}": array for name, array in search.state.arrays.items()}
@@ -102,59 +102,69 @@ def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
         arrays["best"] = to_record(checkpoint.best)
     guard = {} if checkpoint.guard is None else dict(vars(checkpoint.guard))
     arrays |= {name: to_record(policy) for name in _GUARDS_POLICIES if (policy := guard.pop(name, None)) is not None}
+    vouched, earlier = (None, {}) if checkpoint.vouched is None else _parts(checkpoint.vouched)
+    arrays |= {_VOUCHED + name: array for name, array in earlier.items()}
     meta = {
-        "format_version": RUN_FORMAT_VERSION,
-        "arrays": sorted(arrays),  # A zip file checks each member, but would not miss a lost one.
         "clock": asdict(checkpoint.clock),
         "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in checkpoint.searches],
         "calls": checkpoint.calls,
         "cures": checkpoint.cures,
-        "has_vouched": checkpoint.vouched is not None,
+        "vouched": vouched,
         "guard": guard,
         **{name: getattr(checkpoint, name) for name in _SCALARS},
     }
+    return meta, arrays
+
+
+def write_checkpoint(checkpoint: Checkpoint, file: BinaryIO) -> None:
+    meta, arrays = _parts(checkpoint)
+    # A zip file checks each member, but would not miss a lost one.
+    meta = {"format_version": RUN_FORMAT_VERSION, "arrays": sorted(arrays), **meta}
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in {"meta": np.array(to_json(meta)), **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-        if checkpoint.vouched is not None:
-            write_checkpoint(checkpoint.vouched, earlier := io.BytesIO())
-            archive.writestr(zipfile.ZipInfo(_VOUCHED), earlier.getbuffer())
 
 
-def read_checkpoint(path: Path, content: bytes | None = None) -> Checkpoint:
+def read_checkpoint(path: Path) -> Checkpoint:
     """Raises `Unreadable` unless every byte of every array passes its checksum."""
     try:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes() if content is None else content)) as archive:
+        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise Unreadable("it is compressed, which ours never are")
             meta = json.loads(parse_npy(archive.read("meta.npy")).item())
             if meta["format_version"] > RUN_FORMAT_VERSION:
                 raise NewerFormat(path, meta["format_version"], RUN_FORMAT_VERSION)
             arrays = {name: parse_npy(archive.read(f"{name}.npy")).copy() for name in meta["arrays"]}
-            has_vouched = meta.get("has_vouched") and content is None
-            vouched = read_checkpoint(path, archive.read(_VOUCHED)) if has_vouched else None
-        best = from_record(arrays.pop("best"), path) if "best" in arrays else None
-        searches = []
-        # Format 1 has one search, on the run's clock.
-        for place, entry in enumerate(meta.get("searches", [{"number": 0, "clock": meta["clock"]}])):
-            prefix = f"{_prefix(place)}algorithm."
-            own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-            state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
-            searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
-        scalars = {name: meta[name] for name in _SCALARS if name in meta}
-        if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
-            scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
-        if meta.get("guard"):
-            policies = {name: from_record(arrays[name], path) for name in _GUARDS_POLICIES if name in arrays}
-            scalars["guard"] = Guard(**meta["guard"] | policies)
-        scalars["calls"] = tuple(meta.get("calls", ()))
-        # A run from before there were cures keeps the meaning that its reward's terms had then.
-        scalars |= {"vouched": vouched, "cures": meta.get("cures", {"former_terms": True})}
-        return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
+        return _from_parts(meta, arrays, path)
     except (NewerFormat, Unreadable):
         raise
     except FileNotFoundError:
         raise Unreadable("it is missing") from None
     except Exception as error:  # zipfile meets damage with a dozen kinds of exception.
         raise Unreadable(f"it is damaged ({error!s:.100})") from None
+
+
+def _from_parts(meta: dict[str, Any], arrays: dict[str, Array], path: Path) -> Checkpoint:
+    vouched = None
+    if meta.get("vouched"):
+        earlier = {name.removeprefix(_VOUCHED): array for name, array in arrays.items() if name.startswith(_VOUCHED)}
+        vouched = _from_parts(meta["vouched"], earlier, path)
+    best = from_record(arrays.pop("best"), path) if "best" in arrays else None
+    searches = []
+    # Format 1 has one search, on the run's clock.
+    for place, entry in enumerate(meta.get("searches", [{"number": 0, "clock": meta["clock"]}])):
+        prefix = f"{_prefix(place)}algorithm."
+        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+        state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
+        searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
+    scalars = {name: meta[name] for name in _SCALARS if name in meta}
+    if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
+        scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
+    if meta.get("guard"):
+        policies = {name: from_record(arrays[name], path) for name in _GUARDS_POLICIES if name in arrays}
+        scalars["guard"] = Guard(**meta["guard"] | policies)
+    scalars["calls"] = tuple(meta.get("calls", ()))
+    # A run from before there were cures keeps the meaning that its reward's terms had then.
+    scalars |= {"vouched": vouched, "cures": meta.get("cures", {"former_terms": True})}
+    return Checkpoint(searches[0].state, Clock(**meta["clock"]), best=best, **scalars).with_searches(searches)
