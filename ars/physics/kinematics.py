@@ -76,7 +76,7 @@ def kinematics(model: Model, qpos: Vector) -> Pose:
                 axes[joint.dof : joint.dof + 3, 3:] = IDENTITY
                 carriers.update(joint.dofs[:3])
             anchor, travel = arrived(position + rotation @ joint.anchor, travel), None
-            rotation, directions = _turned(joint, rotation, qpos)
+            rotation, directions = turned(joint, rotation, qpos)
             position = anchor - rotation @ joint.anchor
             for dof, direction in zip(joint.dofs[-len(directions) :], directions, strict=True):
                 axes[dof] = join(direction, cross(anchor, direction))
@@ -88,7 +88,7 @@ def kinematics(model: Model, qpos: Vector) -> Pose:
     return Pose(origin_offset + origin_travel, frames, centres, axes, frozenset(carriers))
 
 
-def _turned(joint: Joint, rotation: Matrix, qpos: Vector) -> tuple[Matrix, list[Vector]]:
+def turned(joint: Joint, rotation: Matrix, qpos: Vector) -> tuple[Matrix, list[Vector]]:
     """The rotation beyond a joint, and the world's directions that it turns about."""
     if joint.kind is JointKind.HINGE:
         angle = real(qpos[joint.qpos] - joint.reference)

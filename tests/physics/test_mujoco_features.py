@@ -33,12 +33,13 @@ BODIES = """
     <site name="passing" pos="0.05 0 0.04"/>
   </body>
   <body name="thumb" pos="0.1 0.1 0" gravcomp="0.7">
-    <joint name="slider" type="slide" axis="0 1 0" stiffness="20"/> <joint name="ball" type="ball"/>
+    <joint name="slider" type="slide" axis="0 1 0" stiffness="20 9 70" damping="0.2 0.1 0.3"/>
+    <joint name="ball" type="ball" stiffness="0.2 0.1 0.3"/>
     <geom type="box" pos="0 0.1 0" size="0.03 0.1 0.04"/> <site name="nail" pos="0 0.2 0.02" euler="0.2 0 0"/>
   </body>
 </body>
 <body name="loose" pos="0.5 0.3 0.5">
-  <joint name="free" type="free"/>
+  <joint name="free" type="free" stiffness="1 2 3"/>
   <geom type="box" pos="0.02 0 0.01" euler="0.1 0.2 0.3" size="0.05 0.08 0.11"/> <site name="hook" pos="0 0 0.1"/>
 </body>
 <body name="handle" mocap="true" pos="0.5 0.3 0.7" euler="0 0.1 0"><site name="grip" pos="0 0 -0.1"/></body>"""
@@ -46,7 +47,8 @@ FIXED = '<fixed name="{}" {}><joint joint="elbow" coef="0.7"/><joint joint="{}" 
 
 
 def model(inner, option=""):
-    head = f'<compiler angle="radian"/><option tolerance="0" {option}/><default><geom contype="0"/></default>'
+    option = f'<option tolerance="0" actuatorgroupdisable="2" {option}/>'
+    head = f'<compiler angle="radian"/>{option}<default><geom contype="0"/></default>'
     return mujoco.MjModel.from_xml_string(f"<mujoco>{head}<worldbody>{BODIES}</worldbody>{inner}</mujoco>")
 
 
@@ -63,10 +65,10 @@ def spatial(name, path, attributes=""):
 
 
 TENDONS = f"""<tendon>
-  {FIXED.format("along", 'range="-0.2 0.1" stiffness="3" springlength="-0.1 0.1" damping="0.2"', "shoulder")}
+  {FIXED.format("along", 'range="-0.2 0.1" stiffness="3 1 2" springlength="-0.1 0.1" damping="0.2 0.1 0"', "shoulder")}
   {FIXED.format("across", 'range="-0.01 0.01" margin="0.02" frictionloss="0.3" damping="0.3"', "slider")}
   {spatial("rope", "post hook /2 origin above insertion /2 tip nail", 'range="0 1.1" stiffness="9" frictionloss="1"')}
-</tendon><actuator><motor tendon="rope" gear="2"/><position tendon="along" kp="3" kv="0.2"/></actuator>"""
+</tendon><actuator><motor tendon="rope" gear="2"/><position tendon="along" kp="3" kv="0.2" damping="0.1"/></actuator>"""
 PATHS = ["drum:above", "drum:", "knob:above", "knob:", "ring:within", "drum:passing", "drum:nail"]
 WRAPPING = f"""<tendon>
   {"".join(spatial(f"t{n}", f"origin {path} insertion", 'stiffness="20"') for n, path in enumerate(PATHS))}
@@ -77,6 +79,8 @@ ACTUATORS = f"""<tendon>{spatial("t", "origin drum:above insertion", 'actuatorfr
   <muscle tendon="t" lengthrange="0.39 0.42" tausmooth="0.4" vmax="4" scale="5"/>
   <general joint="elbow" dyntype="filter" dynprm="0.02" gainprm="2" actearly="true"/>
   <position joint="shoulder" kp="9" kv="0.5" timeconst="0.01" forcerange="-3 3"/>
+  <motor joint="elbow" gear="3" damping="0.01 0.002 0" armature="0.01"/> <motor joint="elbow" armature="0.02"/>
+  <intvelocity joint="elbow" kp="30" actrange="-1 1" group="2"/>
   <intvelocity joint="slider" kp="30" actrange="-0.004 0.004"/>
   <motor joint="ball" gear="0.1 0.2 -0.1"/> <motor jointinparent="ball" gear="0.1 0.2 -0.1"/>
   <motor joint="free" gear="1 2 3 0.1 0.2 0.3"/> <motor jointinparent="free" gear="1 2 3 0.1 0.2 0.3"/>
@@ -203,3 +207,24 @@ def test_the_algorithm_for_long_chains_gives_the_same_steps(monkeypatch):
     ball = '<body pos="0.2 0 0.25"><joint name="k" type="slide"/><geom size="0.1"/></body></worldbody>'
     m = mujoco.MjModel.from_xml_string(ON_A_FLOOR.replace("</mujoco>", tie).replace("</worldbody>", ball))
     assert not misses(step_errors(m, Stepper(m, ["qfrc_constraint"]), 40))
+
+
+@pytest.mark.parametrize(
+    ("inner", "reason"),
+    [
+        ('<contact><pair geom1="wheel" geom2="brake"/></contact>', "geom `brake` and geom `wheel` touched"),
+        ('<tendon><spatial name="t" range="0 0.1"><site site="a"/><site site="b"/></spatial></tendon>', "tendon `t`"),
+    ],
+)
+def test_a_constraint_that_mujoco_takes_as_rigid_trips_a_guard_only_while_it_acts(inner, reason):
+    fixed = '<geom name="brake" pos="0 1.5 0" size="0.6" contype="0" conaffinity="0"/><site name="a" pos="1 0 0"/>'
+    wheel = '<geom name="wheel" type="capsule" fromto="-1 0 0 1 0 0" size="0.1"/><site name="b" pos="1 0 0"/>'
+    m = mujoco.MjModel.from_xml_string(
+        f"<mujoco><worldbody>{fixed}<body><joint/>{wheel}</body></worldbody>{inner}</mujoco>"
+    )
+    m.body_invweight0[:, 0] = 0
+    stepper = Stepper(m)
+    stepper.machine[stepper.data.inputs["qpos"]][0] = 0, 1.57, 0.01, 0
+    stepper.machine.run(stepper.step)
+    assert (stepper.machine[stepper.tripped][0] > 0).tolist() == [False, True, False, False]
+    assert reason in stepper.machine.program.reasons[0]

@@ -46,7 +46,7 @@ def next_activations(m: Model, act: Vector, rates: Vector) -> Vector:
         if m.actuator_dyntype[number] == "filterexact":
             lag = maximum(m.actuator_dynprm[number, 0], _LEAST)
             seconds = lag * (1.0 - exp(-seconds / lag))
-        result[item] = act[item] + rates[item] * seconds
+        result[item] = act[item] + (0.0 if _is_off(m, number) else rates[item] * seconds)
         if m.actuator_actlimited[number]:
             result[item] = clip(result[item], *m.actuator_actrange[number])
     return result
@@ -70,17 +70,17 @@ def _unclamped(m: Model, d: Evaluation) -> list[tuple[Scalar, Scalar]]:
             bias, bias_slope = biasprm[:3] @ state, biasprm[2]
         elif m.actuator_biastype[number] == "muscle":
             bias = _muscle(m, number, biasprm).bias(length)
-        result.append((gain * drive + bias, gain_slope * drive + bias_slope))
+        result.append((0.0, 0.0) if _is_off(m, number) else (gain * drive + bias, gain_slope * drive + bias_slope))
     return result
+
+
+def _is_off(m: Model, number: int) -> bool:
+    group = int(m.actuator_group[number])
+    return 0 <= group <= 30 and bool(m.opt.disableactuator >> group & 1)
 
 
 def _muscle(m: Model, number: int, parameters: Vector) -> Muscle:
     return Muscle._make([*parameters[:9], m.actuator_lengthrange[number], m.actuator_acc0[number]])
-
-
-def on_tendon(m: Model, tendon: int) -> list[int]:
-    """The actuators that pull it."""
-    return [n for n, kind in enumerate(m.actuator_trntype) if kind == "tendon" and m.actuator_trnid[n, 0] == tendon]
 
 
 @field("mj_fwdActuation")
@@ -89,9 +89,9 @@ def actuator_force(m: Model, d: Evaluation) -> Vector:
         return zeros(m.nu)
     forces = vector(*(force for force, _ in _unclamped(m, d)))
     for tendon in np.flatnonzero(m.tendon_actfrclimited).tolist():
-        if not is_zero(total := sum(forces[on_tendon(m, tendon)])):
+        if not is_zero(total := sum(forces[m.actuators_on("tendon", tendon)])):
             allowed = clip(total, *m.tendon_actfrcrange[tendon])
-            forces[on_tendon(m, tendon)] *= where((total == allowed) | (total == 0), 1.0, allowed / total)
+            forces[m.actuators_on("tendon", tendon)] *= where((total == allowed) | (total == 0), 1.0, allowed / total)
     for number in np.flatnonzero(m.actuator_forcelimited):
         forces[number] = clip(forces[number], *m.actuator_forcerange[number])
     return forces
@@ -123,7 +123,11 @@ def actuator_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
         for joint in np.flatnonzero(m.jnt_actfrclimited):
             if not is_zero(moment[dof := m.jnt_dofadr[joint]]) and probes.saturation_ends_damping(of_joint=True):
                 moment[dof] = where(_within(qfrc_actuator(m, d)[dof], m.jnt_actfrcrange[joint]), moment[dof], 0.0)
-        yield Damper(moment, -slope, m.actuator_trnid[number, 0] if m.actuator_trntype[number] == "tendon" else None)
+        tendon = int(m.actuator_trnid[number, 0]) if m.actuator_trntype[number] == "tendon" else None
+        if tendon is not None and m.tendon_actfrclimited[tendon] and probes.saturation_ends_damping(of_joint=True):
+            total = sum(_unclamped(m, d)[own][0] for own in m.actuators_on("tendon", tendon))
+            slope = where(_within(total, m.tendon_actfrcrange[tendon]), slope, 0.0)
+        yield Damper(moment, -slope, tendon)
 
 
 def _within(value: Scalar, bounds: Vector) -> Mask:

@@ -152,9 +152,13 @@ def _contacts(m: Model, d: Evaluation, group: Group) -> Iterator[tuple[Scalar, C
     signs = {p: 1.0 * np.isin(dofs, chains[p.geom2.bodyid]) - np.isin(dofs, chains[p.geom1.bodyid]) for p in pairs}
     settings = {pair: _contact_settings(m, pair) for pair in pairs}
     sign_table, setting_table = (_BySlot([own[pair] for pair in group.slots]) for own in (signs, settings))
+    # A body whose centre of mass cannot move, such as a wheel on a fixed axle, has no inverse weight.
+    rigid = ", or ".join([_names(m, pair) for pair in pairs if is_zero(settings[pair][0])][:3])
     bodies = table([_moving_body(m, pair) for pair in group.slots], Type.INDEX)
     for _, contact in group.contacts.items():
         invweight, *given = setting_table[contact.slot]
+        if rigid:
+            guard((contact.dist < 0) & (invweight == 0), f"{rigid} touched, and MuJoCo takes that contact as rigid")
         parameters, friction = SolverParameters(*given[:7]), vector(*given[7:])
         wrenches = _wrenches(contact, friction)
         moving = sign_table[contact.slot]
@@ -173,6 +177,10 @@ def _contacts(m: Model, d: Evaluation, group: Group) -> Iterator[tuple[Scalar, C
         yield contact.slot, cost, constraint._replace(wrenches=wrenches[kept], body=bodies[contact.slot])
 
 
+def _names(m: Model, pair: Pair) -> str:
+    return f"{m.name('geom', pair.geom1.id)} and {m.name('geom', pair.geom2.id)}"
+
+
 def _moving_body(m: Model, pair: Pair) -> int:
     """If joints move just one of the two, that one. Else 0."""
     moving = [geom.bodyid for geom in (pair.geom1, pair.geom2) if m.tree.chains[geom.bodyid]]
@@ -181,8 +189,7 @@ def _moving_body(m: Model, pair: Pair) -> int:
 
 def _contact_settings(m: Model, pair: Pair) -> list[Scalar]:
     """Its inverse weight, its solver parameters and its coefficients of friction."""
-    name = f"the contact of {m.name('geom', pair.geom1.id)} and {m.name('geom', pair.geom2.id)}"
-    invweight = checked_invweight(m.body_invweight0[[pair.geom1.bodyid, pair.geom2.bodyid], 0].sum(), name)
+    invweight = m.body_invweight0[[pair.geom1.bodyid, pair.geom2.bodyid], 0].sum()
     parameters = solver_parameters(m, vector(*pair.solref.tolist()), vector(*pair.solimp.tolist()))
     friction = _varied_friction(m, pair) if m.replaced & {"geom_friction", "pair_friction"} else pair.friction
     return [invweight, *parameters, *(maximum(own, _LEAST_FRICTION) for own in friction[: len(pair.friction)])]

@@ -23,7 +23,7 @@ from ars.physics.mujoco.solver import Solver
 from ars.physics.mujoco.system import MatrixSystem, Spring, System
 from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.rne import bias_forces
-from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, zeros
+from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, vector, zeros
 
 
 class Solution(NamedTuple):
@@ -33,11 +33,15 @@ class Solution(NamedTuple):
     constraints: Constraints
 
 
+def _armature(m: Model) -> Vector:
+    return m.dof_armature + vector(*(m.reflected("joint", joint, m.actuator_armature) for joint in m.dof_jntid))
+
+
 @stage
 def crb(m: Model, d: Evaluation) -> Matrix:
     """The mass matrix's lower triangle. For a body whose part never changes, MuJoCo takes that from the model."""
     matrix = mass_matrix(m.tree, kinematics(m, d), inertias(m, d))
-    matrix[np.diag_indices(m.nv)] += m.dof_armature
+    matrix[np.diag_indices(m.nv)] += _armature(m)
     for dof in np.flatnonzero(m.dof_simplenum):
         matrix[dof] = 0.0
         matrix[dof, dof] = m.dof_M0[dof]
@@ -57,7 +61,7 @@ def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Syste
     own = [SpatialInertia.of(mass, centre - frame.position, central) for mass, centre, frame, central in parts]
     for body in m.dof_bodyid[simple]:
         own[body] = SpatialInertia(0.0, ZERO, zeros(3, 3))
-    return ArticulatedSystem(m.tree, pose, own, np.where(simple, m.dof_M0, m.dof_armature) + extra, forces)
+    return ArticulatedSystem(m.tree, pose, own, np.where(simple, m.dof_M0, _armature(m)).astype(object) + extra, forces)
 
 
 def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector:

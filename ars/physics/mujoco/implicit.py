@@ -16,7 +16,7 @@ from ars.physics.mujoco.data import Evaluation
 from ars.physics.mujoco.forward import crb, qacc, solve_mass
 from ars.physics.mujoco.kinematics import kinematics
 from ars.physics.mujoco.model import Model
-from ars.physics.mujoco.passive import passive_dampers
+from ars.physics.mujoco.passive import damping_of, damping_slope, passive_dampers
 from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, dot, join, mirrored, nonzero, vector, zeros
 
 _OVERDAMPED = 100.0  # Of hB over M.
@@ -54,8 +54,8 @@ def _product(lower: Matrix, values: Vector) -> Vector:
 def _damping(m: Model, d: Evaluation) -> Matrix:
     """Its lower triangle. MuJoCo drops what lies outside the pattern of the mass matrix."""
     matrix, is_euler = zeros(m.nv, m.nv), m.opt.integrator == "euler"
-    if m.enables("damper") and (m.enables("eulerdamp") or not is_euler):
-        matrix[np.diag_indices(m.nv)] = m.dof_damping
+    for dof in range(m.nv) if m.enables("eulerdamp") or not is_euler else ():
+        matrix[dof, dof] = damping_slope(damping_of(m, "dof", dof), d.qvel[dof])
     if is_euler:
         return matrix
     for damper in itertools.chain(actuator_dampers(m, d), passive_dampers(m, d)):

@@ -19,6 +19,7 @@ from ars.physics.model import Model as Tree
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.model import Model, rotation_of
 from ars.physics.vectors import (
+    IDENTITY,
     ZERO,
     Matrix,
     Vector,
@@ -175,6 +176,36 @@ def xquat(m: Model, d: Evaluation) -> Matrix:
                 turn = own if joint.kind is JointKind.FREE else quaternion_product(turn, own)
         result.append(turn)
     return rows(result, 4)
+
+
+@stage
+def _joint_frames(m: Model, d: Evaluation) -> list[tuple[Vector, Vector]]:
+    """Each joint's anchor and axis, as the joints before it on its body leave them."""
+    pose, result = kinematics(m, d), []
+    for number, body in enumerate(tree(m, d).bodies):
+        parent = pose.frames[body.parent]
+        here = Frame(parent.point(body.position), parent.rotation @ body.rotation)
+        for joint in body.joints:
+            anchor, axis = here.point(joint.anchor), here.rotation @ joint.axis
+            result.append(
+                (pose.frames[number].position, IDENTITY[2]) if joint.kind is JointKind.FREE else (anchor, axis)
+            )
+            if joint.kind is JointKind.SLIDE:
+                here = Frame(here.position + axis * real(d.qpos[joint.qpos] - joint.reference), here.rotation)
+            else:
+                axes = rigid.turned(joint, here.rotation, d.qpos)[0]
+                here = Frame(anchor - axes @ joint.anchor, axes)
+    return result
+
+
+@field("mj_kinematics")
+def xanchor(m: Model, d: Evaluation) -> Matrix:
+    return rows((in_world(m, d, anchor) for anchor, _ in _joint_frames(m, d)), 3)
+
+
+@field("mj_kinematics")
+def xaxis(m: Model, d: Evaluation) -> Matrix:
+    return rows((axis for _, axis in _joint_frames(m, d)), 3)
 
 
 def subtree_sums(m: Model, values: list[Vector]) -> list[Vector]:

@@ -13,7 +13,7 @@ from ars.physics.mujoco.model import Model, Option
 from ars.physics.mujoco.support import enum_name, refuse_unmodelled
 from ars.physics.vectors import constant
 
-_COUNTS = {"jnt": "njnt", "tendon": "ntendon", "eq": "neq", "actuator": "nu", "sensor": "nsensor"}
+_COUNTS = {"jnt": "njnt", "dof": "nv", "tendon": "ntendon", "eq": "neq", "actuator": "nu", "sensor": "nsensor"}
 
 
 def checked_copy(mj_model: Any) -> Any:
@@ -23,8 +23,7 @@ def checked_copy(mj_model: Any) -> Any:
 
 def read_fields(target: Model | Option, stock: Any) -> None:
     for name, kind in type(target).__annotations__.items():
-        # An earlier MuJoCo lacks the fields of later features, and zeros turn those off.
-        value = getattr(stock, name) if hasattr(stock, name) else np.zeros(getattr(stock, _COUNTS[name.split("_")[0]]))
+        value = getattr(stock, name) if hasattr(stock, name) else _absent(stock, name, kind)
         if kind == "Names":
             value = [enum_name(name, item) for item in value]
         elif kind == "str":
@@ -34,6 +33,12 @@ def read_fields(target: Model | Option, stock: Any) -> None:
         elif kind == "Ints":
             value = value.astype(np.int64)
         setattr(target, name, value)
+
+
+def _absent(stock: Any, name: str, kind: str) -> Any:
+    """An earlier MuJoCo lacks the fields of later features. These values turn those off."""
+    count = getattr(stock, _COUNTS[name.partition("_")[0]])
+    return np.full((count, 2) if kind == "Matrix" else count, -1 if name.endswith("id") else 0)
 
 
 def disabled_flags(stock: Any) -> frozenset[str]:

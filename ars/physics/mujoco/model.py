@@ -24,6 +24,7 @@ Names: TypeAlias = list[str]  # Members of one of MuJoCo's enums, in lower case 
 
 class Option:
     timestep: float
+    disableactuator: int
     impratio: Scalar
     density: Scalar
     viscosity: Scalar
@@ -73,12 +74,14 @@ class Model:
     jnt_qposadr: Ints
     jnt_dofadr: Ints
     jnt_bodyid: Ints
+    jnt_actuatorid: Ints
     jnt_limited: Ints
     jnt_actfrclimited: Ints
     jnt_actgravcomp: Ints
     jnt_pos: Matrix
     jnt_axis: Matrix
     jnt_stiffness: Vector
+    jnt_stiffnesspoly: Matrix
     jnt_range: Matrix
     jnt_actfrcrange: Matrix
     jnt_margin: Vector
@@ -90,6 +93,7 @@ class Model:
     dof_simplenum: Ints
     dof_armature: Vector
     dof_damping: Vector
+    dof_dampingpoly: Matrix
     dof_frictionloss: Vector
     dof_solref: Matrix
     dof_solimp: Matrix
@@ -126,6 +130,7 @@ class Model:
 
     tendon_adr: Ints
     tendon_num: Ints
+    tendon_actuatorid: Ints
     tendon_limited: Ints
     tendon_actfrclimited: Ints
     tendon_range: Matrix
@@ -133,6 +138,8 @@ class Model:
     tendon_margin: Vector
     tendon_stiffness: Vector
     tendon_damping: Vector
+    tendon_stiffnesspoly: Matrix
+    tendon_dampingpoly: Matrix
     tendon_frictionloss: Vector
     tendon_lengthspring: Matrix
     tendon_length0: Vector
@@ -155,6 +162,7 @@ class Model:
     actuator_forcelimited: Ints
     actuator_actlimited: Ints
     actuator_actearly: Ints
+    actuator_group: Ints
     actuator_dynprm: Matrix
     actuator_gainprm: Matrix
     actuator_biasprm: Matrix
@@ -163,6 +171,9 @@ class Model:
     actuator_actrange: Matrix
     actuator_gear: Matrix
     actuator_cranklength: Vector
+    actuator_damping: Vector
+    actuator_dampingpoly: Matrix
+    actuator_armature: Vector
     actuator_acc0: Vector
     actuator_lengthrange: Matrix
 
@@ -221,6 +232,17 @@ class Model:
 
     def enables(self, *flags: str) -> bool:
         return self.disabled.isdisjoint(flags)
+
+    def actuators_on(self, element: str, number: int) -> list[int]:
+        """Those that drive a "joint" or a "tendon"."""
+        targets = np.flatnonzero(self.actuator_trnid[:, 0] == number).tolist()
+        return [actuator for actuator in targets if self.actuator_trntype[actuator].startswith(element)]
+
+    def reflected(self, element: str, number: int, values: Vector) -> Any:
+        """What a joint or a tendon feels of its actuators' damping or armature, through their gears."""
+        owner = (self.jnt_actuatorid if element == "joint" else self.tendon_actuatorid)[number]
+        actuators = self.actuators_on(element, number) if owner < -1 else [owner] if owner >= 0 else []
+        return sum((values[own] * self.actuator_gear[own, 0] * self.actuator_gear[own, 0] for own in actuators), 0.0)
 
     @cached_property
     def joints(self) -> list[Joint]:

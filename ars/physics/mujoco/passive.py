@@ -22,6 +22,8 @@ from ars.physics.vectors import (
     conjugate,
     each,
     join,
+    nonzero,
+    norm,
     quaternion_product,
     turn_of_quaternion,
     vector,
@@ -50,14 +52,34 @@ def tendon_stretch(m: Model, d: Evaluation, number: int) -> Scalar:
     return length - clip(length, *m.tendon_lengthspring[number])
 
 
+def _polynomial(coefficients: Vector, x: Scalar) -> Scalar:
+    return coefficients[0] + (coefficients[1] + coefficients[2] * x) * x
+
+
+def damping_of(m: Model, element: str, number: int) -> Vector:
+    """Of a "dof" or a "tendon": the coefficients of the speed, of its square and of its cube."""
+    if not m.enables("damper"):
+        return zeros(3)
+    own = join([getattr(m, f"{element}_damping")[number]], getattr(m, f"{element}_dampingpoly")[number])
+    target = ("joint", m.dof_jntid[number]) if element == "dof" else (element, number)
+    return own + m.reflected(*target, np.column_stack([m.actuator_damping, m.actuator_dampingpoly]))
+
+
+def damping_slope(coefficients: Vector, velocity: Scalar) -> Scalar:
+    return _polynomial(coefficients * vector(1.0, 2.0, 3.0), abs(velocity))
+
+
 def tendon_spring(m: Model, d: Evaluation, number: int) -> Scalar:
-    stiffness = m.tendon_stiffness[number] if m.enables("spring") else 0.0
-    return 0.0 if is_zero(stiffness) else -stiffness * tendon_stretch(m, d, number)
+    stiffness = join([m.tendon_stiffness[number]], m.tendon_stiffnesspoly[number])
+    if not (m.enables("spring") and nonzero(stiffness)):
+        return 0.0
+    return -_polynomial(stiffness, stretch := tendon_stretch(m, d, number)) * stretch
 
 
 def tendon_damper(m: Model, d: Evaluation, number: int) -> Scalar:
-    damping = m.tendon_damping[number] if m.enables("damper") else 0.0
-    return 0.0 if is_zero(damping) else -damping * tendon_velocity(m, d, number)
+    if not nonzero(damping := damping_of(m, "tendon", number)):
+        return 0.0
+    return -_polynomial(damping, abs(velocity := tendon_velocity(m, d, number))) * velocity
 
 
 def _add_tendon_forces(m: Model, d: Evaluation, total: Vector, forces: list[Scalar]) -> Vector:
@@ -70,15 +92,18 @@ def _add_tendon_forces(m: Model, d: Evaluation, total: Vector, forces: list[Scal
 @field("mj_passive")
 def qfrc_spring(m: Model, d: Evaluation) -> Vector:
     forces = zeros(m.nv)
-    for joint, stiffness in zip(m.joints, m.jnt_stiffness, strict=True):
-        if m.enables("spring") and not is_zero(stiffness):
-            forces[joint.dofs] = joint_stretch(m, d, joint) * -stiffness
+    for joint, stiffness in zip(m.joints, np.column_stack([m.jnt_stiffness, m.jnt_stiffnesspoly]), strict=True):
+        if m.enables("spring") and nonzero(stiffness):
+            stretch = joint_stretch(m, d, joint)
+            for part in np.split(np.arange(len(stretch)), range(3, len(stretch), 3)):  # A free joint has two.
+                size = stretch[0] if len(part) == 1 else norm(stretch[part])
+                forces[joint.dof + part] = stretch[part] * -_polynomial(stiffness, size)
     return _add_tendon_forces(m, d, forces, [tendon_spring(m, d, number) for number in range(m.ntendon)])
 
 
 @field("mj_passive")
 def qfrc_damper(m: Model, d: Evaluation) -> Vector:
-    forces = -m.dof_damping * d.qvel if m.enables("damper") else zeros(m.nv)
+    forces = vector(*(-_polynomial(damping_of(m, "dof", dof), abs(own)) * own for dof, own in enumerate(d.qvel)))
     return _add_tendon_forces(m, d, forces, [tendon_damper(m, d, number) for number in range(m.ntendon)])
 
 
@@ -144,9 +169,9 @@ def _drag(m: Model, d: Evaluation, body: int) -> tuple[Vector, Vector, Vector]:
 
 def passive_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
     """Those of the tendons and of the fluid."""
-    for number, damping in enumerate(m.tendon_damping if m.enables("damper") else ()):
-        if not is_zero(damping):
-            yield Damper(tendon(m, d, number).jacobian, damping, number)
+    for number in range(m.ntendon):
+        if nonzero(damping := damping_of(m, "tendon", number)):
+            yield Damper(tendon(m, d, number).jacobian, damping_slope(damping, tendon_velocity(m, d, number)), number)
     for body in range(m.nbody):
         if _is_in_fluid(m, body):
             centre, axes = kinematics(m, d).centres[body], rotation(m, d, "body", body).T

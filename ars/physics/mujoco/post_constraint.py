@@ -10,7 +10,7 @@ from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, table
 from ars.compiler.tracer import Mask, Scalar, is_zero
 from ars.physics.mujoco import probes
-from ars.physics.mujoco.actuation import actuator_force, on_tendon
+from ars.physics.mujoco.actuation import actuator_force
 from ars.physics.mujoco.constraint import Contacts, limit_sides
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.equality import equality
@@ -74,7 +74,7 @@ def limit_forces(m: Model, d: Evaluation, element: str, number: int) -> list[Sca
 def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
     """All that acts along it. A pull is negative."""
     total, constraints = tendon_spring(m, d, number) + tendon_damper(m, d, number), solve(m, d).constraints
-    for actuator in on_tendon(m, number):
+    for actuator in m.actuators_on("tendon", number):
         total += actuator_force(m, d)[actuator] * m.actuator_gear[actuator, 0]
     for side, force in enumerate(limit_forces(m, d, "tendon", number)):
         total += force * limit_sides(m, d, "tendon", number)[side].direction

@@ -15,7 +15,7 @@ from ars.compiler.memory import Lookup, variables
 from ars.compiler.tracer import Scalar, real, where
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco import kinematics as placed
-from ars.physics.mujoco.actuation import actuator_force, on_tendon, qfrc_actuator
+from ars.physics.mujoco.actuation import actuator_force, qfrc_actuator
 from ars.physics.mujoco.constraint import Contacts, limit_sides
 from ars.physics.mujoco.data import Evaluation, field
 from ars.physics.mujoco.forward import solve
@@ -226,7 +226,7 @@ _KINDS: dict[str, Callable[[_Sensor], Vector | Sequence[Scalar]]] = {
     "actuatorvel": lambda s: [actuator_velocity(s.m, s.d)[s.id]],
     "actuatorfrc": lambda s: [actuator_force(s.m, s.d)[s.id]],
     "jointactfrc": lambda s: [qfrc_actuator(s.m, s.d)[s.m.jnt_dofadr[s.id]]],
-    "tendonactfrc": lambda s: [sum(actuator_force(s.m, s.d)[on_tendon(s.m, s.id)], 0.0)],
+    "tendonactfrc": lambda s: [sum(actuator_force(s.m, s.d)[s.m.actuators_on("tendon", s.id)], 0.0)],
     **{
         f"{element}limit{quantity}": partial(_Sensor.limit, quantity=quantity)
         for element in ("joint", "tendon")

@@ -139,6 +139,8 @@ def _refuse_actuators(model: Any) -> None:
         name, kind = name_of(model, "actuator", number), enum_name("actuator_trntype", model.actuator_trntype[number])
         if model.actuator_actnum[number] != (model.actuator_dyntype[number] > 0):
             raise Unmodelled(f"{name} has {model.actuator_actnum[number]} activations")
+        if kind == "tendon" and getattr(model, "actuator_armature", np.zeros(model.nu))[number]:
+            raise Unmodelled(f"{name} has armature on a tendon")
         on_ball = kind.startswith("joint") and enum_name("jnt_type", model.jnt_type[target]) == "ball"
         turns_site = kind == "site" and reference >= 0 and model.actuator_gear[number, 3:].any()
         if (on_ball or turns_site) and model.actuator_biastype[number] and model.actuator_biasprm[number, 1]:
