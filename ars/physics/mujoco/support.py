@@ -20,7 +20,7 @@ from ars.physics.model import Unmodelled
 from ars.physics.mujoco.convergence import stops_early
 from ars.physics.mujoco.model import Model, Option
 
-MOST_DOFS, MOST_BODIES = 64, 128  # Beyond these, compiling would take minutes.
+MOST_DOFS, MOST_BODIES = 96, 128  # Beyond these, compiling would take minutes.
 
 # Beside `Model`'s fields, these are read: by collision detection, or by the checks below.
 _READ = re.compile(
