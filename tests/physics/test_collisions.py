@@ -97,7 +97,7 @@ def test_the_pairs_that_mujoco_iterates_on_get_its_contacts():
 
 
 def test_a_large_hull_rests_on_a_plane():
-    points = np.random.default_rng(0).normal(size=(1100, 3))
+    points = np.random.default_rng(0).normal(size=(300, 3))
     ball = tag("mesh", name="ball", vertex=points / np.linalg.norm(points, axis=1)[:, None] * (0.1, 0.15, 0.2))
     m = scene([geom("mesh", mesh="ball")], '<geom type="plane" size="1 1 1" euler="9 0 0" margin="0.01"/>', ball)
     own = by_pair(m, [scattered(m, np.random.default_rng(1))] * 2, machine=Interpreter)["plane", "mesh"]

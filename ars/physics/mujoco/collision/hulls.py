@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,7 @@ def read_hull(m: Any, mesh: int) -> Hull:
             ring = m.mesh_polyvert[m.mesh_polyvertadr[polygon] :][: m.mesh_polyvertnum[polygon]].tolist()
             start = ring.index(vertex) if vertex in ring else 0  # It may lie within a face that MuJoCo has merged.
             ring = ring[start:] + ring[:start]
-            four = [ring[n] for n in _four_of(points[ring])] if len(ring) > 4 else ring
+            four = [ring[n] for n in _four_of(points[ring].tolist())] if len(ring) > 4 else ring
             normals.append(m.mesh_polynormal[polygon])
             corners.append([vertex, *four[1:], vertex][:4])
         if not len(polygons):
@@ -42,13 +44,14 @@ def read_hull(m: Any, mesh: int) -> Hull:
     return Hull(points[vertices], np.array(first_faces), np.array(normals), points[np.array(corners)].reshape(-1, 12))
 
 
-def _four_of(ring: Any) -> list[int]:
+def _four_of(ring: list[list[float]]) -> list[int]:
     """The first corner of a polygon and three more, each moved on for as long as their area grows, the last first."""
     chosen = [0, 1, 2, 3]
 
     def area(corners: list[int]) -> float:
-        a, b, c, d = ring[corners]
-        return float(np.linalg.norm(np.cross(a - c, b - d)))
+        a, b, c, d = (ring[corner] for corner in corners)
+        (x, y, z), (u, v, w) = map(operator.sub, a, c), map(operator.sub, b, d)
+        return math.hypot(y * w - z * v, z * u - x * w, x * v - y * u)
 
     def move_on(which: int) -> bool:
         moved = [(corner + (n == which)) % len(ring) for n, corner in enumerate(chosen)]

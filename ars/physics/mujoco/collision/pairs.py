@@ -18,7 +18,7 @@ from ars.physics.mujoco.collision.types import Geom, GeomType, Hull, Pair
 from ars.physics.vectors import constant, quaternion_rotation
 
 MOST_PAIRS = 20_000  # Beyond this, reading them would take long, and their contacts' room too much memory.
-_MOST_TRACED_VERTICES = 1000  # Of a hull on a plane.
+_MOST_TRACED_VERTICES = 200  # Of a hull on a plane. Beyond them, MuJoCo's search along its edges is quicker.
 _PLANE, _HFIELD, _MESH = (int(getattr(mujoco.mjtGeom, f"mjGEOM_{name}")) for name in ("PLANE", "HFIELD", "MESH"))
 _MIXED = ("priority", "condim", "solmix", "solref", "solimp", "friction", "margin")
 
