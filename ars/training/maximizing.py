@@ -102,7 +102,10 @@ class Maximizer:
 
     def _is_finished(self) -> bool:
         reached = self.reached
-        as_run = Checkpoint(self._search._state, reached.clock, reached.seconds, eval_return=reached.best_value)
+        value = reached.best_value  # A function's value needs no further episodes to confirm it.
+        as_run = Checkpoint(
+            self._search._state, reached.clock, reached.seconds, eval_return=value, confirmed_return=value
+        )
         return bool(spent_budgets(self._settings, as_run))
 
     def _step(self) -> None:
