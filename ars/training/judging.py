@@ -27,6 +27,7 @@ _SHARE_OF_TRAINING = 0.1  # The most steps that one question may take, as a shar
 _FEWEST_TO_DECIDE, _FIRST_ROUND = 10, 32
 _MOST_TO_CONFIRM, _MOST_IN_PLAYOFF, _MOST_IN_LAST_PLAYOFF = 1024, 64, 256
 _FEWEST_FOR_EARLY_YES, _EARLY_MARGIN = 128, 3  # The margin is in widths of the interval under the mean.
+_TARGET_MARGIN = 1.5  # Likewise. That is about three standard errors.
 _PILOT_EPISODES = 64
 _FEWEST_TO_CLOSE, _MOST_TO_CLOSE = 16, 200
 _CLOSING_PRECISION = 0.02
@@ -69,7 +70,7 @@ class Judge:
         """
         seeds = self._seeds_to_decide(Purpose.CONFIRMATION, _MOST_TO_CONFIRM)
         score = _against(target, seeds, lambda part: _returns(self.play(policy, part)))
-        if score is None or not (self.on_twin and reaches(score, target)):
+        if score is None or not (self.on_twin and assured(score) >= target):
             return score, None
         # A few stock episodes say little of the mean, but more of the gap to the twin's from the same seeds.
         few = seeds[: max(self.settings.eval_episodes, min(_FEWEST_TO_CLOSE, self._affordable))]
@@ -115,6 +116,11 @@ class Judge:
         affordable = int(self.timesteps / self.length) if self.on_twin else self._affordable  # Its steps are cheap.
         count = max(self.settings.eval_episodes, _FEWEST_TO_DECIDE, min(most, affordable))
         return self.seeds(purpose, count)
+
+
+def assured(score: Score) -> float:
+    """The least that a policy is taken to score. A run asks many times, so the interval's own end would not do."""
+    return -math.inf if score.low is None else score.mean - _TARGET_MARGIN * (score.mean - score.low)
 
 
 def reaches(score: Score, bar: float) -> bool:

@@ -29,7 +29,7 @@ from ars.runs.metrics import Row, strict
 from ars.training import guard
 from ars.training.budget import seems_on_target, spent_budgets, with_average
 from ars.training.intervals import Score
-from ars.training.judging import Judge, evaluation_rollout
+from ars.training.judging import Judge, assured, evaluation_rollout
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
@@ -109,7 +109,7 @@ def _with_target_tested(judge: Judge, checkpoint: Checkpoint) -> tuple[Checkpoin
     score, on_stock = judge.confirm(checkpoint.state.policy, target)
     if score is None or score.low is None:
         return checkpoint, {}
-    confirmed = score.low if on_stock is None else min(score.low, on_stock)
+    confirmed = assured(score) if on_stock is None else min(assured(score), on_stock)
     row: Row = {"target_return": score.mean, "target_episodes": score.episodes, "target_met": confirmed >= target}
     if on_stock is not None:
         row["stock_return"] = on_stock
