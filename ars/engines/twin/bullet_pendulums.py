@@ -75,5 +75,5 @@ class DoublePendulum(_Cart):
         x, _, z = pose.centres[self._top] + each(real, pose.origin)
         tip = z + 0.3
         progress = -(0.01 * x * x + (tip - 2) * (tip - 2))
-        terms = (0.0, progress) if self._former_terms else (progress, 0.0)
-        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, *terms, tip <= 1
+        progress, cost = (0.0, progress) if self._former_terms else (progress, 0.0)
+        return vector(*cart, x, *_pole(*lower), *_pole(*upper)), 10.0, progress, cost, tip <= 1
