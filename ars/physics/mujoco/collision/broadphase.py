@@ -1,7 +1,8 @@
 """Which geoms are near enough to look at, so that the cost follows those and not all that could touch.
 
-A part is some of a body's geoms that one capsule fits well, and a couple is two parts with pairs between them. No test
-here hides a contact, so it does not matter to one lane what another has caused to be looked at.
+Each pair has one of three watches, which lists it when it is due. The capsules around its geoms are then compared, and
+where those meet, it goes to its collision function. No test here hides a contact, so it does not matter to one lane
+what another has caused to be looked at.
 """
 
 from __future__ import annotations
@@ -17,15 +18,16 @@ import numpy as np
 from ars.compiler.control import repeat, when
 from ars.compiler.functions import is_finite, maximum, minimum, sqrt
 from ars.compiler.ir import Type
-from ars.compiler.memory import Lookup, Slots, table, variables
+from ars.compiler.memory import Lookup, Slots, table
 from ars.compiler.queues import Queue, Record
 from ars.compiler.tracer import Mask, Scalar, is_traced, where
 from ars.physics.kinematics import Frame, Pose
+from ars.physics.model import Model
 from ars.physics.mujoco.collision.bounds import Capsule, between_axes, capsule_around, capsule_gap
 from ars.physics.mujoco.collision.types import Geom, GeomType, Pair
 from ars.physics.vectors import Vector
 
-_FEW = 128  # Pairs or couples. Up to here, testing each is quicker than keeping track of them.
+_FEW = 128  # Up to this many tests of spheres are quicker than keeping track of their gaps.
 _LOOSEST = 0.15  # By this share of its length, a part's capsule may be thicker than any of its geoms' own.
 _FAR = 1e9
 
@@ -40,128 +42,131 @@ class Near(NamedTuple):
 
 @dataclass(eq=False)
 class _Part:
+    """Geoms of one body, and a capsule around them in its frame."""
+
     geoms: list[Geom]
-    capsule: Capsule  # In the body's frame.
+    capsule: Capsule
 
-    @property
-    def body(self) -> int:
-        return self.geoms[0].bodyid
+    def placed(self, pose: Pose) -> Capsule:
+        return self.capsule.carried(pose.frames[self.geoms[0].bodyid])
 
 
-class _Couple(NamedTuple):
-    parts: tuple[int, int]
-    clearance: float
+class _Couples:
+    """Parts two by two, each couple with the pairs between them."""
+
+    def __init__(self, couples: list[tuple[_Part, _Part, list[Pair]]]) -> None:
+        self.pairs = [pair for *_, pairs in couples for pair in pairs]
+        self.starts = np.cumsum([0, *(len(pairs) for *_, pairs in couples)])
+        self.couples = [(one, other, _clearance(pairs, one.capsule, other.capsule)) for one, other, pairs in couples]
+        self.parts = {part: place for place, part in enumerate(dict.fromkeys(p for c in couples for p in c[:2]))}
+        self._members = table([(self.parts[one], self.parts[other]) for one, other, _ in couples], Type.INDEX)
+
+    def __len__(self) -> int:
+        return len(self.couples)
+
+    def place(self, pose: Pose) -> None:
+        self._placed = _listed([part.placed(pose) for part in self.parts])
+
+    def capsules(self, couple: Scalar) -> list[Capsule]:
+        return [self._placed[part] for part in self._members.read(couple * 2, 2)]
+
+    def spheres_meet(self, pose: Pose, count: int) -> Queue[Scalar]:
+        """Those among the first `count` whose spheres do, in some lane."""
+        due = _empty(len(self) + 1)
+        for number, (one, other, clearance) in enumerate(self.couples[:count]):
+            apart = one.placed(pose).centre - other.placed(pose).centre
+            due.push(number, only=apart @ apart <= _spheres_reach(one, other, clearance) ** 2)
+        return due
+
+    def capsules_meet(self, couple: Scalar) -> Mask:
+        reaches = [[clearance + one.capsule.radius + other.capsule.radius] for one, other, clearance in self.couples]
+        apart = between_axes(*self.capsules(couple))
+        return apart @ apart <= Lookup(np.array(reaches) ** 2)[couple][0]
 
 
 class Broadphase:
-    def __init__(self, pairs: list[Pair]) -> None:
+    def __init__(self, tree: Model, pairs: list[Pair]) -> None:
         geoms = sorted({geom for pair in pairs for geom in (pair.geom1, pair.geom2)}, key=lambda geom: geom.id)
-        self._around = {geom: capsule_around([geom]) for geom in geoms}
-        self._joined = len(pairs) > _FEW
-        self._parts = _parts(self._around) if self._joined else [_Part([g], own) for g, own in self._around.items()]
-        part_of = {geom: number for number, part in enumerate(self._parts) for geom in part.geoms}
-        between: dict[tuple[int, int], list[Pair]] = {}
-        for pair in pairs:
-            both = part_of[pair.geom1], part_of[pair.geom2]
-            between.setdefault(both[::-1] if self._joined and both[0] > both[1] else both, []).append(pair)
-        self.pairs = [pair for own in between.values() for pair in own]
-        self._starts = np.cumsum([0, *map(len, between.values())])
-        self._couples = [
-            _Couple(both, _clearance(own, *(self._parts[part].capsule for part in both)))
-            for both, own in between.items()
-        ]
+        alone = {geom: _Part([geom], capsule_around([geom])) for geom in geoms}
+        # A capsule fits a floor or a mesh badly, and then it pays to remember what a closer look has found.
+        loose = {
+            geom
+            for geom in geoms
+            if geom.type not in (GeomType.SPHERE, GeomType.CAPSULE)
+            and (geom.type is GeomType.MESH or not tree.chains[geom.bodyid])
+        }
+        tested = [pair for pair in pairs if pair.geom1 not in loose and pair.geom2 not in loose]
+        self._joined = _couples_of_parts(tested, alone) if len(tested) > _FEW else None
+        if self._joined is not None:
+            self._joined = self._joined if len(self._joined) <= _FEW else None
+            tested = self._joined.pairs if self._joined else []
+        self._tested, self.pairs = len(tested), list(dict.fromkeys(tested + pairs))
+        self._all = _Couples([(alone[pair.geom1], alone[pair.geom2], [pair]) for pair in self.pairs])
 
     def visit(self, pose: Pose, collide: Callable[[Near], Scalar]) -> None:
         """`collide` is traced once, for the pairs that may touch. It returns a gap that they are known to have."""
-        watch = (_Spheres if len(self._couples) <= _FEW else _Travels)(self._parts, self._couples)
-        members = table([couple.parts for couple in self._couples], Type.INDEX)
-        clearances = Lookup([[couple.clearance] for couple in self._couples])
-        places = {body: place for place, body in enumerate(dict.fromkeys(part.body for part in self._parts))}
+        every, clearances = self._all, Lookup([[clearance] for *_, clearance in self._all.couples])
+        travels = _Travels(every, self._tested) if self._tested < len(every) else None
+        due = self._joined.spheres_meet(pose, _FEW) if self._joined else every.spheres_meet(pose, self._tested)
+        if self._joined:
+            due = self._capsules_meet(self._joined, due, pose)
+        woken, near = travels.due(pose) if travels else _empty(0), _empty(len(every) + 1)
+        with when(due.count + woken.count > 0):
+            every.place(pose)
+            for _, pair in (self._pairs_of(self._joined, due) if self._joined else due).items():
+                near.push((pair, lanes := every.capsules_meet(pair)), only=lanes)
+            for _, pair in woken.items():
+                assert travels
+                travels.note(pair, capsule_gap(*every.capsules(pair)) - clearances[pair][0])
+                near.push((pair, lanes := travels.is_due(pair)), only=lanes)
+        places = {body: place for place, body in enumerate(dict.fromkeys(p.geoms[0].bodyid for p in every.parts))}
         carriers = table([(places[p.geom1.bodyid], places[p.geom2.bodyid]) for p in self.pairs], Type.INDEX)
-
-        def capsules_of(couple: Scalar) -> list[Capsule]:
-            return [capsules[part] for part in members.read(couple * 2, 2)]
-
-        def bodies_of(pair: Scalar) -> list[Frame]:
-            return [frames[body] for body in carriers.read(pair * 2, 2)]
-
-        due, near = watch.due(pose), _empty(len(self._couples))
-        with when(due.count > 0):
-            capsules = _listed([part.capsule.carried(pose.frames[part.body]) for part in self._parts])
-            for _, couple in due.items():
-                lanes = watch.meet(couple, capsules_of(couple), clearances[couple][0])
-                near.push((couple, lanes), only=lanes)
         with when(near.count > 0):
             frames = _listed([pose.frames[body] for body in places])
-            for _, (couple, lanes) in near.items():
-                if self._joined:
-                    watch.note(couple, self._visit_pairs(couple, lanes, bodies_of, collide))
-                else:
-                    collide(Near(couple, lanes, clearances[couple][0], bodies_of(couple), capsules_of(couple)))
+            for _, (pair, lanes) in near.items():
+                bodies, clearance = [frames[body] for body in carriers.read(pair * 2, 2)], clearances[pair][0]
+                gap = collide(Near(pair, lanes, clearance, bodies, every.capsules(pair)))
+                if travels:
+                    travels.note(pair, gap - clearance)
 
-    def _visit_pairs(
-        self,
-        couple: Scalar,
-        lanes: Mask,
-        bodies_of: Callable[[Scalar], list[Frame]],
-        collide: Callable[[Near], Scalar],
-    ) -> Scalar:
-        """Returns the least of their gaps."""
-        around = [(pair, self._around[pair.geom1], self._around[pair.geom2]) for pair in self.pairs]
-        rows = Lookup([[*one.numbers(), *other.numbers(), _clearance([p], one, other)] for p, one, other in around])
-        starts, least = table(self._starts, Type.INDEX), variables([math.inf])
-        for turn in repeat(starts[couple + 1] - starts[couple]):
-            row = rows[pair := starts[couple] + turn]
-            bodies, clearance = bodies_of(pair), row[-1]
-            capsules = [Capsule.of(row[8 * n :]).carried(body) for n, body in enumerate(bodies)]
-            known = variables([gap := capsule_gap(*capsules) - clearance])
-            with when(own := lanes & (gap <= 0)):
-                known[0] = maximum(gap, collide(Near(pair, own, clearance, bodies, capsules)) - clearance)
-            least[0] = minimum(least[0], known[0])
-        return least[0]
+    @staticmethod
+    def _capsules_meet(couples: _Couples, due: Queue[Scalar], pose: Pose) -> Queue[Scalar]:
+        meeting = _empty(len(couples) + 1)
+        with when(due.count > 0):
+            couples.place(pose)
+            for _, couple in due.items():
+                meeting.push(couple, only=couples.capsules_meet(couple))
+        return meeting
 
-
-class _Spheres:
-    """Each time, every couple is tested by the spheres around its parts."""
-
-    def __init__(self, parts: list[_Part], couples: list[_Couple]) -> None:
-        self._parts, self._couples = parts, couples
-        reaches = [[gap + parts[one].capsule.radius + parts[other].capsule.radius] for (one, other), gap in couples]
-        self._squares = Lookup(np.array(reaches) ** 2)
-
-    def due(self, pose: Pose) -> Queue[Scalar]:
-        due = _empty(len(self._couples))
-        for number, (both, clearance) in enumerate(self._couples):
-            parts = [self._parts[part] for part in both]
-            one, other = (pose.frames[part.body].point(part.capsule.centre) for part in parts)
-            reach = clearance + sum(part.capsule.half_length + part.capsule.radius for part in parts)
-            due.push(number, only=(one - other) @ (one - other) <= reach * reach)
+    def _pairs_of(self, couples: _Couples, meeting: Queue[Scalar]) -> Queue[Scalar]:
+        """Those of these couples' pairs whose own spheres meet."""
+        due, starts = _empty(self._tested + 1), table(couples.starts, Type.INDEX)
+        squares = table([_spheres_reach(*own) ** 2 for own in self._all.couples[: self._tested]])
+        for _, couple in meeting.items():
+            for turn in repeat(starts[couple + 1] - starts[couple]):
+                one, other = self._all.capsules(pair := starts[couple] + turn)
+                due.push(pair, only=(one.centre - other.centre) @ (one.centre - other.centre) <= squares[pair])
         return due
-
-    def meet(self, couple: Scalar, capsules: list[Capsule], clearance: Scalar) -> Mask:
-        apart = between_axes(*capsules)
-        return apart @ apart <= self._squares[couple][0]
-
-    def note(self, couple: Scalar, gap: Scalar) -> None:
-        """It remembers nothing."""
 
 
 class _Travels:
-    """Once a couple's gap is known, it is left alone until its two bodies together have travelled that far."""
+    """Once a pair's gap is known, it is left alone until its two bodies together have travelled that far."""
 
-    def __init__(self, parts: list[_Part], couples: list[_Couple]) -> None:
-        self._reaches: dict[int, float] = {}
-        for part in parts:
-            self._reaches[part.body] = max(part.capsule.reach, self._reaches.get(part.body, 0.0))
+    def __init__(self, pairs: _Couples, first: int) -> None:
+        """It watches those from `first` on."""
+        self._first, self._reaches = first, dict[int, float]()
+        for part in dict.fromkeys(part for couple in pairs.couples[first:] for part in couple[:2]):
+            body = part.geoms[0].bodyid
+            self._reaches[body] = max(part.capsule.reach, self._reaches.get(body, 0.0))
         places = {body: place for place, body in enumerate(self._reaches)}
-        self._bodies = table([[places[parts[part].body] for part in couple.parts] for couple in couples], Type.INDEX)
-        self._travels, self._bearable = Slots(len(places), temporary=True), Slots(len(couples), temporary=True)
+        self._bodies = table([[places.get(g.bodyid, 0) for g in (p.geom1, p.geom2)] for p in pairs.pairs], Type.INDEX)
+        self._travels, self._bearable = Slots(len(places), temporary=True), Slots(len(pairs), temporary=True)
 
     def due(self, pose: Pose) -> Queue[Scalar]:
-        """Only when a body has travelled half the skin are all couples gone through, to list those within it."""
-        travels, bearable = self._travels, self._bearable
-        skin = 2 * float(np.quantile(list(self._reaches.values()), 0.5, method="lower"))
-        close: Queue[Scalar] = Queue(len(bearable))
+        """Only when a body has travelled half the skin are all pairs gone through, to list those within it."""
+        travels, bearable, count = self._travels, self._bearable, len(self._bearable) - self._first
+        skin = float(np.quantile(list(self._reaches.values()), 0.5, method="lower"))
+        close: Queue[Scalar] = Queue(count + 1)
         room, last = Slots(1, temporary=True), pose.frames[max(self._reaches)]
         most = where(is_finite(sum(last.position) + last.rotation[0, 0]), _FAR, 0.0)  # A diverged lane wakes nothing.
         for place, (body, reach) in enumerate(self._reaches.items()):
@@ -169,41 +174,48 @@ class _Travels:
             travels[place] += minimum(most, _change(position) + reach * _change(rotation[:, ::2].ravel()))
         with when(reduce(maximum, travels.read()) >= room[0]):
             close.clear()
-            for couple in repeat(len(bearable)):
-                bearable[couple] = maximum(bearable[couple] - self._travel(couple), 0.0)
-                close.push(couple, only=bearable[couple] < skin)
+            for turn in repeat(count):
+                pair = turn + self._first
+                bearable[pair] = maximum(bearable[pair] - self._travel(pair), 0.0)
+                close.push(pair, only=bearable[pair] < skin)
             travels.write([0.0] * len(travels))
             room[0] = skin / 2
-        due = _empty(len(bearable))
+        due = _empty(count + 1)
         for _, own in close.items():
-            due.push(own, only=bearable[own] <= self._travel(own))
+            due.push(own, only=self.is_due(own))
         return due
 
-    def meet(self, couple: Scalar, capsules: list[Capsule], clearance: Scalar) -> Mask:
-        self.note(couple, capsule_gap(*capsules) - clearance)
-        return self._bearable[couple] <= self._travel(couple)
+    def is_due(self, pair: Scalar) -> Mask:
+        return self._bearable[pair] <= self._travel(pair)
 
-    def note(self, couple: Scalar, gap: Scalar) -> None:
-        known = where(gap < math.inf, gap, 0.0) + self._travel(couple)
-        self._bearable[couple] = maximum(self._bearable[couple], known)
+    def note(self, pair: Scalar, gap: Scalar) -> None:
+        self._bearable[pair] = maximum(self._bearable[pair], where(gap < math.inf, gap, 0.0) + self._travel(pair))
 
-    def _travel(self, couple: Scalar) -> Scalar:
-        return sum(self._travels[body] for body in self._bodies.read(couple * 2, 2))
+    def _travel(self, pair: Scalar) -> Scalar:
+        return sum(self._travels[body] for body in self._bodies.read(pair * 2, 2))
 
 
-def _parts(around: dict[Geom, Capsule]) -> list[_Part]:
+def _couples_of_parts(pairs: list[Pair], alone: dict[Geom, _Part]) -> _Couples:
+    """A body's geoms are joined wherever one capsule fits them well."""
     parts: list[_Part] = []
-    for geom, capsule in around.items():
-        for part in (part for part in parts[:-5:-1] if part.body == geom.bodyid):
+    for geom in sorted({geom for pair in pairs for geom in (pair.geom1, pair.geom2)}, key=lambda geom: geom.id):
+        for part in (part for part in parts[:-5:-1] if part.geoms[0].bodyid == geom.bodyid):
             wider = capsule_around(joined := [*part.geoms, geom])
-            if wider.radius - max(around[own].radius for own in joined) <= _LOOSEST * (
-                wider.half_length + wider.radius
-            ):
+            thickest = max(alone[own].capsule.radius for own in joined)
+            if wider.radius - thickest <= _LOOSEST * (wider.half_length + wider.radius):
                 part.geoms, part.capsule = joined, wider
                 break
         else:
-            parts.append(_Part([geom], capsule))
-    return parts
+            parts.append(_Part([geom], alone[geom].capsule))
+    place = {geom: number for number, part in enumerate(parts) for geom in part.geoms}
+    between: dict[tuple[int, ...], list[Pair]] = {}
+    for pair in pairs:
+        between.setdefault(tuple(sorted((place[pair.geom1], place[pair.geom2]))), []).append(pair)
+    return _Couples([(parts[one], parts[other], own) for (one, other), own in between.items()])
+
+
+def _spheres_reach(one: _Part, other: _Part, clearance: float) -> Any:
+    return clearance + sum(part.capsule.half_length + part.capsule.radius for part in (one, other))
 
 
 def _clearance(pairs: list[Pair], *capsules: Capsule) -> float:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ars.compiler.control import when
+from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, table, variables
 from ars.compiler.queues import Queue
@@ -15,6 +16,7 @@ from ars.physics.model import Model
 from ars.physics.mujoco.collision.bounds import Solid, solid_around, solid_gap
 from ars.physics.mujoco.collision.broadphase import Broadphase, Near
 from ars.physics.mujoco.collision.functions import Function, collider_of
+from ars.physics.mujoco.collision.hfield import ceiling_gap
 from ars.physics.mujoco.collision.plane import on_plane
 from ars.physics.mujoco.collision.primitive import Placed
 from ars.physics.mujoco.collision.stock import Stock, entry_of
@@ -34,7 +36,7 @@ def collide(tree: Model, pairs: Sequence[Pair], pose: Pose) -> list[Group]:
         else:
             others.setdefault((None if one and other else one or other, len(pair.friction)), []).append(pair)
     groups = [on_plane(own, pose) for own in on_planes.values()]
-    return groups + _Solids(list(others.values())).collide(pose) if others else groups
+    return groups + _Solids(tree, list(others.values())).collide(pose) if others else groups
 
 
 def _limbs(tree: Model) -> list[int]:
@@ -50,7 +52,7 @@ def _limbs(tree: Model) -> list[int]:
 class _Solids:
     """All pairs without a plane. Their code is traced once for each collision function, and reads them from tables."""
 
-    def __init__(self, groups: list[list[Pair]]) -> None:
+    def __init__(self, tree: Model, groups: list[list[Pair]]) -> None:
         self._groups, places = [], {}
         for number, own in enumerate(groups):
             slots: list[Pair] = []
@@ -58,7 +60,7 @@ class _Solids:
                 places[pair] = number, len(slots)
                 slots += [pair] * pair.most_contacts
             self._groups.append(Group(slots, Queue(len(slots) + 1)))
-        self._broadphase = Broadphase(list(places))
+        self._broadphase = Broadphase(tree, list(places))
         self._places = table([places[pair] for pair in self._broadphase.pairs], Type.INDEX)
         self._found: Queue[tuple[Scalar, Contact]] = Queue(sum(g.contacts.capacity for g in self._groups))
 
@@ -125,6 +127,8 @@ def _stock(pairs: list[Pair], row: Scalar, geoms: list[Placed], margin: Scalar, 
     solids = {geom: solid_around(geom).numbers() for geom in solids}
     numbers = Lookup([[solids[pair.geom1], solids[pair.geom2]] for pair in pairs])[row]
     gap = solid_gap([Solid.of(own) for own in numbers], frames, near.capsules)
+    if any(pair.geom1.type is GeomType.HFIELD for pair in pairs):
+        gap = maximum(gap, ceiling_gap(pairs, row, frames, Solid.of(numbers[1])))
     ids = [(entry_of(model, p.geom1.id, p.geom2.id), p.geom1.id, p.geom2.id) for p in pairs]
     entry, *both = table(ids, Type.INDEX).read(row * 3, 3)
     Stock(model).collide(entry, both, frames, margin, near.lanes & (gap <= near.clearance), found)
