@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ars.compiler.control import repeat, when
+from ars.compiler.control import repeat
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
-from ars.compiler.tracer import Scalar, any_lane, current_trace, is_traced, real, where
+from ars.compiler.tracer import Scalar, any_lane, current_trace, is_traced, where
 
 Record = TypeVar("Record")
 
@@ -59,30 +59,6 @@ class Queue(Generic[Record]):
         if self._shape is not None:
             for place in repeat(self.count):
                 yield place, self[place]
-
-
-class LaneQueue:
-    """Rows of numbers, of which each lane has a list of its own. A loop takes as many turns as the longest has rows."""
-
-    def __init__(self, capacity: int, row_size: int) -> None:
-        self.capacity, self._size, self._rows = capacity, row_size, Slots(capacity * row_size, temporary=True)
-        self._counts, self._longest = Slots(1, temporary=True), Slots(1, Type.INDEX, temporary=True)
-
-    def clear(self) -> None:
-        self._counts[0], self._longest[0] = 0.0, 0
-
-    def push(self, row: Iterable[Scalar], only: Scalar) -> None:
-        for place in repeat(self._longest[0] + 1):
-            with when(here := only & (self._counts[0] == real(place))):
-                self._rows.write(row, place * self._size, only=here)
-        self._longest[0] += where(any_lane(only & (self._counts[0] == real(self._longest[0]))), 1, 0)
-        self._counts[0] += where(only, 1.0, 0.0)
-
-    def items(self) -> Iterator[tuple[Scalar, Any]]:
-        """A loop over the places and their rows. A lane whose list has ended gets zeros."""
-        for place in repeat(self._longest[0]):
-            row, present = self._rows.read(place * self._size, self._size), real(place) < self._counts[0]
-            yield place, np.array([where(present, item, 0.0) for item in row], object)
 
 
 def _column_type(field: Scalar) -> Type:

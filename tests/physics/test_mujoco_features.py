@@ -202,7 +202,7 @@ def test_steps_at_two_call_sites_share_their_state_and_a_reset_forgets_it():
 
 
 def test_the_algorithm_for_long_chains_gives_the_same_steps(monkeypatch):
-    monkeypatch.setattr("ars.physics.mujoco.articulated._MOST_PRODUCTS", 0)
+    monkeypatch.setattr("ars.physics.mujoco.articulated._MOST_WITH_TIES", 0)
     tie = '<equality><joint joint1="j" joint2="k"/></equality></mujoco>'
     ball = '<body pos="0.2 0 0.25"><joint name="k" type="slide"/><geom size="0.1"/></body></worldbody>'
     m = mujoco.MjModel.from_xml_string(ON_A_FLOOR.replace("</mujoco>", tie).replace("</worldbody>", ball))

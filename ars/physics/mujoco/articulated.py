@@ -12,24 +12,32 @@ import numpy as np
 
 from ars.compiler.control import repeat
 from ars.compiler.memory import Slots
+from ars.compiler.tracer import is_traced
 from ars.physics.inertia import SpatialInertia
 from ars.physics.kinematics import Pose
 from ars.physics.model import Model
-from ars.physics.mujoco.system import Constraint, Spring, System
-from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, join, mirrored, nonzero, rows, zeros
+from ars.physics.mujoco.system import Constraint, Spring, System, columns
+from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, join, mirrored, rows, zeros
 
 _LOWER = np.tril_indices(6)
 _ENTRIES = len(_LOWER[0])
-_MOST_PRODUCTS = 150  # For each degree of freedom. Beyond them, factorizing the mass matrix takes longer than this.
+# For each degree of freedom. Beyond them, factorizing the mass matrix takes longer than this algorithm does...
+_MOST_PRODUCTS = 50
+_MOST_WITH_TIES = 200  # ...unless joints are tied together, which costs more here.
 
 
-def has_long_chains(tree: Model) -> bool:
+def has_long_chains(tree: Model, has_ties: bool) -> bool:
     depths = {dof: depth for chain in tree.chains for depth, dof in enumerate(chain)}
-    return sum(depth * depth for depth in depths.values()) / 2 > _MOST_PRODUCTS * tree.nv
+    return (
+        sum(depth * depth for depth in depths.values()) / 2
+        > (_MOST_WITH_TIES if has_ties else _MOST_PRODUCTS) * tree.nv
+    )
 
 
 class ArticulatedSystem(System):
     """Each body's quantities are about its own frame's origin, which keeps the digits of a small one far out."""
+
+    adds_to_bodies = True
 
     def __init__(
         self, tree: Model, pose: Pose, inertias: list[SpatialInertia], diagonal: Vector, right: Vector
@@ -55,9 +63,9 @@ class ArticulatedSystem(System):
         return on_one_body or len(dofs) <= 1
 
     def add_hessian(self, constraint: Constraint, hessian: Matrix) -> None:
-        if not constraint.wrenches.size:
-            for dof in nonzero(constraint.jacobians[0]):
-                self._diagonal[dof] += hessian[0, 0] * constraint.jacobians[0, dof] * constraint.jacobians[0, dof]
+        if not is_traced(constraint.body):
+            for dof in columns(constraint.jacobians):
+                self._diagonal[dof] += constraint.jacobians[:, dof] @ hessian @ constraint.jacobians[:, dof]
             return
         origin, start = self._origins.read(constraint.body * 3, 3), constraint.body * _ENTRIES
         wrenches = rows((_moved(wrench, -origin) for wrench in constraint.wrenches), 6)

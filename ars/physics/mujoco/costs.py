@@ -65,16 +65,23 @@ class Pyramid(Cost):
     normals: int = 0  # Edges that are only the normal: a limit's one, or two for a direction in which nothing moves.
 
     def springs(self, coefficients: Coefficients, residual: Vector) -> tuple[Matrix, Vector]:
-        edges = self._edges()
-        repeats = [1.0] * (2 * self.size - 2) + [float(self.normals)]
-        weights = [
-            where(own < 0, coefficients.weight * n, 0.0) for own, n in zip(edges @ residual, repeats, strict=False)
-        ]
-        return edges, vector(*weights)
+        """Two opposite edges together are as good as a spring across the normal and one along it."""
+        pushes, mixtures = self._pushes(residual, 1.0), constant(np.eye(self.size))
+        plus, minus = pushes[: 2 * self.size - 2].reshape(-1, 2).T
+        mixtures[1:, 0] = plus - minus
+        return mixtures, join(
+            [2.0 * sum(plus * minus) + sum(pushes[2 * self.size - 2 :])], plus + minus
+        ) * coefficients.weight
 
     def about(self, coefficients: Coefficients, residual: Vector) -> Linear:
-        edges, weights = self.springs(coefficients, residual)
-        return Linear((edges.T * weights) @ edges, zeros(self.size))
+        edges = self._edges()
+        return Linear((edges.T * self._pushes(residual, coefficients.weight)) @ edges, zeros(self.size))
+
+    def _pushes(self, residual: Vector, weight: Scalar) -> Vector:
+        repeats = [1.0] * (2 * self.size - 2) + [float(self.normals)]
+        return vector(
+            *(where(own < 0, weight * n, 0.0) for own, n in zip(self._edges() @ residual, repeats, strict=False))
+        )
 
     def error(self, coefficients: Coefficients, residual: Vector, trial: Vector) -> Scalar:
         edges = self._edges()
@@ -85,6 +92,9 @@ class Pyramid(Cost):
     def _edges(self) -> Matrix:
         normal, *others = np.eye(self.size)
         return constant([normal + side * other for other in others for side in (1, -1)] + [normal] * (self.normals > 0))
+
+
+ONE_SIDED = Pyramid(1, normals=1)
 
 
 @dataclass(frozen=True)

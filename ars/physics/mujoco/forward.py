@@ -49,7 +49,7 @@ def crb(m: Model, d: Evaluation) -> Matrix:
 
 
 def _is_articulated(m: Model) -> bool:
-    return has_long_chains(m.tree) and all(map(is_zero, m.tendon_frictionloss))
+    return has_long_chains(m.tree, bool(m.neq or m.tendon_limited.any())) and all(map(is_zero, m.tendon_frictionloss))
 
 
 def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> System:
@@ -102,8 +102,11 @@ def solve(m: Model, d: Evaluation) -> Solution:
         system.tie(Spring(row.jacobian, row.weight, row.reference))
     if (warmstart := d.warmstart) is None:
         (warmstart := Warmstart(m)).forget(True)
-    constraints = make_constraint(m, d, Solver(m.nv, warmstart))
-    return Solution(constraints.solver.solve(system), constraints)
+    constraints = make_constraint(m, d, Solver(system, warmstart))
+    acceleration = constraints.solver.solve()
+    for contacts in constraints.contacts:
+        contacts.remember()
+    return Solution(acceleration, constraints)
 
 
 @field("mj_forward")

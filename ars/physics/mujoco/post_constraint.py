@@ -11,7 +11,8 @@ from ars.compiler.memory import Slots, table
 from ars.compiler.tracer import Mask, Scalar, is_zero
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_force
-from ars.physics.mujoco.constraint import Contacts, limit_sides
+from ars.physics.mujoco.constraint import limit_sides
+from ars.physics.mujoco.contact import Contacts
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.equality import equality
 from ars.physics.mujoco.forward import qacc, solve
@@ -38,12 +39,13 @@ class ContactForce(NamedTuple):
 def contact_forces(m: Model, d: Evaluation, among: list[Contacts] | None = None) -> Iterator[ContactForce]:
     """A loop over the contacts."""
     constraints = solve(m, d).constraints
-    for group, batch in constraints.contacts if among is None else among:
-        numbers = table([(p.geom1.id, p.geom2.id, p.geom1.bodyid, p.geom2.bodyid) for p in group.slots], Type.INDEX)
-        for place, entry in batch.items():
-            contact, forces = group.contacts[place], constraints.solver.forces(batch.cost, entry)
+    for own in constraints.contacts if among is None else among:
+        slots = own.group.slots
+        numbers = table([(p.geom1.id, p.geom2.id, p.geom1.bodyid, p.geom2.bodyid) for p in slots], Type.INDEX)
+        for place, (touch, row) in own.touches.items():
+            contact, forces = own.group.contacts[place], constraints.solver.forces(own.cost, touch.coefficients, row)
             geom1, geom2, body1, body2 = numbers.read(contact.slot * 4, 4)
-            touching, wrench = entry.constraint.coefficients.weight > 0, forces @ entry.constraint.wrenches
+            touching, wrench = touch.coefficients.weight > 0, forces @ touch.wrenches
             yield ContactForce(contact, (geom1, geom2), (body1, body2), touching, forces[0], wrench)
 
 
@@ -68,7 +70,7 @@ def contact_wrenches(m: Model, d: Evaluation) -> Matrix:
 def limit_forces(m: Model, d: Evaluation, element: str, number: int) -> list[Scalar]:
     """One for each of the limit's sides."""
     solver, limits, _, _ = solve(m, d).constraints
-    return [solver.forces(batch.cost, batch.entries[0])[0] for batch in limits.get((element, number), ())]
+    return [solver.force(batch) for batch in limits.get((element, number), ())]
 
 
 def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
@@ -79,7 +81,7 @@ def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
     for side, force in enumerate(limit_forces(m, d, "tendon", number)):
         total += force * limit_sides(m, d, "tendon", number)[side].direction
     if batch := constraints.tendon_friction.get(number):
-        total += constraints.solver.forces(batch.cost, batch.entries[0])[0]
+        total += constraints.solver.force(batch)
     for row in equality(m, d):
         total += sum(share * row.force(qacc(m, d)) for own, share in row.tendons if own == number)
     return total

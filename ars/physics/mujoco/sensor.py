@@ -16,7 +16,8 @@ from ars.compiler.tracer import Scalar, real, where
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco import kinematics as placed
 from ars.physics.mujoco.actuation import actuator_force, qfrc_actuator
-from ars.physics.mujoco.constraint import Contacts, limit_sides
+from ars.physics.mujoco.constraint import limit_sides
+from ars.physics.mujoco.contact import Contacts
 from ars.physics.mujoco.data import Evaluation, field
 from ars.physics.mujoco.forward import solve
 from ars.physics.mujoco.model import Model

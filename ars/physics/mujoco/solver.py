@@ -15,11 +15,11 @@ from ars.compiler.control import otherwise, repeat, when
 from ars.compiler.functions import maximum
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots, variables
-from ars.compiler.queues import LaneQueue, Queue
+from ars.compiler.queues import Queue
 from ars.compiler.tracer import Mask, Scalar, current_trace, where
 from ars.physics.mujoco.costs import Coefficients, Cost, Linear
 from ars.physics.mujoco.system import Constraint, Spring, System, columns
-from ars.physics.mujoco.warmstart import CONTACT_ROWS, Warmstart
+from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.vectors import Vector, choose, vector, zeros
 
 _TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a constraint's acceleration.
@@ -46,8 +46,9 @@ class Batch:
 
 
 class Solver:
-    def __init__(self, nv: int, warmstart: Warmstart) -> None:
-        self._nv, self.warmstart, self._trial = nv, warmstart, warmstart.residuals
+    def __init__(self, system: System, warmstart: Warmstart) -> None:
+        self.system, self.warmstart, self._trial = system, warmstart, warmstart.residuals
+        self._nv = len(system.first_right)
         self._residual, self._force = (Slots(len(self._trial), temporary=True) for _ in range(2))
         self._batches: list[Batch] = []
 
@@ -55,36 +56,31 @@ class Solver:
         """One that is there in every solve, with its row in the warm start."""
         batch = self.new_batch(1)
         batch.always = True
-        self._push(batch, row, cost, constraint, cold=False)
+        self.push(batch, row, cost, constraint, self._trial.read(row, cost.size))
         return batch
 
-    def new_batch(self, capacity: int) -> Batch:
-        self._batches.append(batch := Batch(Queue(capacity)))
+    def new_batch(self, capacity: int, on_one_body: bool = False) -> Batch:
+        self._batches.append(batch := Batch(Queue(capacity), on_one_body=on_one_body))
         batch.entries.clear()
         return batch
 
-    def push_contact(self, batch: Batch, slot: Scalar, cost: Cost, constraint: Constraint) -> None:
-        warmstart = self.warmstart
-        cold, warmstart.last_seen[slot] = warmstart.last_seen[slot] != warmstart.solves[0], warmstart.solves[0] + 1.0
-        self._push(batch, slot * CONTACT_ROWS + warmstart.first_contact, cost, constraint, cold)
-
-    def _push(self, batch: Batch, row: Scalar, cost: Cost, constraint: Constraint, cold: Mask) -> None:
-        self._residual.write(choose(cold, cost.first_guess(), self._trial.read(row, cost.size)), row)
+    def push(self, batch: Batch, row: Scalar, cost: Cost, constraint: Constraint, guess: Vector) -> None:
+        self._residual.write(guess, row)
         batch.entries.push(Entry(constraint, row))
         batch.cost = cost
         batch.dofs |= set(columns(constraint.jacobians))
 
-    def solve(self, system: System) -> Slots:
+    def solve(self) -> Slots:
         if not self._batches:
-            return variables(self._minimum(system))
+            return variables(self._minimum())
         for batch in self._batches:
             if batch.always:
-                system.expect(batch.dofs)
+                self.system.expect(batch.dofs)
         self.warmstart.solves[0] += 1.0
         tolerance = _TOLERANCES[current_trace().program.real]
         acceleration, worst = variables(zeros(self._nv)), variables([math.inf])
         for turn in repeat(_MOST_TURNS, lambda: worst[0] > tolerance):
-            acceleration.write(self._minimum(system))
+            acceleration.write(self._minimum())
             worst[0] = 0.0
             for cost, entry in self._entries():
                 self._try(cost, entry, acceleration.read(), worst)
@@ -96,15 +92,21 @@ class Solver:
                     self._descend(turn, unsettled)
         return acceleration
 
-    def forces(self, cost: Cost, entry: Entry) -> Vector:
+    def forces(self, cost: Cost, coefficients: Coefficients, row: Scalar) -> Vector:
         """After a solve, a constraint's force along each of its Jacobians."""
-        return self._linear(cost, entry).force(self._trial.read(entry.first_row, cost.size))
+        residual = self._trial.read(row, cost.size)
+        return cost.about(coefficients, residual).force(residual)
+
+    def force(self, batch: Batch) -> Scalar:
+        """Of a constraint of one row that is always there."""
+        constraint, row = batch.entries[0]
+        return self.forces(batch.cost, constraint.coefficients, row)[0]
 
     def joint_forces(self) -> Vector:
         """After a solve, what all constraints exert on the joints."""
         total = variables(zeros(self._nv))
-        for cost, entry in self._entries():
-            total.write(total.read() + self.forces(cost, entry) @ entry.constraint.jacobians)
+        for cost, (constraint, row) in self._entries():
+            total.write(total.read() + self.forces(cost, constraint.coefficients, row) @ constraint.jacobians)
         return total.read()
 
     def _entries(self, batches: list[Batch] | None = None) -> Iterator[tuple[Cost, Entry]]:
@@ -115,9 +117,9 @@ class Solver:
     def _linear(self, cost: Cost, entry: Entry) -> Linear:
         return cost.about(entry.constraint.coefficients, self._residual.read(entry.first_row, cost.size))
 
-    def _minimum(self, system: System) -> Vector:
+    def _minimum(self) -> Vector:
         """Solves (M + J'HJ) a = f + J'(offset + H reference)."""
-        system.restore()
+        (system := self.system).restore()
         apart = [batch for batch in self._batches if not system.takes(batch.dofs, batch.on_one_body)]
         springs = self._springs(apart, system.ties) if apart or system.ties else None
         for cost, entry in self._entries([batch for batch in self._batches if batch not in apart]):
@@ -125,17 +127,17 @@ class Solver:
             system.add(entry.constraint, linear.hessian, linear.force(-entry.constraint.references))
         return system.solution(springs)
 
-    def _springs(self, batches: list[Batch], ties: list[Spring]) -> LaneQueue:
+    def _springs(self, batches: list[Batch], ties: list[Spring]) -> Queue[Spring]:
         """Contacts between two branches of the tree would fill in the matrix, so they are kept out of it."""
-        springs = LaneQueue(len(ties) + sum(2 * b.cost.size * b.entries.capacity for b in batches), self._nv + 2)
+        springs: Queue[Spring] = Queue(len(ties) + sum(batch.cost.size * batch.entries.capacity for batch in batches))
         springs.clear()
         for tie in ties:
-            springs.push([*tie.jacobian, tie.weight, tie.reference], only=True)
+            springs.push(tie)
         for cost, (constraint, row) in self._entries(batches):
             mixtures, weights = cost.springs(constraint.coefficients, self._residual.read(row, cost.size))
             for mixture, weight in zip(mixtures, weights, strict=True):
-                with when(pushes := weight > 0):
-                    springs.push([*(mixture @ constraint.jacobians), weight, mixture @ constraint.references], pushes)
+                with when(weight > 0):
+                    springs.push(Spring(mixture @ constraint.jacobians, weight, mixture @ constraint.references))
         return springs
 
     def _try(self, cost: Cost, entry: Entry, acceleration: Vector, worst: Slots) -> None:

@@ -7,13 +7,17 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from ars.compiler.control import repeat
 from ars.compiler.memory import Slots, variables
-from ars.compiler.queues import LaneQueue
+from ars.compiler.queues import Queue
 from ars.compiler.tracer import Scalar, fma
 from ars.physics.factor import Factor
 from ars.physics.mujoco.costs import Coefficients
 from ars.physics.vectors import Matrix, Vector, add_outer, add_scaled, nonzero, zeros
+
+_REGISTERS = 24  # So many sums can stay in them through a loop.
 
 
 class Constraint(NamedTuple):
@@ -42,6 +46,8 @@ class Factorization(Protocol):
 
 class System(abc.ABC):
     """It starts as M a = f. What it cannot take into its matrix, it solves for apart, as springs."""
+
+    adds_to_bodies = False  # It takes a contact with something fixed by its body, and not by its Jacobians.
 
     def __init__(self, right: Vector) -> None:
         self.first_right, self._right = right.copy(), Slots(len(right), temporary=True, local=True)
@@ -74,8 +80,7 @@ class System(abc.ABC):
     @abc.abstractmethod
     def factor(self) -> Factorization: ...
 
-    def solution(self, springs: LaneQueue | None = None) -> Vector:
-        """Each of the springs is a row: its Jacobian, its weight and its reference."""
+    def solution(self, springs: Queue[Spring] | None = None) -> Vector:
         factor = self.factor()
         inner = factor.inwards(self._right.read()) * factor.inverse_diagonal
         return factor.outwards(inner if springs is None else _with_springs(factor, inner, springs))
@@ -131,19 +136,25 @@ def _add_product(slots: Slots, index: int, left: Vector, right: Vector) -> None:
     slots[index] = total
 
 
-def _with_springs(factor: Factorization, start: Vector, springs: LaneQueue) -> Vector:
+def _with_springs(factor: Factorization, start: Vector, springs: Queue[Spring]) -> Vector:
     """Each spring changes the inverse by a term of rank one (Sherman and Morrison), where the matrix is just D."""
     size = len(start)
     solution, terms = variables(start), Slots(springs.capacity * (size + 1), temporary=True)
-    for number, spring in springs.items():
-        row, (weight, reference) = factor.inwards(spring[:size]), spring[size:]
-        response = variables(row * factor.inverse_diagonal)
+    shares = Slots(springs.capacity, temporary=True)
+    for number, (jacobian, weight, reference) in springs.items():
+        row = factor.inwards(jacobian)
         for earlier in repeat(number):
             term = terms.read(earlier * (size + 1), size + 1)
-            response.write(response.read() - term[:size] * (term[size] * _dot(term[:size], row)))
-        gain = weight / (1.0 + weight * _dot(response.read(), row))
-        terms.write([*response.read(), gain], number * (size + 1))
-        solution.write(solution.read() + response.read() * (gain * (reference - _dot(solution.read(), row))))
+            shares[earlier] = term[size] * _dot(term[:size], row)
+        response = row * factor.inverse_diagonal
+        for items in np.array_split(np.arange(size), -(-size // _REGISTERS)):
+            part = variables(response[items])
+            for earlier in repeat(number):
+                part.write(part.read() - terms.read(earlier * (size + 1) + int(items[0]), len(items)) * shares[earlier])
+            response[items] = part.read()
+        gain = weight / (1.0 + weight * _dot(response, row))
+        terms.write([*response, gain], number * (size + 1))
+        solution.write(solution.read() + response * (gain * (reference - _dot(solution.read(), row))))
     return solution.read()
 
 
