@@ -96,6 +96,19 @@ def test_the_pairs_that_mujoco_iterates_on_get_its_contacts():
         assert np.mean([same_contacts(*both, 1e-6) for both in own]) > 0.7, shapes
 
 
+def test_spheres_on_rough_ground_have_mujocos_contacts_without_its_function(monkeypatch):
+    """The rules at the triangles' edges have tolerances, at which the two can fall on different sides."""
+    rng = np.random.default_rng(0)
+    rough = tag("hfield", name="rough", nrow=30, ncol=40, size=(1, 0.6, 0.02, 0.1), elevation=rng.random(1200))
+    balls = [geom("sphere", size=0.03), geom("sphere", size=0.018, margin=0.002)]
+    m = scene(balls, geom("hfield", hfield="rough", pos=(0, 0, -0.03), euler=(0, 0, 30)), rough)
+    monkeypatch.setattr(stock, "_stride", lambda: 0)
+    positions = [scattered(m, rng) * np.tile([1, 1, 0.02, 1, 1, 1, 1], 2) for _ in range(150)]
+    own = by_pair(m, positions)["hfield", "sphere"]
+    assert sum(len(expected) > 2 for _, expected in own) > 300
+    assert np.mean([same_contacts(*both, 1e-6) for both in own]) > 0.99
+
+
 def test_a_large_hull_rests_on_a_plane():
     points = np.random.default_rng(0).normal(size=(300, 3))
     ball = tag("mesh", name="ball", vertex=points / np.linalg.norm(points, axis=1)[:, None] * (0.1, 0.15, 0.2))

@@ -15,11 +15,12 @@ from ars.physics.kinematics import Frame, Pose
 from ars.physics.model import Model
 from ars.physics.mujoco.collision.bounds import Solid, solid_around, solid_gap
 from ars.physics.mujoco.collision.broadphase import Broadphase, Near
-from ars.physics.mujoco.collision.functions import Function, collider_of
+from ars.physics.mujoco.collision.functions import Function, collider_of, triangles_of
 from ars.physics.mujoco.collision.hfield import ceiling_gap
 from ars.physics.mujoco.collision.plane import on_plane
 from ars.physics.mujoco.collision.primitive import Placed
 from ars.physics.mujoco.collision.stock import Stock, entry_of
+from ars.physics.mujoco.collision.terrain import hfield_sphere
 from ars.physics.mujoco.collision.types import Contact, Found, Geom, GeomType, Group, Pair
 from ars.physics.vectors import ZERO, Vector, each
 
@@ -131,5 +132,12 @@ def _stock(pairs: list[Pair], row: Scalar, geoms: list[Placed], margin: Scalar, 
         gap = maximum(gap, ceiling_gap(pairs, row, frames, Solid.of(numbers[1])))
     ids = [(entry_of(model, p.geom1.id, p.geom2.id), p.geom1.id, p.geom2.id) for p in pairs]
     entry, *both = table(ids, Type.INDEX).read(row * 3, 3)
-    Stock(model).collide(entry, both, frames, margin, near.lanes & (gap <= near.clearance), found)
+    lanes = variables([near.lanes & (gap <= near.clearance)], Type.MASK)
+    triangles = {pair: triangles_of(pair.geom1, pair.geom2, pair.margin) for pair in pairs}
+    rows = {pair: number for number, pair in enumerate(pair for pair in pairs if triangles[pair])}
+    first, own = table([(triangles[pair], rows.get(pair, 0)) for pair in pairs], Type.INDEX).read(row * 2, 2)
+    if rows:
+        with when(lanes[0] & (first > 0)):
+            lanes[0] = hfield_sphere(list(rows), own, frames[0], frames[1].position, margin, lanes[0], found)
+    Stock(model).collide(entry, both, frames, margin, lanes[0], lambda number, *rest: found(first + number, *rest))
     return gap

@@ -32,6 +32,12 @@ def half_sides(hfield: Geom) -> Floats:
     return np.array(hfield.model.hfield_size[hfield.model.geom_dataid[hfield.id], :2])
 
 
+def cell_sides(hfield: Geom) -> Floats:
+    m = hfield.model
+    own = m.geom_dataid[hfield.id]
+    return 2 * half_sides(hfield) / [m.hfield_ncol[own] - 1, m.hfield_nrow[own] - 1]
+
+
 def ceiling_gap(pairs: list[Pair], row: Scalar, frames: list[Frame], solid: Solid) -> Scalar:
     """Of the second geom of the pair that `row` names. If the first is no height field, it is minus infinity."""
     ceilings, starts, rows = [np.array([math.inf])], dict[tuple[Geom, int], list[float]](), []
@@ -39,12 +45,11 @@ def ceiling_gap(pairs: list[Pair], row: Scalar, frames: list[Frame], solid: Soli
         if (hfield := pair.geom1).type is not GeomType.HFIELD:
             rows.append([0.0] * 8)
             continue
-        heights, sides, own = elevations(hfield), half_sides(hfield), solid_around(pair.geom2)
-        cell = 2 * sides / (np.array(heights.shape[::-1]) - 1)
+        sides, cell, own = half_sides(hfield), cell_sides(hfield), solid_around(pair.geom2)
         radius = np.linalg.norm(own.box.astype(float)) + own.ellipsoid.max() + own.radius
         block = 2 ** max(0, math.ceil(math.log2(1.25 * (radius + 2 * pair.margin) / (_BLOCKS * cell.min()))))
         if (hfield, block) not in starts:
-            highest = _highest_near(heights, block)
+            highest = _highest_near(elevations(hfield), block)
             starts[hfield, block] = [sum(map(len, ceilings)), *highest.shape[::-1]]
             ceilings.append(highest.ravel())
         rows.append([*starts[hfield, block], *sides, *1 / (block * cell), _BLOCKS * block * cell.min() - radius])

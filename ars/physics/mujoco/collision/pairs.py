@@ -12,7 +12,7 @@ import numpy as np
 
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco.collision import plane, probes, stock
-from ars.physics.mujoco.collision.functions import collider_of
+from ars.physics.mujoco.collision.functions import collider_of, triangles_of
 from ars.physics.mujoco.collision.hulls import hull_vertices, read_hull
 from ars.physics.mujoco.collision.types import Geom, GeomType, Hull, Pair
 from ars.physics.vectors import constant, quaternion_rotation
@@ -91,8 +91,9 @@ def _hull(m: Any, mesh: int) -> Hull | None:
 def _most_contacts(geom1: Geom, geom2: Geom, margin: float) -> int:
     if geom1.type is GeomType.PLANE:
         return plane.most_contacts(geom2)
-    collider = collider_of(geom1, geom2)
-    return collider.most_contacts if collider else stock.most_contacts(geom1.model, geom1.id, geom2.id, margin)
+    if collider := collider_of(geom1, geom2):
+        return collider.most_contacts
+    return triangles_of(geom1, geom2, margin) + stock.most_contacts(geom1.model, geom1.id, geom2.id, margin)
 
 
 def _given(m: Any, pair: int) -> tuple[Any, ...]:
