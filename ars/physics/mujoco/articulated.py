@@ -16,6 +16,7 @@ from ars.compiler.tracer import is_traced
 from ars.physics.inertia import SpatialInertia
 from ars.physics.kinematics import Pose
 from ars.physics.model import Model
+from ars.physics.mujoco.costs import Hessian
 from ars.physics.mujoco.system import Constraint, Spring, System, columns
 from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, join, mirrored, rows, zeros
 
@@ -62,10 +63,10 @@ class ArticulatedSystem(System):
     def takes(self, dofs: set[int], on_one_body: bool) -> bool:
         return on_one_body or len(dofs) <= 1
 
-    def add_hessian(self, constraint: Constraint, hessian: Matrix) -> None:
+    def add_hessian(self, constraint: Constraint, hessian: Hessian) -> None:
         if not is_traced(constraint.body):
             for dof in columns(constraint.jacobians):
-                self._diagonal[dof] += constraint.jacobians[:, dof] @ hessian @ constraint.jacobians[:, dof]
+                self._diagonal[dof] += constraint.jacobians[:, dof] @ (hessian @ constraint.jacobians[:, dof])
             return
         origin, start = self._origins.read(constraint.body * 3, 3), constraint.body * _ENTRIES
         wrenches = rows((_moved(wrench, -origin) for wrench in constraint.wrenches), 6)

@@ -118,5 +118,5 @@ def _friction(m: Model, d: Evaluation, row: int, force: Scalar) -> Constraint:
         )
     parameters = solver_parameters(m, solref, solimp)
     own = weight(parameters.d0, checked_invweight(invweight, name))
-    coefficients = Coefficients(where(force > 0, own, 0.0), force / own)
+    coefficients = Coefficients(where(force > 0, own, 0.0), force / own, invweight)
     return Constraint(coefficients, jacobian[None], vector(dot(jacobian, d.qvel) * -parameters.damping))

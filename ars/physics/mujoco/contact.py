@@ -79,7 +79,9 @@ class Contacts:
         self._places.clear()
         bodies = Lookup([(pair.geom1.bodyid, pair.geom2.bodyid) for pair in self.group.slots])
         for slot, touch, _, guess in self._each():
-            numbers = join(touch.coefficients, [touch.damping, touch.push], bodies[slot], guess, touch.wrenches.ravel())
+            numbers = join(
+                touch.coefficients[:2], [touch.damping, touch.push], bodies[slot], guess, touch.wrenches.ravel()
+            )
             self._places.push(packed.push(numbers, only=touch.coefficients.weight > 0))
         batch, size = solver.new_batch(packed.capacity), self.cost.size
         for place, own in packed.items(absent=join([0.0, 1.0], zeros(len(numbers) - 2))):

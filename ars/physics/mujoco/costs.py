@@ -9,26 +9,47 @@ from __future__ import annotations
 import abc
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ars.compiler.functions import clip, maximum, sqrt
+from ars.compiler.functions import clip, maximum, minimum, sqrt
 from ars.compiler.tracer import Mask, Scalar, invert, where
 from ars.physics.vectors import TINY, Matrix, Vector, choose, constant, join, vector, zeros
 
+_MOBILITY = 0.3  # About how far friction moves a slide, over a contact's softness. It only steers the guesses.
 _ROUND_OFF = {"single": 1e-5, "double": 1e-13}
 
 
 class Coefficients(NamedTuple):
     weight: Scalar  # MuJoCo's `efc_D`. Zero in the lanes that do not have the constraint.
     threshold: Scalar = 0.0  # Where friction stops holding. `Ellipse` and `DryFriction` say in what terms.
+    mobility: Scalar = 0.0  # Of friction loss: about how far a unit of its force moves its residual.
+
+
+@dataclass(frozen=True)
+class ConeHessian:
+    """An elliptic cone's. Multiplying by its parts takes half as long as by its entries."""
+
+    direction: Vector  # Of the slide, or zero.
+    pushing: Scalar
+    across: Scalar
+
+    def __matmul__(self, other: Vector) -> Vector:
+        if other.ndim > 1:
+            return np.array([self @ column for column in other.T], object).T
+        along = self.direction @ other[1:]
+        normal = self.pushing * (other[0] - along)
+        return join([normal], other[1:] * self.across - self.direction * (normal + self.across * along))
+
+
+Hessian: TypeAlias = "Matrix | ConeHessian"
 
 
 class Linear(NamedTuple):
     """The force, as a linear function near one residual."""
 
-    hessian: Matrix
+    hessian: Hessian
     offset: Vector
 
     def force(self, residual: Vector) -> Vector:
@@ -38,6 +59,7 @@ class Linear(NamedTuple):
 @dataclass(frozen=True)
 class Cost(abc.ABC):
     size: int  # How many Jacobians.
+    guesses: ClassVar[int] = 3  # The turns after which a line search is quicker.
 
     def first_guess(self) -> Vector:
         """A residual at which it holds fast."""
@@ -101,19 +123,15 @@ ONE_SIDED = Pyramid(1, normals=1)
 class Ellipse(Cost):
     """An elliptic cone: apart, sliding or stuck. The threshold is the friction squared, over `impratio`."""
 
+    guesses = 8
+
     def springs(self, coefficients: Coefficients, residual: Vector) -> tuple[Matrix, Vector]:
         direction, pushing, across = self._stiffness(coefficients, residual)
         sideways = constant(np.eye(self.size)[1:]) - np.outer(direction, join([0.0], direction))
         return np.vstack([join([1.0], -direction), sideways]), vector(pushing, *[across] * len(direction))
 
     def about(self, coefficients: Coefficients, residual: Vector) -> Linear:
-        direction, pushing, across = self._stiffness(coefficients, residual)
-        hessian, along = zeros(self.size, self.size), pushing - across
-        hessian[0, 0] = pushing
-        hessian[0, 1:] = hessian[1:, 0] = -direction * pushing
-        for i, j in zip(*np.tril_indices(self.size - 1), strict=True):
-            hessian[i + 1, j + 1] = hessian[j + 1, i + 1] = direction[i] * along * direction[j] + across * float(i == j)
-        return Linear(hessian, zeros(self.size))
+        return Linear(ConeHessian(*self._stiffness(coefficients, residual)), zeros(self.size))
 
     def error(self, coefficients: Coefficients, residual: Vector, trial: Vector) -> Scalar:
         unit = Coefficients(1.0, coefficients.threshold)
@@ -125,17 +143,16 @@ class Ellipse(Cost):
         return wrong - (slip + abs(trial[0]) + normal) * _ROUND_OFF[wrong.type.value]
 
     def next_guess(self, coefficients: Coefficients, residual: Vector, trial: Vector) -> Vector:
-        """A slide that turns back has most likely stopped."""
-        turned = (
-            self._zones(coefficients, residual)[2]
-            & (residual[1:] @ trial[1:] < 0)
-            & self._zones(coefficients, trial)[2]
-        )
-        return choose(turned, self.first_guess(), trial)
+        """The slide that would be left if only its friction changed, from the linear force to one that it can have."""
+        force = self.about(Coefficients(1.0, coefficients.threshold), residual).force(trial)
+        free = trial[1:] - force[1:] * _MOBILITY
+        softness, slip = coefficients.threshold + _MOBILITY, sqrt(maximum(free @ free, TINY))
+        share = minimum(maximum(slip - trial[0], 0.0) / ((1.0 + softness) * slip), 1.0 / softness)
+        return join(trial[:1], free * (1.0 - _MOBILITY * share))
 
     def _stiffness(self, coefficients: Coefficients, residual: Vector) -> tuple[Vector, Scalar, Scalar]:
         """The direction of the slide, if there is one, and the weights against the normal and across the slide."""
-        (weight, threshold), (slip, stuck, slides) = coefficients, self._zones(coefficients, residual)
+        (weight, threshold, _), (slip, stuck, slides) = coefficients, self._zones(coefficients, residual)
         inverse_slip, sliding = 1.0 / slip, where(slides, weight / (1.0 + threshold), 0.0)
         direction = choose(slides, residual[1:] * inverse_slip, zeros(self.size - 1))
         across = where(slides, sliding - sliding * residual[0] * inverse_slip, 0.0)
@@ -158,7 +175,7 @@ class DryFriction(Cost):
         return zeros(1)
 
     def about(self, coefficients: Coefficients, residual: Vector) -> Linear:
-        (weight, reach), holds = coefficients, abs(residual[0]) < coefficients.threshold
+        (weight, reach, _), holds = coefficients, abs(residual[0]) < coefficients.threshold
         offset = where(holds, 0.0, where(residual[0] < 0, weight * reach, -weight * reach))
         return Linear(vector(where(holds, weight, 0.0))[None], vector(offset))
 
@@ -167,7 +184,7 @@ class DryFriction(Cost):
         return abs(self.about(Coefficients(1.0, reach), residual).force(trial)[0] + clip(trial[0], -reach, reach))
 
     def next_guess(self, coefficients: Coefficients, residual: Vector, trial: Vector) -> Vector:
-        """A joint that turns back has most likely stopped."""
-        return choose(
-            (abs(residual[0]) >= coefficients.threshold) & (residual[0] * trial[0] < 0), self.first_guess(), trial
-        )
+        """The residual that would be left if only its force changed, from the linear one to one that it can have."""
+        weight, reach, mobility = coefficients
+        free = trial[0] - mobility * self.about(coefficients, residual).force(trial)[0]
+        return vector(free - mobility * weight * clip(free / (1.0 + mobility * weight), -reach, reach))

@@ -23,7 +23,7 @@ from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.vectors import Vector, choose, vector, zeros
 
 _TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a constraint's acceleration.
-_GUESSES, _MOST_TURNS, _MOST_LINE_STEPS = 3, 60, 20
+_MOST_TURNS, _MOST_LINE_STEPS = 60, 20
 
 
 class Entry(NamedTuple):
@@ -79,6 +79,7 @@ class Solver:
         self.warmstart.solves[0] += 1.0
         tolerance = _TOLERANCES[current_trace().program.real]
         acceleration, worst = variables(zeros(self._nv)), variables([math.inf])
+        guesses = max(batch.cost.guesses for batch in self._batches)
         for turn in repeat(_MOST_TURNS, lambda: worst[0] > tolerance):
             acceleration.write(self._minimum())
             worst[0] = 0.0
@@ -86,10 +87,10 @@ class Solver:
                 self._try(cost, entry, acceleration.read(), worst)
             # A lane that has converged keeps its residuals, and so finds the same bits again while the others go on.
             with when(unsettled := worst[0] > tolerance):
-                with when(turn < _GUESSES) as guessing:
+                with when(turn < guesses) as guessing:
                     self._guess(unsettled)
                 with otherwise(guessing):  # Guesses can go round in circles.
-                    self._descend(turn, unsettled)
+                    self._descend(turn - guesses, unsettled)
         return acceleration
 
     def forces(self, cost: Cost, coefficients: Coefficients, row: Scalar) -> Vector:
@@ -161,7 +162,7 @@ class Solver:
         """
         live = self._live_by_cost()
         length = variables([1.0])
-        with when(turn > _GUESSES):
+        with when(turn > 0):
             self._search_line(live, length, lanes)
         for cost, queue in live.items():
             for _, (coefficients, row) in queue.items():

@@ -14,7 +14,7 @@ from ars.compiler.memory import Slots, variables
 from ars.compiler.queues import Queue
 from ars.compiler.tracer import Scalar, fma
 from ars.physics.factor import Factor
-from ars.physics.mujoco.costs import Coefficients
+from ars.physics.mujoco.costs import Coefficients, Hessian
 from ars.physics.vectors import Matrix, Vector, add_outer, add_scaled, nonzero, zeros
 
 _REGISTERS = 24  # So many sums can stay in them through a loop.
@@ -68,14 +68,14 @@ class System(abc.ABC):
     def takes(self, dofs: set[int], on_one_body: bool) -> bool:
         """Whether constraints on these can be added."""
 
-    def add(self, constraint: Constraint, hessian: Matrix, forces: Vector) -> None:
+    def add(self, constraint: Constraint, hessian: Hessian, forces: Vector) -> None:
         """Add J'HJ to the matrix, and J' forces to the right."""
         for dof in columns(constraint.jacobians):
             _add_product(self._right, dof, constraint.jacobians[:, dof], forces)
         self.add_hessian(constraint, hessian)
 
     @abc.abstractmethod
-    def add_hessian(self, constraint: Constraint, hessian: Matrix) -> None: ...
+    def add_hessian(self, constraint: Constraint, hessian: Hessian) -> None: ...
 
     @abc.abstractmethod
     def factor(self) -> Factorization: ...
@@ -110,7 +110,7 @@ class MatrixSystem(System):
     def takes(self, dofs: set[int], on_one_body: bool) -> bool:
         return _couplings([dofs]) <= self._nonzero
 
-    def add_hessian(self, constraint: Constraint, hessian: Matrix) -> None:
+    def add_hessian(self, constraint: Constraint, hessian: Hessian) -> None:
         jacobians, dofs = constraint.jacobians, columns(constraint.jacobians)
         for count, i in enumerate(dofs, start=1):
             weighted = hessian @ jacobians[:, i]
