@@ -20,7 +20,7 @@ from ars.physics.mujoco import api as mj  # noqa: E402
 BODIES = """
 <site name="post" pos="0.1 0.05 0.9" euler="0.3 0.2 0"/>
 <body name="upper" pos="0 0 0.6">
-  <joint name="shoulder" axis="0 1 0.2" damping="0.1" armature="0.01"/>
+  <joint name="shoulder" actuatorfrcrange="-2 2" axis="0 1 0.2" damping="0.1" armature="0.01"/>
   <geom type="capsule" fromto="0 0 0 0.3 0 0" size="0.04"/>
   <site name="origin" pos="0.05 0.01 0.07"/> <site name="above" pos="0.3 0 0.2"/> <site name="within" pos="0.2 0 0.12"/>
   <geom name="drum" type="cylinder" pos="0.3 0 0" euler="1.5 0 0.1" size="0.07 0.1" mass="0"/>

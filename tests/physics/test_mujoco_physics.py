@@ -58,3 +58,13 @@ def test_what_is_not_modelled_is_refused_by_name(inner, message):
     xml = f'<mujoco><worldbody><body name="b"><joint name="j"/><geom size="1"/></body></worldbody>{inner}</mujoco>'
     with pytest.raises(mj.Unmodelled, match=message):
         mj.Model(mujoco.MjModel.from_xml_string(xml))
+
+
+def test_a_callback_that_would_change_the_step_is_refused():
+    m = random_model(0)
+    mujoco.set_mjcb_passive(lambda m, d: None)
+    try:
+        with pytest.raises(mj.Unmodelled, match="mjcb_passive"):
+            mj.Model(m)
+    finally:
+        mujoco.set_mjcb_passive(None)

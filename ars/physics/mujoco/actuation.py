@@ -117,17 +117,22 @@ def actuator_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
     for number, (_, slope) in enumerate(_unclamped(m, d) if m.enables("actuation") else ()):
         if is_zero(slope):
             continue
-        moment = transmission(m, d)[number].moment.copy()
-        if m.actuator_forcelimited[number] and probes.saturation_ends_damping(of_joint=False):
+        target, is_on_tendon = int(m.actuator_trnid[number, 0]), m.actuator_trntype[number] == "tendon"
+        if m.actuator_forcelimited[number] and probes.saturation_ends_damping(of_target=False):
             slope = where(_within(actuator_force(m, d)[number], m.actuator_forcerange[number]), slope, 0.0)
-        for joint in np.flatnonzero(m.jnt_actfrclimited):
-            if not is_zero(moment[dof := m.jnt_dofadr[joint]]) and probes.saturation_ends_damping(of_joint=True):
-                moment[dof] = where(_within(qfrc_actuator(m, d)[dof], m.jnt_actfrcrange[joint]), moment[dof], 0.0)
-        tendon = int(m.actuator_trnid[number, 0]) if m.actuator_trntype[number] == "tendon" else None
-        if tendon is not None and m.tendon_actfrclimited[tendon] and probes.saturation_ends_damping(of_joint=True):
-            total = sum(_unclamped(m, d)[own][0] for own in m.actuators_on("tendon", tendon))
-            slope = where(_within(total, m.tendon_actfrcrange[tendon]), slope, 0.0)
-        yield Damper(moment, -slope, tendon)
+        if (limit := _target_limit(m, d, number)) and probes.saturation_ends_damping(of_target=True):
+            slope = where(_within(*limit), slope, 0.0)
+        yield Damper(transmission(m, d)[number].moment, -slope, target if is_on_tendon else None)
+
+
+def _target_limit(m: Model, d: Evaluation, number: int) -> tuple[Scalar, Vector] | None:
+    """If the joint or tendon that an actuator drives limits the force on it: that force, and its range."""
+    kind, target = m.actuator_trntype[number], int(m.actuator_trnid[number, 0])
+    if kind == "tendon" and m.tendon_actfrclimited[target]:
+        return sum(_unclamped(m, d)[own][0] for own in m.actuators_on(kind, target)), m.tendon_actfrcrange[target]
+    if kind.startswith("joint") and m.jnt_actfrclimited[target]:
+        return qfrc_actuator(m, d)[m.jnt_dofadr[target]], m.jnt_actfrcrange[target]
+    return None
 
 
 def _within(value: Scalar, bounds: Vector) -> Mask:

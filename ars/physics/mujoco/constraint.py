@@ -24,6 +24,7 @@ from ars.physics.vectors import (
     dot,
     each,
     join,
+    nonzero,
     norm,
     turn_of_quaternion,
     vector,
@@ -55,7 +56,7 @@ def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
                 result.limits[element, number] = [solver.add(row, ONE_SIDED, side) for row, side in sides]
     if m.enables("constraint", "frictionloss"):
         for row, force in enumerate(join(m.dof_frictionloss, m.tendon_frictionloss)):
-            if not is_zero(force):
+            if not is_zero(force) and (row < m.nv or nonzero(tendon(m, d, row - m.nv).jacobian)):
                 batch = solver.add(solver.warmstart.first_friction + row, DryFriction(), _friction(m, d, row, force))
                 if row >= m.nv:
                     result.tendon_friction[row - m.nv] = batch
@@ -76,6 +77,8 @@ def limit_sides(m: Model, d: Evaluation, element: str, number: int) -> list[Side
             jacobian[joint.dofs] = turn * (-1.0 / maximum(norm(turn), TINY))
             return [Side(maximum(low, high) - norm(turn) - margin, -1.0, jacobian)]
         jacobian[joint.dof] = 1.0
+    if not nonzero(jacobian):
+        return []
     if is_traced(apart := high - low >= 2 * margin) or not apart:
         return [Side(real(value - low) - margin, 1.0, jacobian), Side(real(high - value) - margin, -1.0, -jacobian)]
     from_middle = real(value - (low + high) / 2)

@@ -11,7 +11,7 @@ from ars.physics.mujoco.impedance import checked_invweight, solver_parameters, w
 from ars.physics.mujoco.kinematics import com_vel, jacobian, kinematics, position, quaternion, wrench_of, xquat
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.tendon import tendon
-from ars.physics.vectors import IDENTITY, ZERO, Vector, conjugate, cross, dot, join, quaternion_product, zeros
+from ars.physics.vectors import IDENTITY, ZERO, Vector, conjugate, cross, dot, join, nonzero, quaternion_product, zeros
 
 
 class _Error(NamedTuple):
@@ -46,8 +46,10 @@ def equality(m: Model, d: Evaluation) -> list[Row]:
         parameters = solver_parameters(m, m.eq_solref[number], m.eq_solimp[number])
         size = errors[0].value if len(errors) == 1 else sqrt(sum(error.value * error.value for error in errors))
         impedance = parameters.impedance(size)
+        moves = any(nonzero(error.jacobian) for error in errors)
         for error in errors:
-            if not all(map(is_zero, error.jacobian)):
+            # A row that moves nothing still bears a force, unless none of the equality's moves anything.
+            if nonzero(error.jacobian) or (moves and not is_zero(error.invweight)):
                 own = weight(impedance, checked_invweight(error.invweight, m.name("equality", number)))
                 reference = parameters.reference(impedance, error.value, dot(error.jacobian, d.qvel)) - error.drift
                 result.append(

@@ -43,9 +43,9 @@ def runge_kutta_leaves_mean_qacc() -> bool:
 
 
 @cache
-def saturation_ends_damping(of_joint: bool) -> bool:
+def saturation_ends_damping(of_target: bool) -> bool:
     """Whether `implicitfast` leaves out a servo's damping while the servo, or its joint, is at its force limit."""
-    joint, servo = ('actuatorfrcrange="-1 1"', "") if of_joint else ("", 'forcerange="-1 1"')
+    joint, servo = ('actuatorfrcrange="-1 1"', "") if of_target else ("", 'forcerange="-1 1"')
     actuator = f'<actuator><velocity joint="a" kv="9" {servo}/></actuator>'
     return bool(_stepped(_sliders("implicitfast", f'name="a" axis="1 0 0" {joint}') + actuator, ctrl=1.0).qvel[0] > 0.5)
 

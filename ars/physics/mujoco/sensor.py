@@ -116,6 +116,8 @@ class _Sensor:
         return motion.acceleration[:3], motion.acceleration_at(self.point)
 
     def wrench(self) -> Vector:
+        if not self.body:
+            raise self.refusal("measures a force on the world")
         return moved(internal_wrenches(self.m, self.d)[self.body], self.point)
 
     # Joints and tendons

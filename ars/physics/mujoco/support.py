@@ -100,6 +100,9 @@ def refuse_unmodelled(model: Any) -> None:
             f"the model has {model.nv} degrees of freedom and {model.nbody} bodies, and the limits are 1 to "
             f"{MOST_DOFS} and {MOST_BODIES}"
         )
+    for callback in ("control", "passive", "contactfilter", "sensor"):
+        if getattr(mujoco, f"get_mjcb_{callback}")() is not None:
+            raise Unmodelled(f"the callback `mjcb_{callback}` is set")
     _refuse_options(model.opt)
     for field, known in _KINDS.items():
         for number, kind in enumerate(enum_name(field, item) for item in getattr(model, field)):
