@@ -41,6 +41,7 @@ class Node:
     loop (count)                   `blocks` is (test, body), and the node's own value counts the turns
     while (flag)                   ends a loop's test
     call                           `detail` is the procedure
+    deferred (any)                 only while tracing: see `deferred.py`
     """
 
     __slots__ = ("args", "blocks", "detail", "id", "op", "type")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.ir import REALS, Type
+from ars.compiler.ir import REALS, Storage, Type
 from ars.compiler.tracer import Scalar, Value, as_node, cast, current_trace, is_traced, number_type, where
 
 
@@ -22,6 +22,12 @@ class Slots:
         kind = type or program.real
         traits.setdefault("uniform", kind is Type.INDEX)
         self.storage = program.allocate(kind, size, **traits)
+
+    @classmethod
+    def of(cls, storage: Storage) -> Slots:
+        slots = cls.__new__(cls)
+        slots.storage = storage
+        return slots
 
     def __len__(self) -> int:
         return self.storage.size

@@ -1,6 +1,5 @@
 """What every engine offers."""
 
-from collections.abc import Collection
 from typing import Protocol
 
 from ars.arrays import Floats, Ints
@@ -17,26 +16,6 @@ class Engine(Protocol):
         A row's result must not depend on the other rows, or on anything that ran before.
         """
         ...
-
-
-class LaneEngine(Engine, Protocol):
-    """An engine that plays episodes side by side. Its lanes refill within a call, so it wants few, large calls."""
-
-    @property
-    def width(self) -> int:
-        """The number of lanes."""
-
-    @property
-    def remark(self) -> str:
-        """What it leaves out of the environment, if anything."""
-
-    @property
-    def precision(self) -> str:
-        """Its arithmetic: single or double."""
-
-    @property
-    def terms(self) -> Collection[str]:
-        """The names that it can weight in the learning reward and log as info."""
 
 
 class Unsupported(Exception):

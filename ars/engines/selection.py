@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from types import ModuleType
-from typing import Any
 
-from ars.engines.base import Engine, LaneEngine, Unsupported
-from ars.engines.twin.catalogue import base_of
+from ars.engines import twin
+from ars.engines.base import Engine, Unsupported
 from ars.engines.verify import verify
 from ars.envs.building import BuiltEnv
 from ars.envs.wrappers import is_routine, layers
 from ars.rollout.jobs import STOCK_TERMS
-from ars.rollout.measures import Measures
 
-TWIN, GENERIC, VECTOR = "twin", "gym", "vector"
+TWIN, BULLET, GENERIC, VECTOR = "twin", "bullet", "gym", "vector"
 
-# Fastest first. All but the last are packages beside this file, with `models(entry_point)` and `build`.
-ENGINES: tuple[str, ...] = (TWIN, "bullet", GENERIC)
+ENGINES: tuple[str, ...] = (TWIN, BULLET, GENERIC)  # Fastest first.
 
 
 @dataclass(frozen=True)
@@ -84,8 +82,16 @@ def _named(engine: str, precision: str | None) -> Candidates:
 _STOCK, _NO_NEEDS = for_scoring("auto"), Needs()
 
 
-def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs = _NO_NEEDS) -> tuple[Engine, Choice]:
-    """The first candidate before the generic engine that passes its check. `Unsupported` says why none did."""
+def fast_engine(
+    built: BuiltEnv,
+    candidates: Candidates = _STOCK,
+    needs: Needs = _NO_NEEDS,
+    renewed: Callable[[], BuiltEnv] | None = None,
+) -> tuple[Engine, Choice]:
+    """The first candidate before `gym` that passes its check. `Unsupported` says why none did.
+
+    Trying the twin plays the instance, so after a refusal `renewed` gives the one to go on with.
+    """
     names = list(takewhile(lambda name: name != GENERIC, candidates.names))
     if not names:
         raise Unsupported("as asked" if candidates.names else "it needs a vector environment, as --num-envs N makes")
@@ -93,65 +99,54 @@ def fast_engine(built: BuiltEnv, candidates: Candidates = _STOCK, needs: Needs =
         raise Unsupported("a shaped reward needs the environment's own step")
     if needs.fresh_env:
         raise Unsupported("each episode needs a fresh instance of the environment itself")
-    core = getattr(built.env, "unwrapped", None)
-    wrappers = [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
-    entry_point = base_of(core) or built.entry_point
-    if entry_point is None and wrappers:  # If a wrapper is in the way too, that is the reason to give.
-        entry_point = getattr(getattr(core, "spec", None), "entry_point", None)
-    if not isinstance(entry_point, str):
-        raise Unsupported("the environment is built by your own code")
-    modelling = [name for name in names if _package(name).models(entry_point)]
-    if not modelling:
-        subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
-        raise Unsupported(f"{subject} this environment")
-    if wrappers:
-        which = f"a wrapper, {wrappers[0]}" if len(wrappers) == 1 else f"the wrappers {' and '.join(wrappers[::-1])}"
-        raise Unsupported(f"the environment has {which}, which the {modelling[0]} engine would skip")
-    if built.env.render_mode is not None:
+    if getattr(built.env, "render_mode", None) is not None:
         raise Unsupported("the environment has a render_mode")
     refusals: list[str] = []
-    for name in modelling:
+    for name in names:
+        if name == BULLET and not _bullet_models(built):
+            continue
         try:
-            engine, choice = _twin(built, candidates.precision, needs) if name == TWIN else _stock(name, built, needs)
+            engine, choice = _twin(built, candidates.precision, needs) if name == TWIN else _bullet(built, needs)
         except Unsupported as reason:
             refusals.append(f"the {name} engine is not used, since {reason}")
         except Exception as error:  # A new release of the simulator must not stop training.
             refusals.append(f"the {name} engine failed to start ({type(error).__name__}: {error})")
         else:
             return engine, replace(choice, reason="; ".join([choice.reason, *refusals]))
-    raise Unsupported("; ".join(refusals))
-
-
-def _package(name: str) -> ModuleType:
-    return importlib.import_module(f"ars.engines.{name}")
+        if name == TWIN and renewed and not needs.python_policy:
+            built = renewed()
+    subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
+    raise Unsupported("; ".join(refusals) or f"{subject} this environment")
 
 
 def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
     if needs.python_policy:
         raise Unsupported("it compiles only networks, and a controller is Python code")
-    measures = Measures(needs.info_keys)
-    keys = (*measures.named, *_globbed_keys(built.env, measures))
-    engine: LaneEngine = _package(TWIN).build(built.env, precision, keys, measures.needs_steps)  # It checks itself.
-    _refuse_keys([key for key in needs.term_keys if key not in engine.terms])
-    reason = "; ".join(filter(None, ["checked against the installed simulator", engine.remark]))
+    engine = twin.build(built.env, precision, needs.info_keys, needs.term_keys, built.step_limit)
+    reason = "; ".join(filter(None, ["compiled from the environment's own step, and audited", engine.remark]))
     return engine, Choice(TWIN, reason, engine.width, engine.precision)
 
 
-def _globbed_keys(env: Any, measures: Measures) -> list[str]:
-    """What the wildcards match in the environment's own `info`, so that they mean the same on every engine."""
-    if not measures.globs:
-        return []
-    env.reset(seed=0)
-    return measures.globbed(env.step(env.action_space.sample())[-1])
+def _bullet_models(built: BuiltEnv) -> bool:
+    spec = getattr(getattr(built.env, "unwrapped", None), "spec", None)
+    entry_point = built.entry_point or (getattr(spec, "entry_point", None) if _wrappers(built) else None)
+    return isinstance(entry_point, str) and _bullet_engine().models(entry_point)
 
 
-def _stock(name: str, built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
-    _refuse_keys([*needs.info_keys, *(key for key in needs.term_keys if key not in STOCK_TERMS)])
-    engine: Engine = _package(name).build(built.env)
+def _bullet_engine() -> ModuleType:
+    return importlib.import_module("ars.engines.bullet")
+
+
+def _wrappers(built: BuiltEnv) -> list[str]:
+    return [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
+
+
+def _bullet(built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
+    if wrappers := _wrappers(built):
+        which = f"a wrapper, {wrappers[0]}" if len(wrappers) == 1 else f"the wrappers {' and '.join(wrappers[::-1])}"
+        raise Unsupported(f"the environment has {which}, which it would skip")
+    for key in (*needs.info_keys, *(key for key in needs.term_keys if key not in STOCK_TERMS)):
+        raise Unsupported(f"info[{key!r}] comes only from the environment's own step")
+    engine: Engine = _bullet_engine().build(built.env)
     verify(engine, built.env)
-    return engine, Choice(name, "checked against the environment's own step")
-
-
-def _refuse_keys(missing: list[str]) -> None:
-    if missing:
-        raise Unsupported(f"info[{missing[0]!r}] comes only from the environment's own step")
+    return engine, Choice(BULLET, "checked against the environment's own step")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import traceback
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from ars.envs.contract import GymSimulator
+from ars.envs.shared_data import changing_once
 from ars.errors import InputError, did_you_mean
 
 
@@ -19,14 +21,19 @@ def encode_call(method: str, arguments: tuple[Any, ...], keywords: dict[str, Any
     return json.dumps([method, _tagged(arguments), _tagged(keywords)])
 
 
-def apply_calls(env: Any, calls: Sequence[str]) -> Any:
-    """Make the calls in order, and return the last one's result."""
-    result = None
-    for call in calls:
+def apply_calls(env: Any, calls: Sequence[str], notes: dict[Any, Any], done: int = 0) -> Any:
+    """Make the calls after the first `done`, and return the last one's result.
+
+    Instances share what their class or their module holds, and a call must change that once. So `notes` keeps what
+    each call found there, and that is put back before another instance of the process makes the same call.
+    """
+    result, history = None, reduce(lambda earlier, call: hash((earlier, call)), calls[:done], 0)
+    for call in calls[done:]:
         name, arguments, keywords = json.loads(call, object_hook=_untagged)
         method = _method(env, name)
         try:
-            result = method(*arguments, **keywords)
+            with changing_once(method, notes, history := hash((history, call))):
+                result = method(*arguments, **keywords)
         except Exception as error:
             frames = traceback.extract_tb(error.__traceback__)[1:]
             where = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
@@ -36,11 +43,11 @@ def apply_calls(env: Any, calls: Sequence[str]) -> Any:
     return result
 
 
-def replay_calls(env: Any, calls: Sequence[str]) -> Any:
+def replay_calls(env: Any, calls: Sequence[str], notes: dict[Any, Any]) -> Any:
     """As `apply_calls`, on a new environment. Many build their scene in the first reset, so that comes first."""
     if calls:
         GymSimulator(env).reset(0)
-    return apply_calls(env, calls)
+    return apply_calls(env, calls, notes)
 
 
 def _method(env: Any, name: str) -> Any:

@@ -31,6 +31,7 @@ class GymSimulator:
         self._options = {"options": None} if options and options.default is options.empty else {}
         self._spaces = _samplers([getattr(owner, name, None) for owner in (env, self._core) for name in _SPACES])
         self._used = False
+        self._generator = _generator_class(self._core)
         self.step = env.step
 
     def reset(self, seed: int, slot_seeds: list[int | None] | None = None) -> Any:
@@ -39,6 +40,7 @@ class GymSimulator:
             # Many simulators build their scene in the first reset, which then differs from all later ones.
             self._used = True
             self._reset(0, slot_seeds)
+            self._generator = _generator_class(self._core)  # That reset may have made one.
         observation = self._reset(seed, slot_seeds)
         if self._on_reset:
             self._on_reset(partial(self._reset, seed, slot_seeds))
@@ -48,9 +50,10 @@ class GymSimulator:
         # Users' environments draw from the global generators, or forget to call super().reset(seed=seed).
         random.seed(seed)
         np.random.seed(seed % 2**32)
-        if hasattr(self._core, "_np_random"):
-            legacy = isinstance(self._core._np_random, np.random.RandomState)  # It has other methods.
-            self._core._np_random = np.random.RandomState(seed % 2**32) if legacy else np.random.default_rng(seed)
+        if self._generator is np.random.RandomState:  # It has other methods.
+            self._core._np_random = np.random.RandomState(seed % 2**32)
+        elif self._generator:
+            self._core._np_random = np.random.default_rng(seed)
         # For `space.sample()`. A stream of its own, or its draws would equal those of `np_random`.
         samples = np.random.default_rng((seed, 1))
         for space in self._spaces:
@@ -140,6 +143,10 @@ def info_number(info: Mapping[str, Any], key: str, default: float) -> float:
     if value is None:
         return default
     return value if isinstance(value, float) else number(value, f"info[{key!r}]")
+
+
+def _generator_class(env: Any) -> type | None:
+    return type(env._np_random) if hasattr(env, "_np_random") else None
 
 
 def _samplers(candidates: Iterable[Any]) -> list[Any]:

@@ -24,7 +24,7 @@ class _Watched:
         observation, mujoco = self._simulator.reset(seed), sys.modules["mujoco"]
         # A reset may build a new simulation. MuJoCo counts bad positions, velocities and accelerations side by side.
         bad = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
-        self._counts = [data.warning.number[bad] for data in _held_by(self._env, mujoco.MjData)]
+        self._counts = [data.warning.number[bad] for data in held_by(self._env, mujoco.MjData)]
         for counts in self._counts:
             counts[:] = 0
         self.step = self._watched_step if self._counts else self._simulator.step
@@ -38,7 +38,7 @@ class _Watched:
         return result
 
 
-def _held_by(owner: Any, kind: type) -> list[Any]:
+def held_by(owner: Any, kind: type) -> list[Any]:
     """The nearest attributes of this kind, or the nearest attributes' attributes."""
     level: Iterable[Any] = [owner]
     for _ in range(_DEPTH):

@@ -8,9 +8,8 @@ import pickle
 import sys
 from typing import Any
 
-import cloudpickle
-
 from ars.errors import InputError
+from ars.pool.packing import pack_code
 
 MAIN_PREFIX = "__main__:"
 
@@ -36,7 +35,7 @@ class Registrations:
         packed = []
         for spec in getattr(sys.modules.get("gymnasium"), "registry", {}).values():
             with contextlib.suppress(Exception):  # One that cannot travel matters only if it is made.
-                packed.append(cloudpickle.dumps(portable(spec)))
+                packed.append(pack_code(portable(spec)))
         return _register, (packed,)
 
 

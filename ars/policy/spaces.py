@@ -124,6 +124,13 @@ def item_count(space: Space) -> int:
     return sum(map(item_count, space["spaces"])) if "spaces" in space else math.prod(space["shape"])
 
 
+def flat_action(space: Space, action: Any) -> Floats:
+    """The numbers in an action, where a discrete choice is one."""
+    if (parts := keyed_parts(space)) is None:
+        return np.ravel(action).astype(float)
+    return np.concatenate([flat_action(part, action[key]) for key, part in parts])
+
+
 def observation_size(space: Space) -> int:
     size = flat_size(space)
     if not 0 < size <= MAX_OBSERVATION_SIZE:

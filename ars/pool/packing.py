@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import io
+import linecache
+import marshal
 import pickle
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -38,10 +42,32 @@ def pack(value: Any) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
+class _WithSources(cloudpickle.Pickler):  # type: ignore[misc]
+    """Code takes its file's name and text along, for tracebacks and for the twin. A notebook's cell has no file."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self._texts: dict[str, str] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not CodeType:
+            return super().reducer_override(value)
+        text = self._texts.setdefault(value.co_filename, "".join(linecache.getlines(value.co_filename)))
+        return _code_with_source, (marshal.dumps(value), text)
+
+
+def _code_with_source(packed: bytes, text: str) -> CodeType:
+    code = marshal.loads(packed)
+    if text:  # With no time of change, the entry is never checked against a file.
+        linecache.cache[code.co_filename] = len(text), None, io.StringIO(text).readlines(), code.co_filename
+    return code
+
+
 def pack_code(value: Any) -> bytes:
     """cloudpickle sends what was defined in a script or a notebook by value."""
     try:
-        return cloudpickle.dumps(value)
+        _WithSources(packed := io.BytesIO()).dump(value)
+        return packed.getvalue()
     except Exception as error:
         raise InputError(
             f"your environment or function cannot be sent to a worker process ({error}). Open files, locks "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -39,6 +40,7 @@ class Episodes:
     obs_m2: Floats
     trajectories: Array  # Of objects: a Trajectory where one was asked for, else None.
     info: Info = field(default_factory=dict)
+    replayed: Counter[str] = field(default_factory=Counter)  # How many the twin left to the real step, by reason.
 
     @staticmethod
     def blank(count: int, observation_size: int, ending: int = TRUNCATED) -> Episodes:
@@ -58,7 +60,8 @@ class Episodes:
         if len(parts) == 1:
             return parts[0]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
-        return Episodes(**columns, info=joined_info((part.info, len(part)) for part in parts))
+        info = joined_info((part.info, len(part)) for part in parts)
+        return Episodes(**columns, info=info, replayed=sum((part.replayed for part in parts), Counter()))
 
     def __len__(self) -> int:
         return len(self.returns)
@@ -66,6 +69,12 @@ class Episodes:
     def rows(self, which: slice | Array) -> Episodes:
         columns = {name: getattr(self, name)[which] for name in _COLUMNS}
         return Episodes(**columns, info={key: rows[which] for key, rows in self.info.items()})
+
+    def with_rows(self, rows: Ints, others: Episodes) -> Episodes:
+        """With these in the places that `rows` names."""
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(others))
+        return Episodes.joined([self, others]).rows(order)
 
     @property
     def sound(self) -> Array:

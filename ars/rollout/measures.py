@@ -60,7 +60,7 @@ class Measures:
         if not (self.globs and isinstance(info, Mapping)):
             return []
         matching = (key for key in info if key not in self.named and any(one.matches(key) for one in self.globs))
-        return [key for key in matching if _is_numeric(info[key], dimensions)]
+        return [key for key in matching if is_numeric(info[key], dimensions)]
 
     @np.errstate(all="ignore")
     def reduced(self, info: Info) -> dict[str, float | None]:
@@ -75,7 +75,7 @@ class Measures:
         }
 
 
-def _is_numeric(value: Any, dimensions: int) -> bool:
+def is_numeric(value: Any, dimensions: int) -> bool:
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind in "biuf" and math.prod(value.shape[dimensions:]) == 1
     return isinstance(value, int | float)

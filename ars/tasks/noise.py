@@ -11,25 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.tracer import Scalar, where
-
 _MULTIPLIERS, _MODULI = (40014.0, 40692.0), (2147483563.0, 2147483399.0)
 
 
-def drawn_words(rng: np.random.Generator) -> list[Scalar]:
+def drawn_words(rng: np.random.Generator) -> list[float]:
     return [1.0 + math.floor(rng.random() * (modulus - 1)) for modulus in _MODULI]
 
 
 class Noise:
     """Its methods take the arguments of a NumPy generator's."""
 
-    def __init__(self, words: list[Scalar]) -> None:
-        self.words = self.first_words = words
+    def __init__(self, words: list[float]) -> None:
+        self.words = words
 
     def random(self, size: Any = None) -> Any:
         """Between 0 and 1, and neither of them."""
         shape = () if size is None else tuple(size) if np.iterable(size) else (size,)
-        return self._array([self._next() for _ in range(math.prod(shape))], shape)
+        return np.array([self._next() for _ in range(math.prod(shape))]).reshape(shape)[()]
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         return np.add(low, np.subtract(high, low) * self.random(_size(size, low, high)))
@@ -41,18 +39,12 @@ class Noise:
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         return np.add(loc, np.multiply(scale, self.standard_normal(_size(size, loc, scale))))
 
-    def _array(self, items: list[Scalar], shape: tuple[int, ...]) -> Any:
-        return np.array(items).reshape(shape)[()]
-
-    def _next(self) -> Scalar:
+    def _next(self) -> float:
         first, second = self.words
-        first = self._remainder(first * _MULTIPLIERS[0], _MODULI[0])
-        second = self._remainder(second * _MULTIPLIERS[1], _MODULI[1])
+        first = first * _MULTIPLIERS[0] % _MODULI[0]
+        second = second * _MULTIPLIERS[1] % _MODULI[1]
         self.words, gap = [first, second], first - second
-        return where(gap < 1, gap + (_MODULI[0] - 1), gap) * (1 / _MODULI[0])
-
-    def _remainder(self, product: Any, modulus: float) -> Scalar:
-        return product % modulus
+        return (gap + (_MODULI[0] - 1) if gap < 1 else gap) * (1 / _MODULI[0])
 
 
 def _size(size: Any, *parameters: Any) -> Any:

@@ -98,10 +98,14 @@ class Simulator(gymnasium.Env[Any, Any]):
         """Its own fields of a worker's report."""
         return {}
 
+    def _lighten(self) -> str:
+        """Become the task that the twin trains on, and say what that leaves out."""
+        return ""
+
     def _begin(self, rng: np.random.Generator) -> None:
         self._np_random, self._steps = rng, 0
         self.state = np.atleast_1d(self._converted("initial_state", self.initial_state(rng)))
-        self._noise.words = self._noise.first_words = drawn_words(rng)
+        self._noise.words = drawn_words(rng)
 
     def _action(self, action: Any) -> Any:
         space = self.action_space

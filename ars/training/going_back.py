@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ars.config.settings import BUDGETS, RUN, WORKERS, Settings
+from ars.engines.selection import TWIN
 from ars.files import is_json, to_json
 from ars.messages import note
 from ars.options import settings_of
 from ars.runs.checkpoint import Checkpoint
-from ars.training import leaks
+from ars.training import auditing, leaks
 
 if TYPE_CHECKING:
     from ars.training.session import Session
@@ -27,6 +28,7 @@ class Setback:
 
     reason: str  # A sentence with no full stop, which says what was found and what is done about it.
     cures: dict[str, Any]  # Values for fields of the `WorkerSpec`, as JSON can hold them.
+    is_sound: bool = False  # All before this iteration was right, so only that is made again.
 
 
 # A check gets the state after each iteration, before its row is written, and whether the run ends there. It returns
@@ -45,7 +47,20 @@ def _episodes_repeat(session: Session, state: Checkpoint, final: bool) -> bool |
     return False
 
 
-CHECKS: list[Check] = [_episodes_repeat]
+def _twin_is_right(session: Session, state: Checkpoint, final: bool) -> bool | Setback:
+    workers, settings, before = session.workers, session.plan.settings, session.checkpoint.clock
+    if workers.report.engine.name != TWIN:
+        return False
+    too_slow = auditing.too_many_replays(workers, settings, state.clock.episodes - before.episodes)
+    if not (too_slow or final or auditing.is_due(workers, before, state.clock)):
+        return False
+    if wrong := auditing.mismatch(workers, settings, state):
+        return Setback(wrong, _WITHOUT_TWIN)
+    return Setback(too_slow, _WITHOUT_TWIN, is_sound=True) if too_slow else True
+
+
+CHECKS: list[Check] = [_episodes_repeat, _twin_is_right]
+_WITHOUT_TWIN = {"left_twin": True}
 
 
 def checked(session: Session, after: Checkpoint, final: bool) -> Checkpoint | Setback:
@@ -62,14 +77,16 @@ def checked(session: Session, after: Checkpoint, final: bool) -> Checkpoint | Se
 def go_back(session: Session, setback: Setback) -> None:
     """No batch may be under way."""
     latest = session.checkpoint
-    vouched = latest.vouched or latest
+    vouched = replace(latest, vouched=None) if setback.is_sound else latest.vouched or latest
     spec = session.workers.spec.cured(setback.cures)
     assert spec.cures != session.workers.spec.cures, "a check failed again after its cure"
     workers = session.workers.with_spec(spec)
-    aside = None if vouched is latest else session.journal.set_aside(latest)
+    aside = None if vouched.clock == latest.clock else session.journal.set_aside(latest)
     session.return_to(replace(vouched, calls=spec.calls), workers)
     place = f"iteration {vouched.clock.iteration:,}" if vouched.clock.iteration else "its start"
-    note(
+    if setback.is_sound:
+        return note(f"{setback.reason}.")
+    return note(
         f"{setback.reason}. The run goes back from iteration {latest.clock.iteration + 1:,} to {place}, the last "
         "state that is known to be sound." + (f" The policy that it had reached is kept as {aside}." if aside else "")
     )
@@ -91,7 +108,7 @@ def altered(old: Settings, new: Settings, given: Collection[str]) -> set[str]:
 
 
 # What the user says anew replaces what the run had decided.
-_OVERRULED_BY = {"leaks": "fresh_env", "former_terms": "reward_weights"}
+_OVERRULED_BY = {"leaks": "fresh_env", "former_terms": "reward_weights", "left_twin": "engine"}
 
 
 def lasting_cures(cures: dict[str, Any], old: Settings, new: Settings, given: Collection[str]) -> dict[str, Any]:

@@ -102,6 +102,7 @@ class Iteration:
             self.timesteps += int(episodes.lengths.sum())
             self._shared_seeds = reset_seeds(self._rng, len(self._shared_seeds))
             self._submit()
+        self._workers.replayed.update(episodes.replayed)
         if self._workers.report.engine.name not in (TWIN, VECTOR):
             self._workers.repeats.sample(self._ticket, episodes)
         return episodes

@@ -51,7 +51,7 @@ class Filming:
             os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
         self._screen = screen
         self._built, self._camera = _staged(spec, screen)
-        replay_calls(self._built.env, spec.calls)
+        replay_calls(self._built.env, spec.calls, spec.shared_before_calls)
         self._simulator = GymSimulator(self._built.env)
         # Bullet's window prints from a thread of its own, at any time.
         self._hush = silenced if isinstance(self._camera, BulletCamera) else contextlib.nullcontext

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import copy
 import pickle
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ars.arrays import Ints
 from ars.engines.selection import TWIN, VECTOR
 from ars.engines.verify import zero_policy
 from ars.envs.user_files import edited
 from ars.errors import InputError, RunError
 from ars.limits import MAX_BATCH_BYTES
+from ars.policy.core import Policy
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
@@ -23,7 +26,7 @@ from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
 from ars.workers.repeats import RepeatCheck
-from ars.workers.revisions import Arguments, Inquiry, RevisableRunner, Revision, engines_of, new_number
+from ars.workers.revisions import Arguments, Audit, Inquiry, RevisableRunner, Revision, engines_of, new_number
 from ars.workers.runner import other_engine
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec
 
@@ -49,6 +52,8 @@ class WorkerGroup:
             raise
         self.pool.builder = self._builder
         self.repeats = RepeatCheck(self.pool, str(spec.source))
+        self.replayed: Counter[str] = Counter()  # The present iteration's episodes that tripped a guard, by reason.
+        self.noted_replays: set[str] = set()
 
     def _adopt(self, spec: WorkerSpec, number: int, reports: list[WorkerReport]) -> None:
         self.spec, self.report = spec, reports[0]
@@ -93,6 +98,11 @@ class WorkerGroup:
         """What the environment keeps, on any worker, that fresh instances would erase."""
         answers = self.pool.ask_each(Inquiry(self._revision if self._revised else None))
         return sorted({name for names in answers for name in names})
+
+    def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
+        """How the twin differs from the real step along this policy's episodes, if it does."""
+        request = Audit(self._revision if self._revised else None, policy, seeds, horizon)
+        return self.pool.wait(self.pool.submit(request, [None], workload=Workload("audit", warms_up=True)))[0]
 
     def __enter__(self) -> WorkerGroup:
         return self

@@ -13,6 +13,7 @@ from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.selection import (
     GENERIC,
+    TWIN,
     VECTOR,
     Candidates,
     Choice,
@@ -48,6 +49,8 @@ class EnvWithEngine:
     def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
         kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
         self._spec, self._kwargs, self._calls = spec, kwargs, spec.calls
+        if spec.left_twin:
+            candidates = replace(candidates, names=tuple(name for name in candidates.names if name != TWIN))
         self._vector = candidates.vector and not spec.fresh_env
         self._renews = bool(spec.fresh_env or spec.leaks)
         self._kept: list[str] = []  # Once an instance has something to lose, it is no longer replaced.
@@ -60,7 +63,7 @@ class EnvWithEngine:
         if not is_vector(self.built.env):
             try:
                 with self._noting_clients():
-                    self.engine, self.choice = fast_engine(self.built, candidates, needs)
+                    self.engine, self.choice = fast_engine(self.built, candidates, needs, self._renewed)
                 return
             except Unsupported as refusal:
                 if GENERIC not in candidates.names:
@@ -104,9 +107,11 @@ class EnvWithEngine:
         return self._kept or (self._watch.kept() if self._is_open else [])
 
     def call(self, calls: tuple[str, ...]) -> None:
-        self._calls += calls
+        done, self._calls = len(self._calls), self._calls + calls
         if self._is_open:
-            self.call_result = apply_calls(self.built.env, calls)
+            self.call_result = apply_calls(self.built.env, self._calls, self._spec.shared_before_calls, done)
+            if self.choice.name == TWIN:
+                self.engine.refresh()  # type: ignore[attr-defined]
         else:
             self._build()
         self.rest()
@@ -135,8 +140,15 @@ class EnvWithEngine:
         self._clients = set()
         with self._noting_clients():
             self.built, self._is_open = self._spec.build(self._kwargs, self._vector), True
-            self.call_result = replay_calls(self.built.env, self._calls)
+            self.call_result = replay_calls(self.built.env, self._calls, self._spec.shared_before_calls)
         self._watch = ResetWatch(self.built.env)
+
+    def _renewed(self) -> BuiltEnv:
+        """An instance whose counts and statistics have seen no trial. A simulator's is not worth building again."""
+        if leaky_simulator(self.built.env) is None:
+            self.close()
+            self._build()
+        return self.built
 
     @contextlib.contextmanager
     def _noting_clients(self) -> Iterator[None]:

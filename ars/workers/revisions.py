@@ -14,21 +14,23 @@ from typing import Any
 
 import cloudpickle
 
+from ars.arrays import Ints
 from ars.errors import InputError, RunError
+from ars.policy.core import Policy
 from ars.pool.packing import pack_code
-from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.runner import EpisodeRunner
 from ars.workers.spec import WorkerReport, WorkerSpec
 
 new_number = itertools.count(1).__next__
+_NOT_ARGUMENTS = ("source", "calls", "shared_before_calls")
 
 
 class Arguments:
     """A spec's fields, other than its source and its calls. They are pickled once, and unpickled only if needed."""
 
     def __init__(self, spec: WorkerSpec) -> None:
-        self.values = {f.name: getattr(spec, f.name) for f in fields(spec) if f.name not in ("source", "calls")}
+        self.values = {f.name: getattr(spec, f.name) for f in fields(spec) if f.name not in _NOT_ARGUMENTS}
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -58,6 +60,16 @@ class Inquiry:
 
 
 @dataclass(frozen=True)
+class Audit:
+    """Asks a worker how its twin differs from the real step, along this policy's episodes."""
+
+    revision: Revision | None
+    policy: Policy
+    seeds: Ints
+    horizon: int
+
+
+@dataclass(frozen=True)
 class Answer:
     """A worker's reply when it is sent a revision alone."""
 
@@ -78,11 +90,13 @@ class RevisableRunner:
         self._runner: EpisodeRunner | None = None
         self._build(spec, number, engines)
 
-    def __call__(self, context: Rollout | Revision | Inquiry, jobs: Jobs) -> Episodes | Answer | InputError | list[str]:
+    def __call__(self, context: Rollout | Revision | Inquiry | Audit, jobs: Jobs) -> Any:
         if isinstance(context, Rollout):
             return self._at(context.revision)(context, jobs)
         if isinstance(context, Inquiry):
             return self._at(context.revision).kept_state()
+        if isinstance(context, Audit):
+            return self._at(context.revision).audit(context.policy, context.seeds, context.horizon)
         try:
             runner = self._at(context)
             return Answer(runner.report, _packed_result(runner.call_result))

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ars.arrays import Ints
 from ars.engines.selection import (
-    GENERIC,
+    BULLET,
     TWIN,
     VECTOR,
     for_scoring,
@@ -21,6 +22,7 @@ from ars.envs.user_files import checksums
 from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
+from ars.policy.core import Policy
 from ars.policy.signals import described_io
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
@@ -103,7 +105,7 @@ class EpisodeRunner:
 
     def call(self, calls: tuple[str, ...]) -> bool:
         """Make these further calls. False, with nothing done, if an engine has copied the environment's constants."""
-        if any(env.choice.name not in (GENERIC, VECTOR) for env in self._envs()):
+        if any(env.choice.name == BULLET for env in self._envs()):
             return False
         if self._apart is not None and not self._apart.call(calls):
             return False
@@ -111,6 +113,10 @@ class EpisodeRunner:
             env.call(calls)
         self._spec = replace(self._spec, calls=self._spec.calls + calls)
         return True
+
+    def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
+        engine: Any = self._training.engine
+        return engine.audit(policy, seeds, horizon)
 
     def kept_state(self) -> list[str]:
         return self._training.kept_state()

@@ -43,6 +43,8 @@ class WorkerSpec:
     fresh_env: bool | None = None  # None gives fresh instances where state is known to leak.
     leaks: bool = False  # A check has found that it does.
     former_terms: bool = False  # The reward's terms mean what they did when an older run was recorded.
+    left_twin: bool = False  # It failed an audit, or replayed most episodes.
+    shared_before_calls: dict[Any, Any] = field(default_factory=dict, compare=False)  # Each process's own notes.
     cures: dict[str, Any] = field(default_factory=dict)  # The fields that the run has set, and not its user.
 
     def cured(self, cures: dict[str, Any]) -> WorkerSpec:

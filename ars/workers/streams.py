@@ -22,6 +22,7 @@ class Purpose(enum.IntEnum):
     PILOT = 8
     CLOSING = 9
     FITTING = 10
+    AUDIT = 11
 
 
 def drawn_seed() -> int:

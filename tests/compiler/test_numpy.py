@@ -3,27 +3,21 @@
 import inspect
 import math
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy import array, sin
 from numpy.linalg import norm
 
-from ars.compiler.arrays import TracedArray, lift
-from ars.compiler.control import procedure
-from ars.compiler.interpreter import Interpreter
-from ars.compiler.ir import Program, Type
-from ars.compiler.memory import Slots
-from ars.compiler.tracer import tracing
-from ars.compiler.ufuncs import LOGIC, UFUNCS
-from ars.compiler.user_code import Untraceable, UserCode
+from interpreting import assert_as_python, traced
+
+from ars.compiler.python.arrays.ufuncs import LOGIC, UFUNCS
 
 MATRIX = np.random.default_rng(1).normal(size=(3, 6))
 TABLE = np.array([3.0, -1.0, 4.0, 1.5])
 ODD = [0.0, 1.0, -1.0, 0.5, -0.5, 2.0, 2.5, -3.0, 1e-9, 40.0, math.inf, -math.inf, math.nan]
 # With an infinite argument, these may give NaN.
-ONLY_FINITE = (np.remainder, np.fmod, np.floor_divide, np.power, np.float_power, np.hypot, np.arctan2)
+ONLY_FINITE = (np.fmod, np.floor_divide, np.power)
 
 
 @dataclass(frozen=True)
@@ -157,61 +151,39 @@ FORMS = [
     lambda x: np.isin(np.argmax(x), [0, 3]) | np.array_equal(x[:2] > 0, [True, False]),
     lambda x: np.exp(x) / np.exp(x).sum() * math.sqrt(2) * max(1, 2) * float(TABLE[0]) * math.cos(np.sum(TABLE)),
     lambda x: np.sum(x, where=x > 0),
+    lambda x: [x[x > 0].sum(), np.mean(x[x > -9]), x[: np.argmax(x)].sum(), x[np.argmin(x) :].size, len(np.where(x > 0)[0])],
+    lambda x: np.arange(20.0)[(at := np.argmax(x)) : at + 3] + np.arange(20.0)[max(0, at - 2) : at + 1].sum(),
+    lambda x: MATRIX[np.argsort(x[:3]), np.argsort(x[3:])] + MATRIX[:, np.argsort(x)][1, :3],
+    lambda x: np.concatenate([np.float32(x) * 0.1, np.float32([x[0] + 1]), [np.tile(x, 3).astype(np.float32).sum()]]),
+    lambda x: [np.float32(x[0]) * 0.1, np.float32(x[1]) ** 2, 1 / np.float32(x[2]), np.float32(x[3]) + np.int8(3)],
+    lambda x: ((100 * x).astype(np.int8) * np.int8(3) + 100) // 7,
+    lambda x: [(n := int(9 * abs(x[0]))) & 5, n | int(abs(x[1])), n ^ 3, ~n, n << 2, n >> 1, n.bit_length(), n**3],
+    lambda x: np.unravel_index(np.argmax(x), (2, 3)),
     filled, changed_in_place, masked, runge_kutta, counted, through_a_closure(TABLE),
 ]
 # fmt: on
-
-
-def traced(function, rows):
-    """The result for each row, as an array of the dtype that the trace gave it."""
-    with tracing(Program(Type.DOUBLE, len(rows))) as program:
-        inputs, made = Slots(rows.shape[1]), SimpleNamespace()
-
-        def body():
-            made.result = lift(UserCode(Owner(function), {}).call("run", TracedArray(inputs.read(), float)))
-            made.slots = Slots(made.result.size)
-            made.slots.write(made.result.items.flat)
-
-        entry = procedure(body)
-    machine = Interpreter(program)
-    machine[inputs][...] = rows.T
-    machine.run(entry)
-    return machine[made.slots].T.reshape(len(rows), *made.result.shape), made.result.dtype
-
-
-class Owner:
-    def __init__(self, function):
-        self.run = function
 
 
 def source(function):
     return inspect.getsource(function).strip().removeprefix("lambda x: ")[:50]
 
 
-@np.errstate(all="ignore")
-def assert_as_numpy(function, rows):
-    found, dtype = traced(function, rows)
-    expected = np.array([function(row.copy()) for row in rows])
-    assert (found.shape, dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(found, expected, rtol=1e-11, atol=1e-13)
-
-
 @pytest.mark.parametrize("function", FORMS, ids=source)
 def test_a_form(function):
-    assert_as_numpy(function, np.random.default_rng(0).normal(0, 1.2, (32, 6)))
+    assert_as_python(function, np.random.default_rng(0).normal(0, 1.2, (32, 6)))
 
 
-@pytest.mark.parametrize("ufunc", UFUNCS, ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize("ufunc", [ufunc for ufunc in UFUNCS if "shift" not in ufunc.__name__], ids=lambda ufunc: ufunc.__name__)
 def test_a_ufunc_on_ordinary_and_odd_numbers(ufunc):
     odd = [number for number in ODD if not (math.isinf(number) and ufunc in ONLY_FINITE)]
     pairs = np.array([(a, b) for a in odd for b in odd])
     rows = np.concatenate([pairs, np.random.default_rng(0).normal(0, 2, (256 - len(pairs), 2))])
-    assert_as_numpy(lambda x: ufunc(*(x > 0 if ufunc in LOGIC else x)[: ufunc.nin]), rows)
+    assert_as_python(lambda x: ufunc(*(x > 0 if ufunc in LOGIC else x)[: ufunc.nin]), rows)
 
 
 @pytest.mark.parametrize("function", [np.max, np.min, np.argmax, np.sort, np.median, np.sum, lambda x: 0 * x])
 def test_nan_and_infinity_spread_as_in_numpy(function):
-    assert_as_numpy(lambda x: function(x), np.random.default_rng(0).choice(ODD, (64, 4)))
+    assert_as_python(lambda x: function(x), np.random.default_rng(0).choice(ODD, (64, 4)))
 
 
 def test_arithmetic_has_numpys_very_bits():
@@ -219,33 +191,4 @@ def test_arithmetic_has_numpys_very_bits():
         return (x[0] + 0.1) * x[1] / 3 - x[2] * x[3]
 
     rows = np.random.default_rng(0).normal(size=(64, 4))
-    assert traced(clock, rows)[0].tolist() == list(map(clock, rows))
-
-
-@pytest.mark.parametrize(
-    ("function", "cure"),
-    [
-        (lambda x: 1 if x[0] > 0 else 2, "np.where"),
-        (lambda x: x[0] > 0 and x[1] > 0, r"& \| ~"),
-        (lambda x: -1 < x[0] < 1, r"& \| ~"),
-        (lambda x: max(x[0], 0), "np.maximum"),
-        (lambda x: math.sin(x[0]), "np.sin for math.sin"),
-        (lambda x: float(x[0]), r"Leave out float\(\)"),
-        (lambda x: int(x[0]), "astype"),
-        (lambda x: [1, 2][np.argmax(x[:2])], "index an np.array"),
-        (lambda x: {0: 1}[np.argmax(x)], "Index an np.array"),
-        (lambda x: x[x > 0].sum(), "np.where"),
-        (lambda x: x[: np.argmax(x)], "np.where"),
-        (lambda x: np.fft.fft(x), "NumPy's fft, which is not traced"),
-        (lambda x: x + np.random.normal(), "self.random.normal"),
-        (lambda x: x + np.random.default_rng().normal(), "self.random.normal"),
-        (lambda x: np.outer(np.tile(x, 100), np.tile(x, 100)), "50,000 operations"),
-        (lambda x: np.exp(1j * x), "Use floats"),
-    ],
-    ids=lambda value: source(value) if callable(value) else "",
-)
-def test_a_refusal_gives_the_file_the_line_and_the_cure(function, cure):
-    function(np.ones(6))
-    with pytest.raises(Untraceable, match=rf"test_numpy.py, line {function.__code__.co_firstlineno} .*`\) .*{cure}"):
-        traced(function, np.ones((1, 6)))
-    assert inspect.ismodule(np) and type(TABLE) is np.ndarray
+    assert traced(clock, rows) == list(map(clock, rows))

@@ -1,26 +1,24 @@
-"""The twin: a task's physics, its policy and the whole episode, compiled with one episode in each SIMD lane."""
+"""The twin: an environment's own step, its policy and the whole episode, compiled with an episode in each SIMD lane."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-
-from ars.engines.twin.catalogue import TASKS, entry_for
 
 if TYPE_CHECKING:
     from ars.engines.twin.engine import Twin
 
 
-def models(entry_point: str) -> bool:
-    """Whether this Gymnasium entry point has a twin."""
-    return entry_point in TASKS
-
-
-def build(env: Any, precision: str | None = None, info_keys: tuple[str, ...] = (), extremes: bool = False) -> Twin:
-    """The twin of an unwrapped environment, once it is seen to match it."""
-    # These load LLVM, which a task without a twin can do without.
+def build(
+    env: Any,
+    precision: str | None = None,
+    info_keys: Sequence[str] = (),
+    term_keys: Sequence[str] = (),
+    horizon: int | None = None,
+) -> Twin:
+    """The twin of an environment, once it has passed its first audit. From then on the instance is the twin's."""
+    # These load LLVM, which a run on another engine can do without.
     from ars.engines.twin.engine import Twin
-    from ars.engines.twin.task import traced_task
+    from ars.engines.twin.plain import PlainTask
 
-    twin = Twin(traced_task(env, precision), info_keys, extremes=extremes)
-    entry_for(env).check(twin.traced, env)
-    return twin
+    return Twin(PlainTask(env, info_keys, term_keys), precision, horizon)

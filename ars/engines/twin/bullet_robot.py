@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.arrays import Floats
 from ars.compiler.memory import Slots
 from ars.compiler.tracer import Scalar
-from ars.engines.bullet.world import START_REACH, body_of
-from ars.engines.twin.starts import drawn_starts
+from ars.engines.bullet.world import body_of
 from ars.physics.bullet.model import body_of_link
 from ars.physics.bullet.reading import read_model
 from ars.physics.bullet.simulation import Simulation
@@ -20,9 +19,10 @@ from ars.physics.model import Joint, JointKind
 from ars.physics.vectors import Vector, zeros
 
 
-def loaded_robot(env: Any) -> Any:
-    env.reset(seed=0)  # The first reset loads the scene, and differs from all later ones.
-    return env.robot
+class Transition(NamedTuple):
+    observation: Vector
+    rewards: list[Scalar]  # As the stock task's attribute of that name.
+    terminated: Scalar
 
 
 class BulletRobot:
@@ -35,13 +35,17 @@ class BulletRobot:
         self.simulation = Simulation(read_model(env._p, self._robot, floor, file))
         self.tree = self.simulation.model.tree
         self._placed, self._motors = list(map(self.joint, placed)), list(map(self.joint, motors))
-        self.start_size, self.action_size = len(placed), len(motors)
+        self.start_size = len(placed)
 
     def joint(self, stock: Any) -> Joint:
         return self.tree.bodies[body_of_link(stock.jointIndex)].joints[0]
 
-    def starts(self, seeds: Ints) -> Floats:
-        return drawn_starts(seeds, lambda rng: rng.uniform(-START_REACH, START_REACH, self.start_size))
+    def reset(self, start: Vector, lanes: Scalar) -> Vector:
+        """Begin an episode in these lanes, with the joints at `start`, and give its observation."""
+        raise NotImplementedError
+
+    def step(self, action: Vector) -> Transition:
+        raise NotImplementedError
 
     def place(self, angles: Vector, lanes: Scalar) -> None:
         qpos = self.simulation.model.rest_qpos.copy()

@@ -14,8 +14,7 @@ from ars.compiler.tracer import Scalar, double, invert, real, where
 from ars.engines.bullet.tasks import WALKERS
 from ars.engines.bullet.walker import FALL_PENALTY, OBSERVATION_BOUND
 from ars.engines.bullet.world import body_of
-from ars.engines.twin.bullet_robot import BulletRobot, loaded_robot
-from ars.engines.twin.task import Transition
+from ars.engines.twin.bullet_robot import BulletRobot, Transition
 from ars.physics.bullet.model import body_of_link
 from ars.physics.kinematics import kinematics
 from ars.physics.vectors import TINY, Matrix, Vector, choose, each, norm, vector, zeros
@@ -37,7 +36,7 @@ class _Senses(NamedTuple):
 
 class Walker(BulletRobot):
     def __init__(self, env: Any) -> None:
-        robot = loaded_robot(env)
+        robot = env.robot
         self._rules = rules = WALKERS[type(robot).__name__]
         floor, motors = robot.parts["floor"], robot.motors if rules.motor_table else robot.ordered_joints
         super().__init__(env, robot.ordered_joints, motors, body_of(floor))
@@ -65,7 +64,8 @@ class Walker(BulletRobot):
         touching = {name: self.simulation.touches_floor(body) for name, body in self._feet.items()}
         # A table's gains meet the action as a NumPy scalar, and NumPy 2 rounds that product to float32.
         rounded = to_single if rules.motor_table and isinstance(1.0 * np.float32(1), np.float32) else real
-        self.drive([rounded(rounded(gain) * effort) for gain, effort in zip(self._gains, action, strict=True)])
+        efforts = zip(self._gains, action, strict=True)
+        self.drive([rounded(rounded(gain) * clip(effort, -1.0, 1.0)) for gain, effort in efforts])
         senses = self._sense()
 
         upright = (abs(senses.pitch) < rules.max_pitch) & (senses.height > rules.min_height)
@@ -75,11 +75,10 @@ class Walker(BulletRobot):
         progress, self._distance[0] = (self._distance[0] - senses.distance) / self._step_seconds, senses.distance
         work_rate, stall_rate, limit_rate = self._cost_rates
         cost = (work_rate * sum(abs(action * senses.speeds)) + stall_rate * (action @ action)) / len(action)
-        cost += sum(where(abs(angle) > _AT_LIMIT, limit_rate, 0.0) for angle in senses.angles)
+        at_limits = sum(where(abs(angle) > _AT_LIMIT, limit_rate, 0.0) for angle in senses.angles)
         return Transition(
             self._observation(senses, vector(*(where(touches, 1.0, 0.0) for touches in touching.values()))),
-            alive + progress + cost,
-            {"alive": alive, "progress": progress, "cost": cost},
+            [alive, progress, cost, at_limits, 0.0],
             invert(upright) & rules.ends_on_fall,
         )
 

@@ -1,146 +1,122 @@
-"""The Python side of the twin: it lays out a batch, calls the compiled loop, and reads the episodes back."""
+"""The twin as an engine, behind its three nets: refusals while compiling, guards with a replay, and audits."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections import Counter
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ars.arrays import Floats, Ints
-from ars.compiler.ir import Program
-from ars.compiler.machine import Machine
 from ars.compiler.native import Native
 from ars.engines.base import Unsupported
-from ars.engines.twin import episodes as layout
-from ars.engines.twin.episodes import EpisodeLoop
-from ars.engines.twin.task import TracedTask
-from ars.policy.actions import ActionMap
-from ars.policy.core import Policy
-from ars.policy.network import Network
-from ars.rollout.episodes import Episodes, Trajectory
+from ars.engines.twin.audit import Act, Auditor, Comparison
+from ars.engines.twin.lanes import Lanes
+from ars.engines.twin.plain import PlainTask
+from ars.engines.twin.task import TracedTask, traced_task
+from ars.policy import spaces
+from ars.policy.core import Policy, forward_pass
+from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
-from ars.rollout.measures import COUNT, LAST, MAX, SUM, unseen
 
-# Python handles a signal only between compiled calls, so a call is cut to about this many products, or steps.
-_PRODUCTS_IN_A_CALL, _STEPS_IN_A_CALL, _RECORDED_STEPS_IN_A_CALL = 2 * 10**7, 2000, 250
+_FIRST_AUDIT_STEPS, _MOST_AUDITED_EPISODES = 150, 5
+_TRIAL_STEPS, _MOST_TRIPPED = 1000, 0.5
+_ACTION_NOISE = 0.7
 
 
 class Twin:
-    def __init__(
-        self,
-        task: TracedTask,
-        info_keys: tuple[str, ...] = (),
-        machine: Callable[[Program], Machine] = Native,
-        extremes: bool = False,
-    ) -> None:
-        self.traced = task
-        self.width, self.precision, self.terms = task.program.width, task.program.real.value, task.term_names
-        self.remark: str = getattr(task.task, "remark", "")  # What it leaves out.
-        self.lane_steps = 0  # So far, idle lanes included.
-        self._info_columns = {key: layout.TERMS + self._term(key) for key in info_keys}
-        self._extremes = extremes  # Whether the terms' last and largest values are needed too.
-        self._new_machine = machine
-        self._shape: tuple[Network, ActionMap] | None = None
+    def __init__(self, plain: PlainTask, precision: str | None = None, horizon: int | None = None) -> None:
+        self.plain, self._horizon = plain, min(horizon or _TRIAL_STEPS, _TRIAL_STEPS)
+        self._refusal = ""  # Once the environment has changed into one that cannot be compiled.
+        self._compile(precision)
+        self.width, self.precision = self.traced.program.width, self.traced.program.real.value
+
+    @property
+    def remark(self) -> str:
+        """What a user should know of how it was compiled."""
+        remarks = [self.plain.left_out]
+        if self.traced.real_resets is not None:
+            remarks.append(f"its resets run in Python, since {self.traced.reset_refusal}")
+        return "; ".join(filter(None, remarks))
+
+    def _compile(self, precision: str | None) -> None:
+        self.traced = task = traced_task(self.plain, precision)
+        self.lanes, self._machine = Lanes(task), Native(task.program)
+        self._auditor = Auditor(task, self._machine)
+        if task.program.reasons and (reason := _usual_trip(task, self._machine, self._horizon)):
+            raise Unsupported(f"most episodes would have to be played again in Python, where {reason}")
+        rng = np.random.default_rng(0)
+
+        def at_random() -> Act:
+            decode = self.plain.actions.decoder()
+            return lambda _: decode(_ACTION_NOISE * rng.standard_normal(self.plain.actions.outputs))
+
+        if mismatch := self._audit(at_random, range(1, 1 + _MOST_AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
+            raise Unsupported(f"it fails its audit: {mismatch}")
+
+    def refresh(self) -> None:
+        """Compile again, since the environment has changed."""
+        try:
+            self._compile(self.precision)
+            self._refusal = ""
+        except Unsupported as refusal:
+            self._refusal = str(refusal)
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
-        policy, count = rollout.policy, len(seeds)
-        loop, machine = self._loop_for(policy)
-        # Compiled code checks no index.
-        if params.shape != (count, policy.network.size):
-            raise ValueError(f"the parameters are shaped {params.shape}, not {(count, policy.network.size)}")
-        if noise is not None and noise[:, : rollout.horizon].shape != (count, rollout.horizon, policy.network.outputs):
-            raise ValueError(f"noise shaped {noise.shape} does not fit {count} episodes of {rollout.horizon} steps")
-        self._set_rules(rollout)
-
-        most_steps = _RECORDED_STEPS_IN_A_CALL if rollout.record else _STEPS_IN_A_CALL
-        budget = min(most_steps, math.ceil(_PRODUCTS_IN_A_CALL / policy.network.size))
-        tallies, last_observations = np.empty((count, loop.tally_size)), np.empty((count, policy.network.inputs))
-        tape, pieces = np.empty((budget * self.width * rollout.record, loop.tape_size)), []
-        for slots, values in (
-            (loop.params, params),
-            (loop.starts, self.traced.task.starts(seeds)),
-            (loop.noise, () if noise is None else noise),
-            (loop.tallies, tallies),
-            (loop.last_observations, last_observations),
-            (loop.tape, tape),
-        ):
-            machine.bind(slots, np.ascontiguousarray(values, np.float64))
-        counters = machine[loop.counters]
-        counters[:] = 0
-        counters[[layout.JOBS, layout.BUDGET, layout.RECORDS]] = count, budget, rollout.record
-        counters[layout.TAKES_SIGN] = rollout.reward.sign
-        if noise is not None:
-            counters[[layout.EXPLORES, layout.NOISE_STRIDE]] = True, math.prod(noise.shape[1:])
-
-        machine.run(loop.begin)
-        while machine[loop.busy].any():
-            counters[layout.TAPE_ROWS] = 0
-            machine.run(loop.play)
-            pieces.append(tape[: counters[layout.TAPE_ROWS]].copy())
-        self.lane_steps += int(counters[layout.STEPS]) * self.width
-
-        episodes = self._episodes(tallies)
-        if rollout.record and count:
-            _write_trajectories(episodes, np.concatenate(pieces), last_observations)
+        if not self._refusal and self.traced.changed_constant():
+            self.refresh()
+        if self._refusal:
+            return replace(
+                self.plain.engine.run(rollout, params, seeds, noise), replayed=Counter({self._refusal: len(seeds)})
+            )
+        episodes = self.lanes.run(rollout, params, seeds, noise)
+        if len(rows := np.flatnonzero(episodes.endings < 0)):
+            reasons = Counter(self.traced.program.reasons[-ending - 1] for ending in episodes.endings[rows])
+            again = self.plain.engine.run(rollout, params[rows], seeds[rows], None if noise is None else noise[rows])
+            return replace(episodes.with_rows(rows, again), replayed=reasons)
         return episodes
 
-    def _term(self, name: str) -> int:
-        if name not in self.terms:
-            raise Unsupported(f"it has no term {name!r}, only {', '.join(self.terms)}")
-        return self.terms.index(name)
+    def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
+        """What differs along this policy's episodes, for about as many steps as the horizon. Nothing if all is well."""
+        if self._refusal:
+            return self._refusal
+        if self.traced.changed_constant():
+            self.refresh()
+            return self._refusal or self.audit(policy, seeds, horizon)
 
-    def _loop_for(self, policy: Policy) -> tuple[EpisodeLoop, Machine]:
-        if self._shape != (policy.network, policy.actions):
-            if (
-                policy.network.inputs != len(self.traced.observation)
-                or policy.network.outputs != policy.actions.outputs
-            ):
-                raise ValueError(f"a network of {policy.network} does not fit this environment")
-            self._loop = EpisodeLoop(self.traced, policy.network, policy.actions, self._extremes)
-            self._machine = self._new_machine(self._loop.program)
-            self._shape = policy.network, policy.actions
-        return self._loop, self._machine
+        def acting() -> Act:
+            forward, decode = forward_pass(policy, policy.params), policy.actions.decoder()
+            return lambda observation: decode(forward(np.append(observation, 1.0)))
 
-    def _set_rules(self, rollout: Rollout) -> None:
-        loop, machine, reward, normalizer = self._loop, self._machine, rollout.reward, rollout.policy.normalizer
-        machine[loop.mean][:], machine[loop.inverse_std][:] = normalizer.mean, 1 / normalizer.std
-        rules = machine[loop.rules]
-        rules[layout.HORIZON], rules[layout.SCRIPTED_STEPS] = rollout.horizon, rollout.scripted_steps
-        rules[layout.SHIFT], rules[layout.EXTRA_WEIGHTS :] = reward.shift, 0.0
-        rules[layout.REWARD_CLIP] = math.inf if reward.clip is None else reward.clip
-        rules[layout.OBSERVATION_CLIP] = math.inf if normalizer.clip is None else normalizer.clip
-        for name, weight in reward.weights.items():
-            rules[layout.EXTRA_WEIGHTS + self._term(name)] = weight - 1.0
+        return self._audit(acting, seeds[:_MOST_AUDITED_EPISODES].tolist(), horizon)
 
-    @np.errstate(all="ignore")
-    def _episodes(self, tallies: Floats) -> Episodes:
-        size, origin = len(self.traced.observation), self._loop.origin
-        first, sums, squares = (tallies[:, origin + block * size : origin + (block + 1) * size] for block in range(3))
-        lengths = tallies[:, layout.LENGTH].astype(np.int64)
-        shift = sums / np.maximum(lengths, 1)[:, None]
-        return Episodes(
-            returns=tallies[:, layout.RETURN].copy(),
-            scores=tallies[:, layout.SCORE].copy(),
-            lengths=lengths,
-            endings=tallies[:, layout.ENDING].astype(np.int64),
-            obs_mean=first + shift + 0.0,  # A zero's sign may depend on the neighbours, and adding zero drops it.
-            obs_m2=np.maximum(squares - shift * sums, 0.0),
-            trajectories=np.empty(len(tallies), object),
-            info={key: self._info(tallies, column) for key, column in self._info_columns.items()},
-        )
-
-    def _info(self, tallies: Floats, column: int) -> Floats:
-        kept, terms = unseen(len(tallies)), len(self.terms)
-        kept[:, SUM], kept[:, COUNT] = tallies[:, column], tallies[:, layout.LENGTH]
-        if self._extremes:
-            kept[:, LAST], kept[:, MAX] = tallies[:, column + terms], tallies[:, column + 2 * terms]
-        return kept
+    def _audit(self, new_actor: Any, seeds: Any, steps: int) -> str:
+        comparison, mismatch = Comparison(self.traced), ""
+        for seed in seeds:
+            if not mismatch and 2 * len(comparison.steps) < steps:
+                mismatch = self._auditor.play(seed, new_actor(), steps, comparison)
+        if cell := self.traced.changed_constant():
+            return f"playing it changes {cell}, by code that is not compiled"
+        return mismatch or comparison.mismatch()
 
 
-def _write_trajectories(episodes: Episodes, tape: Floats, last_observations: Floats) -> None:
-    end = 2 + last_observations.shape[1]
-    by_job = np.split(tape[np.argsort(tape[:, 0], kind="stable")] + 0.0, episodes.lengths.cumsum()[:-1])
-    for job, rows in enumerate(by_job):
-        observations = np.vstack([rows[:, 2:end], last_observations[job] + 0.0])
-        episodes.trajectories[job] = Trajectory(observations, rows[:, end:].copy(), rows[:, 1].copy())
+def _usual_trip(task: TracedTask, machine: Native, horizon: int) -> str:
+    """The reason that most of a few episodes of random actions trip a guard, if they do."""
+    width, rng, actions = task.program.width, np.random.default_rng(0), task.plain.actions
+    machine[task.start][...] = task.starts(np.arange(width)).T
+    machine[task.starting][...] = machine[task.playing][...] = -1
+    machine.run(task.reset)
+    decode, outputs = actions.decoder(), _ACTION_NOISE * rng.standard_normal((4 * width, actions.outputs))
+    choices = np.array([spaces.flat_action(actions.space, decode(row)) for row in outputs])
+    tripped, playing = np.zeros(width, int), machine[task.playing][0]
+    for picks in rng.integers(len(choices), size=(horizon, width)):
+        machine[task.action][...] = choices[picks].T
+        machine.run(task.step)
+        np.copyto(tripped, machine[task.tripped][0], "unsafe", playing < 0)
+        playing[(machine[task.done][0] < 0) | (tripped > 0)] = 0
+        if not playing.any():
+            break
+    if np.count_nonzero(tripped) <= _MOST_TRIPPED * width:
+        return ""
+    return task.program.reasons[Counter(tripped[tripped > 0].tolist()).most_common(1)[0][0] - 1]

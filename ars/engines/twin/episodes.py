@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import math
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
 from ars.compiler.control import call, each_lane, otherwise, procedure, repeat, when
-from ars.compiler.functions import clip, is_finite, sign, to_single
+from ars.compiler.functions import clip, is_finite, sign
 from ars.compiler.ir import Program, Type
 from ars.compiler.memory import Slots, argument, variables
 from ars.compiler.tracer import Scalar, double, fma, invert, tracing, where
-from ars.engines.twin.policy import TracedOperations
+from ars.engines.twin.policy import Formula, TracedOperations
 from ars.engines.twin.task import TracedTask
 from ars.policy.actions import ActionMap
 from ars.policy.network import Network
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED
+from ars.rollout.measures import COUNT, LAST, MAX, SUM, UNSEEN
 
-# An episode's tally starts with these. Then come the sums of the terms, and three blocks as long as an observation:
-# the first one, and the sums and squares of the offsets from it, which keep the digits that a large mean would take.
+# An episode's tally starts with these. Its ending is minus the guard that it tripped, if any. Then come the measures of
+# each logged term, and three blocks as long as an observation: the first one, and the sums and squares of the offsets
+# from it, which keep the digits that a large mean would take.
 RETURN, SCORE, LENGTH, ENDING, TERMS = range(5)
 # The rules of a batch.
 HORIZON, SCRIPTED_STEPS, SHIFT, REWARD_CLIP, OBSERVATION_CLIP, EXTRA_WEIGHTS = range(6)
@@ -32,22 +32,21 @@ _IDLE = -1
 class EpisodeLoop:
     """`begin` fills the lanes, and `play` goes on for at most the budget. Where a call stops changes nothing."""
 
-    def __init__(self, task: TracedTask, network: Network, actions: ActionMap, extremes: bool = False) -> None:
-        """With `extremes`, the sums of the terms are followed by their last values and their largest."""
-        self._extremes = extremes
+    def __init__(self, task: TracedTask, network: Network, actions: ActionMap) -> None:
         self._task, self._network, self._actions = task, network, actions
         size, width = network.inputs, task.program.width
-        self.origin = TERMS + len(task.terms) * (3 if extremes else 1)
+        self._weighted = len(task.plain.term_keys)
+        self.origin = TERMS + len(task.logged) * len(UNSEEN)
         self.tally_size = self.origin + 3 * size
         self.tape_size = 2 + size + network.outputs  # The job, the learning reward, the observation and the outputs.
         with tracing(Program(task.program.real, width, task.program)) as self.program:
-            self.rules = Slots(EXTRA_WEIGHTS + len(task.terms), Type.DOUBLE, uniform=True)
+            self.rules = Slots(EXTRA_WEIGHTS + self._weighted, Type.DOUBLE, uniform=True)
             self.counters = Slots(TAKES_SIGN + 1, Type.INDEX)
             self.mean, self.inverse_std = Slots(size, uniform=True), Slots(size, uniform=True)
             # A row for each job, and in `tape` for each step.
             self.params, self.starts, self.noise = (argument(Type.DOUBLE) for _ in range(3))
             self.tallies, self.last_observations, self.tape = (argument(Type.DOUBLE) for _ in range(3))
-            self.busy = Slots(1, Type.MASK)
+            self.busy = task.playing
 
             self._jobs, self._noise_at = Slots(width, Type.INDEX), Slots(width, Type.INDEX)
             self._params, self._tally = Slots(network.size), Slots(self.tally_size, Type.DOUBLE)
@@ -74,11 +73,8 @@ class EpisodeLoop:
                 _copy_lane(self.params, self._params, lane, len(self._params), at=job * len(self._params))
                 _copy_lane(self.starts, task.start, lane, len(task.start), at=job * len(task.start))
             with otherwise(more):
-                # NaN fails every comparison, so an idle lane asks for no contact and no turn of a solver.
                 self._jobs[lane] = _IDLE
                 self.busy.set_lane(0, lane, False)
-                for item in repeat(len(task.start)):
-                    task.start.set_lane(item, lane, math.nan)
         call(task.reset)
         for item in repeat(self.tally_size):
             self._tally.write([0.0], item, only=task.starting[0])
@@ -92,7 +88,7 @@ class EpisodeLoop:
             outputs = in_loops.stored(self._network.forward(in_loops, self._observe()))
             with when(self.counters[EXPLORES] == 1):
                 self._explore(outputs)
-            task.action.write(self._action(outputs))
+            task.action.write(self._action(self._actions, outputs))
             # A NaN in the observation spreads to every output, so one look finds it.
             acted = self.busy[0] & is_finite(outputs[0])
             with when(self.counters[RECORDS] == 1):
@@ -102,28 +98,32 @@ class EpisodeLoop:
             learned = self._learning_reward()
             tally[RETURN] += task.reward[0]
             tally[SCORE] += learned
-            if self._extremes:
-                self._keep_extremes()
+            self._measure()
             tally[LENGTH] += where(acted, 1.0, 0.0)
-            tally.write(tally.read(TERMS, len(task.terms)) + task.terms.read(), TERMS)
             self.counters[STEPS] += 1
             sound = acted & is_finite(task.reward[0])
-            ended = self.busy[0] & (invert(sound) | task.terminated[0] | (tally[LENGTH] >= self.rules[HORIZON]))
+            tripped = task.tripped[0] != 0 if task.program.reasons else False
+            ended = self.busy[0] & (invert(sound) | task.done[0] | tripped | (tally[LENGTH] >= self.rules[HORIZON]))
             with when(self.counters[RECORDS] == 1):
                 for lane in each_lane(acted):
                     self.tape.set_lane(self.counters[TAPE_ROWS] * self.tape_size + 1, lane, learned)
                     self.counters[TAPE_ROWS] += 1
             with when(ended):
                 ending = where(task.terminated[0], float(TERMINATED), float(TRUNCATED))
-                tally[ENDING] = where(sound & self._observation_is_finite(), ending, float(NONFINITE))
+                ending = where(sound & self._observation_is_finite(), ending, float(NONFINITE))
+                tally[ENDING] = where(tripped, -task.tripped[0], ending)
                 task.starting[0] = ended
                 call(self._refill)
 
-    def _keep_extremes(self) -> None:
-        values = self._task.terms.read()
-        self._tally.write(values, TERMS + len(values))
-        for item, value in enumerate(values, TERMS + 2 * len(values)):
-            self._tally[item] = where(self._starting() | (value > self._tally[item]), value, self._tally[item])
+    def _measure(self) -> None:
+        """As the plain loop does, over the steps at which a term is finite."""
+        tally = self._tally
+        for number, value in enumerate(self._task.terms.read(self._weighted, len(self._task.logged))):
+            at, counts = TERMS + number * len(UNSEEN), is_finite(value)
+            tally.write([value], at + MAX, only=counts & ((tally[at + COUNT] == 0) | (value > tally[at + MAX])))
+            tally.write([value], at + LAST, only=counts)
+            tally[at + SUM] += where(counts, value, 0.0)
+            tally[at + COUNT] += where(counts, 1.0, 0.0)
 
     def _observe(self) -> Slots:
         """Count the observation in the statistics, and normalize it."""
@@ -140,11 +140,18 @@ class EpisodeLoop:
     def _starting(self) -> Scalar:
         return self._tally[LENGTH] == 0
 
-    def _action(self, outputs: Slots) -> list[Scalar]:
+    def _action(self, actions: ActionMap, outputs: Slots, first: int = 0) -> list[Scalar]:
+        """From the outputs that begin at `first`."""
+        if actions.parts:
+            firsts = accumulate((part.outputs for part in actions.parts), initial=first)
+            return [
+                item
+                for pair in zip(actions.parts, firsts, strict=False)
+                for item in self._action(pair[0], outputs, pair[1])
+            ]
         unrolled: Any = TracedOperations(self._params, self._starting, range)
-        mapped = self._actions.mapper(unrolled)(outputs)
-        action = [mapped[item] for item in range(len(mapped))]
-        return list(map(to_single, action)) if np.dtype(self._actions.space["dtype"]) == np.float32 else action
+        mapped = actions.mapper(unrolled)(Formula(actions.outputs, lambda item: outputs[first + item]))
+        return [mapped[item] for item in range(len(mapped))]
 
     def _explore(self, outputs: Slots) -> None:
         noise = Slots(len(outputs), temporary=True)
@@ -167,7 +174,7 @@ class EpisodeLoop:
     def _learning_reward(self) -> Scalar:
         """As `LearningReward.apply`."""
         rules, reward = self.rules, self._task.reward[0]
-        for number, term in enumerate(self._task.terms.read()):
+        for number, term in enumerate(self._task.terms.read(0, self._weighted)):
             reward = fma(rules[EXTRA_WEIGHTS + number], term, reward)
         reward = clip(reward - rules[SHIFT], -rules[REWARD_CLIP], rules[REWARD_CLIP])
         return where(self.counters[TAKES_SIGN] == 1, sign(reward), reward)

@@ -18,7 +18,6 @@ from ars.arrays import Floats
 from ars.errors import InputError, import_extra
 from ars.messages import logger
 from ars.physics.mujoco.convergence import lift_solver
-from ars.physics.mujoco.variation import Variation
 from ars.tasks.noise import drawn_words
 from ars.tasks.simulator import Simulator
 
@@ -26,7 +25,7 @@ mujoco = import_extra("mujoco", "mujoco", "a robot")
 
 from ars.tasks.robot import scene  # noqa: E402  These import MuJoCo, whose absence the line above explains.
 from ars.tasks.robot.files import compiled, read_spec  # noqa: E402
-from ars.tasks.robot.ranges import NOMINAL, checked_ranges  # noqa: E402
+from ars.tasks.robot.ranges import NOMINAL, checked_ranges, vary  # noqa: E402
 from ars.tasks.robot.state import Parts, State, Values  # noqa: E402
 
 _START_NOISE = 0.005
@@ -41,9 +40,6 @@ class Start(NamedTuple):
     qvel: Floats
     varied: dict[str, float]  # The delay is in steps of the physics.
     drawn: dict[str, Floats]
-
-    def flat(self) -> Floats:
-        return np.concatenate([self.qpos, self.qvel, list(self.varied.values()), *self.drawn.values()], axis=None)
 
 
 class Robot(Simulator):
@@ -184,11 +180,15 @@ class Robot(Simulator):
         model, data, state, action = self.mj_model, self.mj_data, self.state, self._action(action)
         controls = self._vector("control", model.nu, "one for each actuator", state, action)
         data.xfrc_applied[self._parts.base, :3] = self._vector("push", 3, "x, y and z", state)
-        if late := int(self._start.varied.get("delay", 0) if self._steps else 0):
-            mujoco.mj_step(model, data, late)
-        if late < self.frame_skip:
+        if "delay" in self._start.varied:
+            late = self._start.varied["delay"] if self._steps else 0
+            for turn in range(self.frame_skip):
+                if turn >= late:
+                    data.ctrl = controls
+                mujoco.mj_step(model, data)
+        else:
             data.ctrl = controls
-            mujoco.mj_step(model, data, self.frame_skip - late)
+            mujoco.mj_step(model, data, self.frame_skip)
         data.ctrl = controls
         if data.warning.number[_DIVERGED].any():  # MuJoCo has put the robot back at rest, as if nothing had happened.
             data.qpos = data.qvel = np.nan
@@ -212,6 +212,13 @@ class Robot(Simulator):
 
     def _report(self) -> dict[str, Any]:
         return {"notes": self.notes}
+
+    def _lighten(self) -> str:
+        """Become the model to train on, and say what that leaves out. Only the twin's own instance is asked."""
+        if self.self_contact or not scene.is_alone_on_a_floor(self.mj_model):
+            return ""
+        scene.keep_floor_contacts_only(self.mj_model)
+        return "it leaves out the robot's contacts with itself, as asked; stock MuJoCo has them all"
 
     def _complete(self, spec: Any) -> None:
         if self.free_base:
@@ -255,10 +262,6 @@ class Robot(Simulator):
         bounded = space.bounded_below & space.bounded_above
         return np.where(bounded, space.low, 0.0) / 2 + np.where(bounded, space.high, 0.0) / 2
 
-    def _variation(self, varied: Mapping[str, Any], force: Any = (0.0, 0.0, 0.0)) -> Variation:
-        values = {name: value for name, value in {**NOMINAL, **varied}.items() if name != "delay"}
-        return Variation(**values, body=self._parts.base, force=tuple(force))
-
     def _drawn_start(self, rng: np.random.Generator) -> Start:
         model, pair = self.mj_model, self.initial_state(rng)
         sizes = [np.size(part) for part in pair] if isinstance(pair, tuple | list) else None
@@ -276,10 +279,10 @@ class Robot(Simulator):
         model, data = self.mj_model, self.mj_data
         self._np_random, self._steps = rng, 0
         self._start = start = self._drawn_start(rng)
-        self._noise.words = self._noise.first_words = drawn_words(rng)
+        self._noise.words = drawn_words(rng)
         mujoco.mj_resetData(model, data)
         if start.varied:
-            self._variation(start.varied).apply(model, data, self._unvaried_model)
+            vary(model, self._unvaried_model, self._parts.base, NOMINAL | start.varied)
         data.qpos, data.qvel = start.qpos, start.qvel
         self.state = self._state(0, self._first_action, np.zeros((model.nbody, 3)))
 

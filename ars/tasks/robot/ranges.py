@@ -43,3 +43,17 @@ def checked_ranges(given: Any, control_period: float) -> dict[str, Range]:
         except ValueError as error:
             raise InputError(f"{name} must be {error}, not {value!r:.80}.") from None
     return ranges
+
+
+def vary(model: Any, original: Any, base: int, values: Mapping[str, float]) -> None:
+    """Write an episode's values into the model, starting from the original. It takes no `mj_setConst`."""
+    for name in "geom_friction", "pair_friction":
+        getattr(model, name)[:] = getattr(original, name) * values["friction"]
+    for name in "body_mass", "body_inertia":
+        getattr(model, name)[:] = getattr(original, name) * values["mass"]
+    model.body_mass[base] += values["payload"]
+    model.body_subtreemass = model.body_mass
+    for body in range(model.nbody - 1, 0, -1):
+        model.body_subtreemass[model.body_parentid[body]] += model.body_subtreemass[body]
+    for name in "actuator_gainprm", "actuator_biasprm":
+        getattr(model, name)[:, :3] = getattr(original, name)[:, :3] * values["strength"]

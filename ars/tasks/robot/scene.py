@@ -131,3 +131,21 @@ def height_above_floor(model: Any, data: Any, base: int) -> float:
 def floor_height(model: Any, data: Any) -> float:
     level = (model.geom_type == PLANE) & (data.geom_xmat[:, 8] > 0.9)
     return float(data.geom_xpos[level, 2].max()) if level.any() else 0.0
+
+
+def is_alone_on_a_floor(model: Any) -> bool:
+    """Whether all that can touch is one plane and one tree of bodies."""
+    geoms = contact_geoms(model)
+    planes = model.geom_type[geoms] == PLANE
+    roots = set(model.body_rootid[model.geom_bodyid[geoms][~planes]].tolist())
+    return planes.sum() == 1 and len(roots) == 1 and 0 not in roots
+
+
+def keep_floor_contacts_only(model: Any) -> None:
+    """Geoms then touch the floor as before, and nothing else."""
+    floor = (model.geom_type == PLANE) & contact_geoms(model)
+    touches = (
+        model.geom_contype & model.geom_conaffinity[floor] | model.geom_conaffinity & model.geom_contype[floor]
+    ) != 0
+    model.geom_contype, model.geom_conaffinity = floor, touches & ~floor
+    model.body_contype[:] = model.body_conaffinity[:] = 1

@@ -3,30 +3,51 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ars.compiler import ufuncs
-from ars.compiler.arrays import ROUTINES, VIEWS, TracedArray, each, lift, mapped, routine, sample, typed, varies
-from ars.compiler.tracer import Scalar, TraceError, where
+from ars.compiler.python.arrays import ufuncs
+from ars.compiler.python.arrays.array import (
+    ROUTINES,
+    VIEWS,
+    Number,
+    TracedArray,
+    apply,
+    lift,
+    mapped,
+    new_array,
+    routine,
+    sample,
+    typed,
+    varies,
+)
+from ars.compiler.python.arrays.items import each, select
+from ars.compiler.python.heap import Item, heap
+from ars.compiler.python.refusals import Refusal
 
 _moveaxis: Any = np.moveaxis  # Its stub admits only NumPy's own arrays.
 
 # These only move items about, or only add and multiply them, so NumPy's own code can run on objects.
 _MOVING = (
     *(np.append, np.array_split, np.atleast_1d, np.atleast_2d, np.block, np.broadcast_to, np.column_stack),
-    *(np.concatenate, np.copy, np.delete, np.diag, np.diagonal, np.dstack, np.expand_dims, np.fill_diagonal, np.flip),
+    *(np.concatenate, np.copy, np.delete, np.diag, np.diagonal, np.dstack, np.expand_dims, np.flip),
     *(np.fliplr, np.flipud, np.hsplit, np.hstack, np.insert, np.moveaxis, np.pad, np.ravel, np.repeat, np.reshape),
     *(np.roll, np.split, np.squeeze, np.stack, np.swapaxes, np.tile, np.transpose, np.tril, np.triu, np.vsplit),
-    np.vstack,
+    *(np.vstack, np.atleast_3d, np.rot90, np.resize, np.diagflat),
 )
+_VIEWING = {
+    *(np.array_split, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to, np.diagonal, np.expand_dims),
+    *(np.flip, np.fliplr, np.flipud, np.hsplit, np.moveaxis, np.ravel, np.reshape, np.rot90, np.split, np.squeeze),
+    *(np.swapaxes, np.transpose, np.vsplit),
+}
+_JOINING = (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
+_PAIRWISE_BLOCK = 128
 _ADDING = (
     *(np.convolve, np.cross, np.cumprod, np.cumsum, np.diff, np.dot, np.einsum, np.inner, np.kron, np.matmul),
-    *(np.outer, np.prod, np.sum, np.tensordot, np.trace),
+    *(np.outer, np.prod, np.tensordot, np.trace),
 )
 
 
@@ -35,62 +56,105 @@ def _on_samples(function: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _moved(function: Any, first: Any, /, *args: Any, **options: Any) -> Any:
-    def items(value: Any) -> Any:
-        return mapped(lambda array: array.items if varies(array) else array.plain(), value)
-
+    if function in _VIEWING and not varies((args, list(options.values()))):
+        args, first = mapped(TracedArray.plain, args), lift(first)
+        if isinstance(parts := function(np.empty(first.shape), *args, **options), list):
+            return [first.rearranged(lambda at, n=n: function(at, *args, **options)[n]) for n in range(len(parts))]
+        return first.rearranged(lambda at: function(at, *args, **options))
+    if varies(args[:1]) and function not in (np.append, np.pad):
+        raise Refusal(f"gives np.{function.__name__} a count or a position that varies. Index by the value instead")
     expected = _on_samples(function, mapped(lambda array: np.ones(array.shape, array.dtype), first), *args, **options)
-    options = {name: items(value) for name, value in options.items() if name != "dtype"}
-    joins = function in (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-    source: Any = [lift(part).items for part in first] if joins else first
-    if not joins:
-        source = mapped(lambda array: array.items, first) if function is np.block else lift(first).items
-    found = function(source, *(lift(arg).items if varies(arg) else items(arg) for arg in args), **options)
 
-    def result(part: Any, like: Any) -> Any:
-        is_view = isinstance(source, np.ndarray) and np.may_share_memory(part, source)
-        return TracedArray(part, like.dtype) if is_view else typed(part, like.dtype)
+    def items(value: Any) -> Any:
+        return lift(lift(value).astype(expected.dtype, copy=False)).items
 
-    if isinstance(found, list | tuple):
-        return list(map(result, found, expected))
-    return None if found is None else result(found, expected)
+    def argument(value: Any) -> Any:
+        return items(value) if varies(value) else mapped(TracedArray.plain, value)
 
-
-def _term_operator(function: Callable[[Scalar, Scalar], Scalar]) -> Any:
-    return lambda a, b: NotImplemented if isinstance(b, np.ndarray) else _Term(function(a.item, _item(b)))
+    options = {name: argument(value) for name, value in options.items() if name != "dtype"}
+    source = (
+        mapped(items, first)
+        if function is np.block
+        else list(map(items, first))
+        if function in _JOINING
+        else items(first)
+    )
+    return typed(function(source, *map(argument, args), **options), expected.dtype)
 
 
-def _item(term: Any) -> Scalar:
+def _term_operator(ufunc: Any, swapped: bool = False) -> Any:
+    def operate(a: _Term, b: Any) -> Any:
+        if isinstance(b, np.ndarray):
+            return NotImplemented
+        pair = (_item(b), a.item) if swapped else (a.item, _item(b))
+        return _Term(a.dtype, ufuncs.on_items(ufunc, a.dtype, a.dtype, *pair))
+
+    return operate
+
+
+def _item(term: Any) -> Item:
     return term.item if isinstance(term, _Term) else term
 
 
 class _Term:
-    """An item whose operators are those of `ufuncs`."""
+    """An item whose operators round as its dtype does."""
 
-    def __init__(self, item: Scalar) -> None:
-        self.item = item
+    def __init__(self, dtype: np.dtype[Any], item: Item) -> None:
+        self.dtype, self.item = dtype, item
 
-    __add__ = __radd__ = _term_operator(ufuncs.add)
-    __mul__ = __rmul__ = _term_operator(ufuncs.multiply)
-    __sub__, __rsub__ = _term_operator(ufuncs.subtract), _term_operator(lambda a, b: ufuncs.subtract(b, a))
+    __add__ = __radd__ = _term_operator(np.add)
+    __mul__ = __rmul__ = _term_operator(np.multiply)
+    __sub__, __rsub__ = _term_operator(np.subtract), _term_operator(np.subtract, swapped=True)
+
+
+def _terms(value: Any, dtype: np.dtype[Any]) -> Any:
+    dtype = np.dtype(int) if dtype.kind == "b" else dtype
+    return each(partial(_Term, dtype), lift(lift(value).astype(dtype, copy=False)).items)
 
 
 def _added(function: Any, /, *args: Any, **options: Any) -> Any:
-    def terms(value: Any) -> Any:
-        is_data = varies(value) or isinstance(value, TracedArray)
-        return each(_Term, lift(lift(value).astype(float)).items) if is_data else value
-
     expected = _on_samples(function, *args, **options)
-    if expected.size > ufuncs.MOST_OPERATIONS:
-        raise TraceError(ufuncs.TOO_LONG)
-    if function in (np.sum, np.prod) and "where" in options:
-        args = (_where(options.pop("where"), args[0], int(function is np.prod)), *args[1:])
+    heap().check_length(expected.size)
+    if function is np.prod and "where" in options:
+        args = (_where(options.pop("where"), args[0], 1), *args[1:])
+
+    def terms(value: Any) -> Any:
+        return _terms(value, expected.dtype) if isinstance(value, TracedArray | np.ndarray) or varies(value) else value
+
     options = {name: terms(value) for name, value in options.items() if name != "dtype"}
     return typed(each(_item, function(*map(terms, args), **options)), expected.dtype)
 
 
+def _pairwise(terms: list[Any]) -> Any:
+    """In the order in which NumPy adds consecutive items, which shows in the last bits."""
+    if len(terms) > _PAIRWISE_BLOCK:
+        half = len(terms) // 16 * 8
+        return _pairwise(terms[:half]) + _pairwise(terms[half:])
+    if whole := len(terms) // 8 * 8:
+        sums = [reduce(operator.add, terms[first:whole:8]) for first in range(8)]
+        while len(sums) > 1:
+            sums = list(map(operator.add, sums[::2], sums[1::2]))
+        terms = sums + terms[whole:]
+    return reduce(operator.add, terms) if terms else 0
+
+
+@routine(np.sum)
+def _sum(array: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    expected = _on_samples(np.sum, array, axis, dtype, keepdims=keepdims)
+    array = lift(array) if where is True else _where(where, array, 0)
+    terms = _terms(array, expected.dtype)
+    if axis in (None, -1, terms.ndim - 1):
+        totals = np.array([_pairwise(list(row)) for row in terms.reshape(expected.size, -1)], object)
+    else:
+        totals = np.sum(terms, axis)
+    return typed(each(_item, totals).reshape(expected.shape), expected.dtype)
+
+
 def _reduced(combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     array = lift(array)
-    items = lift(array.astype(dtype or float)).items
+    items = lift(array.astype(dtype or (float if array.dtype == bool else array.dtype))).items
+    if not items.size and dtype is None:
+        heap().throw(ValueError("an empty array has no largest or smallest item"))
     return typed(
         np.frompyfunc(combine, 2, 1, identity=None).reduce(items, axis, keepdims=keepdims), dtype or array.dtype
     )
@@ -107,10 +171,11 @@ def _position(better: Any, array: Any, axis: int | None = None) -> Any:
 
 
 @routine(np.array)
-def _array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0) -> Any:
+def _array(value: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: Any = None) -> Any:
     array = lift(value)
-    array = lift(array.astype(array.dtype if dtype is None else dtype, copy=bool(copy)))
-    return array.reshape((1,) * (ndmin - array.ndim) + array.shape)
+    array = new_array(array.items, array.dtype) if isinstance(array, Number) else array
+    array = array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+    return array.reshape((1,) * (ndmin - array.ndim) + array.shape) if ndmin > array.ndim else array
 
 
 @routine(np.full)
@@ -121,10 +186,12 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 @routine(np.where)
 def _where(condition: Any, a: Any = None, b: Any = None) -> Any:
     if a is None:
-        raise TraceError("lists the places where a condition holds, so their number would vary. Use np.where(c, a, b)")
+        raise Refusal("lists the places where a condition holds, so their number would vary. Use np.where(c, a, b)")
     dtype = _on_samples(np.where, condition, a, b).dtype
     parts = zip((condition, a, b), (bool, dtype, dtype), strict=True)
-    return typed(each(where, *(lift(lift(part).astype(kind)).items for part, kind in parts)), dtype)
+    return new_array(
+        each(partial(select, dtype), *(lift(lift(part).astype(kind)).items for part, kind in parts)), dtype
+    )
 
 
 @routine(np.select)
@@ -136,15 +203,17 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 @routine(np.clip)
 def _clip(array: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    array = lift(array)
+    array = array if isinstance(array, np.ndarray) else lift(array)
+    if isinstance(array, Number):  # NumPy makes an array of it first, so a Python number counts as 64 bits.
+        array = array.astype(array.dtype)
     for ufunc, bound in (np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max):
-        array = array if bound is None else ufunc(array, bound)
+        array = array if bound is None else apply(ufunc, array, bound)
     return array
 
 
 @routine(np.mean)
-def _mean(array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(array := lift(array), axis, keepdims=keepdims)
+def _mean(array: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    total = np.sum(array := lift(array), axis, dtype, keepdims=keepdims)
     return total / (array.size // total.size)
 
 
@@ -235,6 +304,22 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
     return _where(bins[0] > bins[-1], len(bins) - passed, passed)
 
 
+def _take(array: Any, indices: Any, axis: int | None = None) -> Any:
+    array = np.ravel(lift(array)) if axis is None else lift(array)
+    return np.copy(array[(*[slice(None)] * ((axis or 0) % array.ndim), indices)])[()]
+
+
+@routine(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any) -> Any:
+    indices, places = lift(indices), np.indices(mapped(TracedArray.plain, shape))
+    return tuple(lift(along.ravel())[indices] for along in places)
+
+
+@routine(np.ravel_multi_index)
+def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+    return lift(np.arange(np.prod(dims)).reshape(dims))[tuple(multi_index)]
+
+
 def _accumulate(ufunc: Any, array: Any, axis: int = 0) -> Any:
     array = lift(array)
     rows = _moveaxis(array.astype(ufunc.accumulate(sample(array), axis).dtype), axis, 0)
@@ -252,7 +337,7 @@ def _outer(ufunc: Any, a: Any, b: Any) -> Any:
 ROUTINES |= {
     **{function: partial(_moved, function) for function in _MOVING},
     **{function: partial(_added, function) for function in _ADDING},
-    **{query: partial(_on_samples, query) for query in (np.shape, np.ndim, np.size)},
+    **{query: partial(_on_samples, query) for query in (np.shape, np.ndim, np.size, np.result_type, np.iterable)},
     **dict.fromkeys([np.asarray, np.asanyarray, np.ascontiguousarray], partial(_array, copy=None)),
     **dict.fromkeys([np.zeros_like, np.empty_like], lambda like, dtype=None: np.full_like(lift(like), 0, dtype)),
     np.ones_like: lambda like, dtype=None: np.full_like(lift(like), 1, dtype),
@@ -266,8 +351,11 @@ ROUTINES |= {
     np.count_nonzero: lambda array, axis=None: np.sum(lift(array) != 0, axis),
     np.std: lambda *args, **options: np.sqrt(_variance(*args, **options)),
     np.allclose: lambda *args, **options: np.all(_isclose(*args, **options)),
-    np.take: lambda array, indices: np.ravel(lift(array))[indices],
-    np.isscalar: lambda value: isinstance(value, TracedArray) and not value.ndim,
+    np.take: _take,
+    np.isscalar: lambda value: isinstance(value, Number),
+    np.real: lambda value: value,
+    np.isreal: lambda value: np.ones(lift(value).shape, bool)[()],
+    np.nansum: lambda array, axis=None: np.sum(_where(np.isnan(array := lift(array)), 0, array), axis),
     np.ptp: lambda array, axis=None: np.max(lift(array), axis) - np.min(lift(array), axis),
     np.sort: lambda array, axis=-1, kind=None: _sorted(array, axis)[0],
     np.argsort: lambda array, axis=-1, kind=None: _sorted(array, axis)[1],
@@ -283,4 +371,4 @@ ROUTINES |= {
         for method, function in (("reduce", _reduce), ("accumulate", _accumulate), ("outer", _outer))
     },
 }
-VIEWS |= {np.asarray, np.asanyarray, np.ascontiguousarray, *_MOVING}
+VIEWS |= {np.asarray, np.asanyarray, np.ascontiguousarray, *_VIEWING}

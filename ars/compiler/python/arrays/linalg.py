@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.arrays import apply, lift, routine
-from ars.compiler.tracer import TraceError
+from ars.compiler.python.arrays.array import apply, lift, routine
+from ars.compiler.python.heap import heap
+from ars.compiler.python.refusals import Refusal
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -18,10 +19,11 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
 @routine(np.linalg.norm)
 def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     array = lift(array)
+    array = lift(array.astype(float)) if array.dtype.kind != "f" else array
     if ord in (None, "fro") or (ord == 2 and array.ndim == 1):
         return np.sqrt(np.sum(array * array, axis, keepdims=keepdims))
     if ord == 0 or (array.ndim > 1 and not isinstance(axis, int)):
-        raise TraceError("takes a norm that is not traced. Write it with np.sum and np.abs")
+        raise Refusal("takes a norm that is not compiled. Write it with np.sum and np.abs")
     if abs(ord) == np.inf:
         return (np.max if ord > 0 else np.min)(abs(array), axis, keepdims=keepdims)
     return np.sum(abs(array) ** ord, axis, keepdims=keepdims) ** (1 / ord)
@@ -30,13 +32,13 @@ def _norm(array: Any, ord: Any = None, axis: Any = None, keepdims: bool = False)
 def _eliminated(matrix: Any, right: Any) -> tuple[list[Any], Any]:
     """Gaussian elimination with partial pivoting: the rows of [matrix, right], and the sign of their order."""
     if (matrix := lift(matrix)).ndim != 2:
-        raise TraceError("solves a stack of matrices. Solve them one at a time")
+        raise Refusal("solves a stack of matrices. Solve them one at a time")
     size, parity = len(matrix), 1.0
-    rows = list(np.column_stack([matrix, right]).astype(float))
+    rows = list(lift(np.column_stack([matrix, right])).astype(float))
     for pivot in range(size):
         for other in range(pivot + 1, size):
             swaps, upper, lower = abs(rows[other][pivot]) > abs(rows[pivot][pivot]), rows[pivot], rows[other]
-            rows[pivot], rows[other] = _where(swaps, lower, upper), _where(swaps, upper, lower)
+            rows[pivot], rows[other] = (lift(_where(swaps, *pair)) for pair in ((lower, upper), (upper, lower)))
             parity = _where(swaps, -parity, parity)
         lead = rows[pivot][pivot]
         for row in rows[pivot + 1 :]:
@@ -47,24 +49,26 @@ def _eliminated(matrix: Any, right: Any) -> tuple[list[Any], Any]:
 
 @routine(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    """Where NumPy raises for a singular matrix, the result is not finite."""
-    rows, _ = _eliminated(a, b := lift(b))
-    size = len(rows)
+    rows, _ = _eliminated(a := lift(a), b := lift(b))
+    size, dtype = len(rows), np.result_type(a.dtype, b.dtype, np.float32)
+    for pivot, row in enumerate(rows):
+        heap().raise_if(lift(row[pivot] == 0).items[()], np.linalg.LinAlgError("Singular matrix"))
     solved: dict[int, Any] = {}
     for pivot, row in reversed(list(enumerate(rows))):
         solved[pivot] = (row[size:] - sum(row[column] * value for column, value in solved.items())) / row[pivot]
-    return lift([solved[pivot] for pivot in range(size)]).reshape(b.shape)
+    return lift([solved[pivot] for pivot in range(size)]).reshape(b.shape).astype(dtype)
 
 
 @routine(np.linalg.det)
 def _determinant(a: Any) -> Any:
     rows, parity = _eliminated(a, np.zeros((len(a), 0)))
-    return parity * np.prod(lift([row[pivot] for pivot, row in enumerate(rows)]))
+    product = parity * np.prod(lift([row[pivot] for pivot, row in enumerate(rows)]))
+    return product.astype(np.result_type(lift(a).dtype, np.float32))
 
 
 @routine(np.linalg.inv)
 def _inverse(a: Any) -> Any:
-    return _solve(a, np.eye(len(a)))
+    return _solve(a, np.eye(len(a), dtype=lift(a).dtype))
 
 
 @routine(np.linalg.multi_dot)

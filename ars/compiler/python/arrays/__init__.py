@@ -1,0 +1,1 @@
+"""NumPy over traced values."""

@@ -1,0 +1,209 @@
+"""`owner[index]`, for anything."""
+
+from __future__ import annotations
+
+import enum
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ars.compiler.python import mappings, sequences
+from ars.compiler.python.arrays.array import Number, TracedArray, apply, lift, mapped, new_array, varies, view
+from ars.compiler.python.arrays.items import each, select
+from ars.compiler.python.classes import special_method
+from ars.compiler.python.heap import MISSING, Item
+from ars.compiler.python.natives import call_pure, has_traced, is_constant, natively, plainly, traced
+from ars.compiler.python.paths import run
+from ars.compiler.python.refusals import Refusal
+from ars.compiler.python.tabulated import Tabulated, tabulated
+from ars.compiler.python.values import ARRAYS, Choice, Unknown, for_reading, is_array, item_of, kind_of, unknown_number
+
+_MOST_MASKED = 40
+_INTEGER = np.dtype(int)
+
+
+def _known(index: Any) -> Any:
+    """An index that is unknown is a number like any other, of which the result then depends."""
+    if type(index) is Unknown:
+        return unknown_number(index, int)
+    if type(index) is slice:
+        return slice(*map(_known, (index.start, index.stop, index.step)))
+    return tuple(map(_known, index)) if type(index) is tuple else index
+
+
+def integer(index: Any) -> Item:
+    index = for_reading(index)
+    if is_array(index) and index.shape == ():
+        index = index[()]
+    if isinstance(index, int) or ((kind := kind_of(index)) and np.dtype(kind).kind in "iu"):
+        return int(index) if isinstance(index, enum.Enum | bool) else item_of(index)
+    if kind_of(index) is bool:
+        return select(_INTEGER, index.item, 1, 0)
+    run().throw(TypeError("an index must be an integer or a slice"))
+
+
+def get_item(owner: Any, index: Any) -> Any:
+    if type(owner) is Choice:
+        return run().each_case(owner, lambda case: get_item(case, index))
+    if type(owner) is Unknown:
+        return owner
+    if method := special_method(owner, "getitem"):
+        return run().call(method, owner, index)
+    if isinstance(owner, dict):
+        return mappings.get_item(owner, index)
+    if type(owner) is MappingProxyType:
+        return mappings.get_item(mappings.new_dict(dict(owner)), index)
+    index = _known(index)
+    if owner is np.r_ or owner is np.c_:
+        join = np.hstack if owner is np.r_ else np.column_stack
+        parts = index if type(index) is tuple else (index,)
+        return plainly(
+            parts, lambda plain: traced(join, plain) if has_traced(plain) else natively(owner.__getitem__, plain)
+        )
+    if isinstance(owner, ARRAYS):
+        return plainly((index,), lambda plain: _from_array(owner, plain[0]))
+    if isinstance(owner, list | tuple | deque | str | range):
+        return _each_index(index, partial(_from_sequence, owner))
+    if type(owner) is Tabulated or (is_constant(owner) and not isinstance(owner, np.generic)):
+        return plainly((index,), lambda plain: tabulated(lambda table, at: table[at], owner, plain[0]))
+    if isinstance(owner, np.generic):
+        return call_pure(owner.__getitem__, index)
+    if owner is None:
+        run().throw(TypeError("None has no items"))
+    raise Refusal(f"indexes a {type(owner).__name__}, which is not compiled. Keep its numbers in an array")
+
+
+def _each_index(index: Any, function: Callable[[Any], Any]) -> Any:
+    return (
+        plainly((index,), lambda plain: function(plain[0]))
+        if type(index) is slice
+        else run().each_case(index, function)
+    )
+
+
+def _from_sequence(owner: Any, index: Any) -> Any:
+    if isinstance(owner, str | range):
+        if not has_traced(index):
+            return natively(owner.__getitem__, index)
+        owner = tuple(owner)
+    if type(index) is slice:
+        make = partial(sequences.with_items, function=tuple) if isinstance(owner, tuple) else _new_list
+        return sequences.sliced(sequences.contents_of(owner), index, make)
+    return sequences.item_at(sequences.contents_of(owner), integer(index))
+
+
+def _new_list(contents: Any) -> Any:
+    return sequences.holding([], contents)
+
+
+def _is_varying_mask(index: Any) -> bool:
+    return isinstance(index, TracedArray) and index.dtype == bool and varies(index)
+
+
+def _each_form(array: Any, index: Any, function: Callable[[tuple[Any, ...]], Any]) -> Any:
+    """With a span for each slice that varies, and positions for each mask."""
+    parts = index if type(index) is tuple else (index,)
+    for place, part in enumerate(parts):
+
+        def replaced(*new: Any, at: int = place) -> Any:
+            return _each_form(array, (*parts[:at], *new, *parts[at + 1 :]), function)
+
+        if type(part) is slice and varies(part):
+            axis = sum(other is not None for other in parts[:place])
+            if any(other is ... for other in parts[:place]):
+                axis = array.ndim - sum(other is not None for other in parts[place:])
+            return sequences.each_span(part, array.shape[axis], replaced)
+        if _is_varying_mask(part):
+            return plainly(nonzero(part), lambda positions: replaced(*positions))
+        if isinstance(part, enum.Enum):
+            return replaced(int(part))  # type: ignore[call-overload]
+    return function(parts)
+
+
+def nonzero(mask: Any) -> Any:
+    """As np.nonzero, with a case for each count."""
+    mask = lift(lift(mask).astype(bool))
+    if mask.size > _MOST_MASKED:
+        raise Refusal(
+            f"picks by a mask from over {_MOST_MASKED} items. Use np.where(mask, a, b), which keeps the shape"
+        )
+    count: Item = 0
+    positions: list[Item] = [0] * mask.size
+    for place, is_set in enumerate(mask.items.flat):
+        for rank in range(place + 1):
+            positions[rank] = select(_INTEGER, is_set & (count == rank), place, positions[rank])
+        count = count + select(_INTEGER, is_set, 1, 0)
+    flat = new_array(positions, int)
+    along = apply(np.unravel_index, flat, mask.shape) if mask.ndim > 1 else (flat,)
+    return sequences.each_count(count, mask.size, lambda size: tuple(lift(axis)[:size] for axis in along))
+
+
+def _from_array(array: Any, index: Any) -> Any:
+    read = for_reading(array)
+    if isinstance(read, np.ndarray) and not varies(index):
+        found = natively(read.__getitem__, mapped(TracedArray.plain, index))
+        return found
+    if array.dtype.kind not in "biuf":
+        first, *rest = index if type(index) is tuple else (index,)
+        row = _from_sequence(tuple(read), first)
+        return get_item(row, tuple(rest)) if rest else row
+    return _each_form(array, index, (array if type(array) is Number else view(array)).__getitem__)
+
+
+def set_item(owner: Any, index: Any, value: Any) -> None:
+    """MISSING deletes it."""
+    if type(owner) is Choice:
+        run().each_case(owner, lambda case: set_item(case, index, value))
+    elif method := special_method(owner, "delitem" if value is MISSING else "setitem"):
+        run().call(method, owner, index, *[value] * (value is not MISSING))
+    elif isinstance(owner, dict):
+        mappings.set_item(owner, index, value)
+    elif is_array(owner):
+        if owner.size:
+            _in_array(view(owner), _known(index), value)
+    elif isinstance(owner, list | deque):
+        _each_index(_known(index), partial(_in_sequence, owner, value))
+    elif type(owner) is not Unknown:
+        raise Refusal(f"assigns to an item of a {type(owner).__name__}, which is not compiled. Use an array or a list")
+
+
+def _in_sequence(owner: Any, value: Any, index: Any) -> None:
+    if type(index) is not slice:
+        sequences.pop(owner, integer(index)) if value is MISSING else sequences.put_at(owner, integer(index), value)
+    elif has_traced(index):
+        raise Refusal("assigns to a slice of a list by a value. Assign its items one at a time")
+    elif value is MISSING:
+        sequences.change(owner, lambda plain: plain.__delitem__(index))
+    else:
+        new = sequences.contents_of(run().call(list, value))
+        sequences.with_items(new, lambda items: sequences.change(owner, lambda plain: plain.__setitem__(index, items)))
+
+
+def _in_array(array: TracedArray, index: Any, value: Any) -> None:
+    def assign(plain: tuple[Any, Any]) -> None:
+        where, new = plain
+        try:
+            if _is_varying_mask(where) and not lift(new).shape:
+                mask = where.items.reshape(where.shape + (1,) * (array.ndim - where.ndim))
+                item = lift(lift(new).astype(array.dtype)).items
+                array[...] = new_array(each(partial(select, array.dtype), mask, item, array.items), array.dtype)
+            else:
+                _each_form(array, where, lambda parts: _assign(array, parts, new))
+        except Refusal:
+            raise
+        except TypeError as error:
+            raise Refusal(f"assigns to an array in a way that is not compiled ({error})") from None
+
+    if type(unknown := plainly((index, value), assign)) is Unknown:
+        _in_array(array, ... if type(plainly((index,), len)) is Unknown else index, unknown_number(unknown))
+
+
+def _assign(array: TracedArray, index: Any, value: Any) -> None:
+    try:
+        array[index] = np.nan if value is None else value
+    except ValueError as error:  # The shapes differ.
+        run().throw(error)

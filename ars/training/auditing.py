@@ -1,0 +1,59 @@
+"""When a run on the twin is audited, and when it leaves the twin."""
+
+from __future__ import annotations
+
+from ars.algorithms.base import Clock
+from ars.config.settings import Settings
+from ars.engines.selection import TWIN
+from ars.errors import RunError
+from ars.messages import note
+from ars.runs.checkpoint import Checkpoint
+from ars.workers.group import WorkerGroup
+from ars.workers.streams import Purpose, reset_seeds, stream
+
+# In whole episodes of training. An audit plays about one on the real step, which takes as long as some hundreds.
+_FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 4_000, 4, 32_000
+_MOST_AUDITED_STEPS, _SEEDS = 2_000, 5
+_MOST_REPLAYED, _REPLAYED_WORTH_A_NOTE = 0.5, 0.02
+
+
+def _audits_due(timesteps: int, horizon: int) -> int:
+    """So far. They come early while the policy changes fast, and then at even gaps."""
+    episodes, count, due = timesteps // min(horizon, _MOST_AUDITED_STEPS), 0, _FIRST_AUDIT
+    while due <= min(episodes, _LONGEST_GAP):
+        count, due = count + 1, due * _GROWTH
+    return count + episodes // _LONGEST_GAP
+
+
+def is_due(workers: WorkerGroup, before: Clock, after: Clock) -> bool:
+    return _audits_due(after.timesteps, workers.horizon()) > _audits_due(before.timesteps, workers.horizon())
+
+
+def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str:
+    """A sentence that says how the twin differs along the policy's episodes, if it does."""
+    seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), _SEEDS)
+    if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), _MOST_AUDITED_STEPS)):
+        return _leaving(settings, f"The twin fails its audit: {found}")
+    return ""
+
+
+def too_many_replays(workers: WorkerGroup, settings: Settings, episodes: int) -> str:
+    """Likewise, if most of an iteration's episodes had to be played again on the real step."""
+    replayed = workers.replayed.copy()
+    workers.replayed.clear()
+    if not replayed:
+        return ""
+    found = f"{replayed.total():,} of {episodes:,} episodes were played again in Python"
+    reason = min(replayed, key=lambda own: (-replayed[own], own))
+    if replayed.total() > _MOST_REPLAYED * episodes:
+        return _leaving(settings, f"{found}, since {reason}")
+    if replayed.total() > _REPLAYED_WORTH_A_NOTE * episodes and reason not in workers.noted_replays:
+        workers.noted_replays.add(reason)
+        note(f"{found}, which is right but slow, since {reason}.")
+    return ""
+
+
+def _leaving(settings: Settings, finding: str) -> str:
+    if settings.engine in (TWIN, "fast"):
+        raise RunError(f"{finding}. Go on with --engine auto, which then leaves the twin.")
+    return f"{finding}. Training goes on without the twin, and so more slowly"
