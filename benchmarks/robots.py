@@ -24,7 +24,7 @@ import mujoco
 import numpy as np
 
 import ars
-from ars.engines.twin.robot import floor_contacts_only
+from ars.tasks.robot.scene import keep_floor_contacts_only
 
 FIRST_SEED = 1000
 AXES = ("forward", "sideways", "turn")
@@ -51,12 +51,12 @@ class Benchmark:
             tempfile.TemporaryDirectory() as logdir,
             ars.Trainer(self.file, workers=0, seed=self.seed, quiet=True, logdir=logdir) as trainer,
         ):
-            rows = iter(trainer.run())
+            rows, light = iter(trainer.run()), ars.Walking(self.file)
+            keep_floor_contacts_only(light.mj_model)
             next(rows)  # Compiling.
             for _ in range(5):
                 training, bare = training_speed(rows), bare_speed(env, controls)
-                with floor_contacts_only(env.mj_model):
-                    samples.append((training, bare, bare_speed(env, controls)))
+                samples.append((training, bare, bare_speed(light, controls)))
         trained, *baselines = np.array(samples).T
         print(f"Whole training: {np.median(trained):,.0f} control steps/s, each of {env.frame_skip} physics steps")
         for name, baseline in zip(("every contact", "floor contacts only"), baselines, strict=True):

@@ -19,6 +19,7 @@ import numpy as np
 import ars
 from ars.compiler.native import Native
 from ars.engines.twin.episodes import EpisodeLoop
+from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.task import traced_task
 from ars.envs.building import build_env
 from ars.envs.naming import find_env
@@ -66,7 +67,7 @@ def compiling(effort: Effort) -> Iterator[Row]:
 def _seconds_to_compile(env: object, policy: ars.Policy) -> float:
     with _cold_cache():
         started = time.perf_counter()
-        Native(EpisodeLoop(traced_task(env), policy.network, policy.actions).program)
+        Native(EpisodeLoop(traced_task(PlainTask(env)), policy.network, policy.actions).program)
         return time.perf_counter() - started
 
 

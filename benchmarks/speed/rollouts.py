@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 import ars
-from ars.engines.twin.engine import Twin
+from ars.engines.twin.lanes import Lanes
 from ars.rollout.episodes import Episodes
 from benchmarks.speed.baselines import StockSimulator
 from benchmarks.speed.measuring import Effort, Row, on_cores, rates
@@ -50,14 +50,14 @@ def _over_physics(effort: Effort, env: str, start: str) -> Row:
 
 def _lanes_in_use(env: str, policy: ars.Policy) -> float:
     """Counted in this process, where a batch is cut as it is for one worker."""
-    run, steps = Twin.run, np.zeros(2)
+    run, steps = Lanes.run, np.zeros(2)
 
-    def counted(twin: Twin, *arguments: Any) -> Episodes:
+    def counted(twin: Lanes, *arguments: Any) -> Episodes:
         before, episodes = twin.lane_steps, run(twin, *arguments)
         steps[:] += episodes.lengths.sum(), twin.lane_steps - before
         return episodes
 
-    with mock.patch.object(Twin, "run", counted), training(env, 0, policy, engine="twin"):
+    with mock.patch.object(Lanes, "run", counted), training(env, 0, policy, engine="twin"):
         return steps[0] / steps[1]
 
 

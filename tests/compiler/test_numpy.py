@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from interpreting import assert_as_python, traced
 from numpy import array, sin
 from numpy.linalg import norm
-
-from interpreting import assert_as_python, traced
 
 from ars.compiler.python.arrays.ufuncs import LOGIC, UFUNCS
 
@@ -173,7 +172,9 @@ def test_a_form(function):
     assert_as_python(function, np.random.default_rng(0).normal(0, 1.2, (32, 6)))
 
 
-@pytest.mark.parametrize("ufunc", [ufunc for ufunc in UFUNCS if "shift" not in ufunc.__name__], ids=lambda ufunc: ufunc.__name__)
+@pytest.mark.parametrize(
+    "ufunc", [ufunc for ufunc in UFUNCS if "shift" not in ufunc.__name__], ids=lambda ufunc: ufunc.__name__
+)
 def test_a_ufunc_on_ordinary_and_odd_numbers(ufunc):
     odd = [number for number in ODD if not (math.isinf(number) and ufunc in ONLY_FINITE)]
     pairs = np.array([(a, b) for a in odd for b in odd])

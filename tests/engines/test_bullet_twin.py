@@ -12,6 +12,7 @@ from twin_parity import (
     random_errors,
     random_policy,
     shipped,
+    traced_task,
     trained_errors,
     twin_episodes,
 )
@@ -19,8 +20,6 @@ from twin_parity import (
 from ars.engines import twin
 from ars.engines.base import Unsupported
 from ars.engines.bullet.world import body_of
-from ars.engines.twin.check import check
-from ars.engines.twin.task import traced_task
 from ars.rollout.episodes import NONFINITE
 
 WALKERS = ("HalfCheetah", "Hopper", "Walker2D", "Ant")
@@ -51,7 +50,7 @@ def policy_of(name):
 def test_single_steps_match(make, name, precision):
     env = make(name)
     task = traced_task(env, precision)
-    runs = [random_errors(task, env, 400), *([trained_errors(task, env, policy_of(name))] if name in WALKERS else [])]
+    runs = [random_errors(task, env, 400), *([trained_errors(task, policy_of(name))] if name in WALKERS else [])]
     for errors in runs:
         assert errors.first_observation.max() < 1e-5
         if precision == "double":
@@ -75,32 +74,74 @@ def test_a_shipped_policy_has_the_same_mean_return(make, name):
 
 
 @pytest.mark.parametrize("name", ["Hopper", "InvertedPendulum"])
-def test_the_start_up_check_fails_on_a_wrong_mass(make, name):
+def test_the_audit_fails_on_a_wrong_mass(make, name):
     env = make(name)
-    task = traced_task(env)
-    check(task, env)
+    engine, jobs = twin.build(env), (random_policy(env, 1.0), np.arange(5), 100)
+    assert not engine.audit(*jobs)
     body = body_of(next(iter(env.robot.jdict.values())))
     masses = [env._p.getDynamicsInfo(body, link)[0] for link in range(env._p.getNumJoints(body))]
     env._p.changeDynamics(body, int(np.argmax(masses)), mass=1.1 * max(masses))
-    with pytest.raises(Unsupported, match="does not match the installed environment"):
-        check(task, env)
+    assert engine.audit(*jobs).startswith("the state of the physics is")
 
 
-def test_a_subclass_is_refused(make):
-    class Mine(type(make("Hopper"))):
-        pass
+def test_wrappers_and_a_subclass_compose_over_the_port(make):
+    class Frugal(type(make("Hopper"))):
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            return observation, reward + 9 * self.rewards[2], *rest
 
-    with pytest.raises(Unsupported, match="Mine"):
-        twin.build(Mine())
+    class Twice(gymnasium.Wrapper):
+        def step(self, action):
+            first = self.env.step(2 * action)
+            return first if first[2] or action[0] > 0 else self.env.step(action)
+
+    env = gymnasium.wrappers.FrameStackObservation(Twice(Frugal()), 2)
+    errors = random_errors(traced_task(env, "double"), env)
+    env.close()
+    assert max(errors.observation.max(), errors.reward.max()) < 1e-5 and not errors.ending.any()
 
 
-def test_a_diverged_lane_is_set_aside_and_disturbs_no_neighbour(make, monkeypatch):
-    env = make("Hopper")
-    task, policy, seeds = traced_task(env), random_policy(env), range(20)
-    before, starts = twin_episodes(task, policy, seeds, 50), task.task.starts
-    spoiled = np.arange(20) == 3
-    monkeypatch.setattr(task.task, "starts", lambda seeds: np.where(spoiled[:, None], np.inf, starts(seeds)))
-    after = twin_episodes(task, policy, seeds, 50)
+def test_what_the_port_cannot_follow_is_refused(make):
+    stock = type(make("Hopper"))
+
+    class NeverDone(stock):
+        def _isDone(self):
+            return False
+
+    class High(stock):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, self.robot.body_xyz[2], *rest
+
+    class Drawn(stock):
+        def reset(self, seed=None, options=None):
+            self.electricity_cost = -1.0 - seed % 3
+            return super().reset(seed, options)
+
+    for kind, reason in (
+        (NeverDone, "NeverDone._isDone"),
+        (High, "body_xyz.* does not keep"),
+        (Drawn, "takes to be fixed"),
+    ):
+        with pytest.raises(Unsupported, match=reason), kind() as env:
+            twin.build(env)
+
+
+def test_a_diverged_lane_is_set_aside_and_disturbs_no_neighbour(make):
+    class Spoiled(gymnasium.Wrapper):
+        victim = -1
+
+        def reset(self, *, seed=None, options=None):
+            self.gain = np.float32(np.nan if seed == self.victim else 1)
+            return self.env.reset(seed=seed)
+
+        def step(self, action):
+            return self.env.step(self.gain * action)
+
+    env, runs, spoiled = Spoiled(make("Hopper")), [], np.arange(20) == 3
+    for env.victim in -1, 3:
+        runs.append(twin_episodes(traced_task(env), random_policy(env), range(20), 50))
+    before, after = runs
     assert np.array_equal(after.endings == NONFINITE, spoiled)
     assert np.array_equal(after.returns[~spoiled], before.returns[~spoiled])
     assert np.array_equal(after.obs_m2[~spoiled], before.obs_m2[~spoiled])

@@ -5,13 +5,12 @@ import numpy as np
 import pytest
 
 from ars.engines import twin
-from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.verify import compare, verify, zero_policy
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.terms import step_with_terms
 from ars.rollout.episodes import TERMINATED, TRUNCATED
-from ars.rollout.jobs import LearningReward, Rollout
+from ars.rollout.jobs import STOCK_TERMS, LearningReward, Rollout
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
@@ -55,7 +54,6 @@ def checked_episode(env_id, kwargs, seed, strength):
 @pytest.mark.parametrize(("env_id", "kwargs"), CASES)
 def test_matches_the_stock_task_through_endings(env_id, kwargs):
     env, engine, _ = make(env_id, **kwargs)
-    assert twin.models(env.spec.entry_point)
     verify(engine, env)
     endings = {checked_episode(env_id, kwargs, seed, seed % 2)[0] for seed in (0, 1, 2, 3, 4, 5, 2**40)}
     assert endings == ({TRUNCATED} if env_id == "Pendulum-v1" else {TRUNCATED, TERMINATED})
@@ -94,7 +92,8 @@ def test_matches_when_the_cart_leaves_the_track():
 
 @pytest.mark.parametrize("env_id", sorted({env_id for env_id, _ in CASES}))
 def test_the_terms_are_those_of_the_environments_own_step(env_id):
-    env, engine, policy = make(env_id)
+    env, other = (gymnasium.make(env_id).unwrapped for _ in range(2))
+    engine, policy = twin.build(other, term_keys=STOCK_TERMS), zero_policy(*read_spaces(env))
     own = LoopEngine(simulator := GymSimulator(env), policy.observations)
     simulator.step = step_with_terms(env)
     rollout = Rollout(policy, 30, reward=LearningReward({"alive": 2.0, "progress": 5.0, "cost": 3.0}))
@@ -102,14 +101,11 @@ def test_the_terms_are_those_of_the_environments_own_step(env_id):
     assert engine.run(rollout, *jobs).scores == pytest.approx(own.run(rollout, *jobs).scores)
 
 
-def test_refuses_what_it_does_not_model():
-    noisy, implicit = gymnasium.make("Acrobot-v1").unwrapped, gymnasium.make("CartPole-v1").unwrapped
-    noisy.torque_noise_max, implicit.kinematics_integrator = 0.1, "semi-implicit"
-
-    class Subclass(type(implicit)):
-        pass
-
-    for env, reason in (noisy, "noise"), (implicit, "integrator"), (Subclass(), "Subclass"):
-        with pytest.raises(Unsupported, match=reason):
-            twin.build(env)
-    assert not twin.models("gymnasium.envs.toy_text.taxi:TaxiEnv")
+@pytest.mark.parametrize(
+    ("env_id", "name", "value"),
+    [("Acrobot-v1", "torque_noise_max", 0.1), ("CartPole-v1", "kinematics_integrator", "semi")],
+)
+def test_an_attribute_that_is_set_later_is_honoured(env_id, name, value):
+    env, engine, policy = make(env_id)
+    setattr(env, name, value)
+    assert compare(engine, env, Rollout(policy, 60, record=True), 0) is None

@@ -8,24 +8,21 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from twin_parity import traced_task
 
 import ars
 from ars.compiler.interpreter import Interpreter
 from ars.compiler.target import available_targets
 from ars.engines import twin
-from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine
-from ars.engines.twin import engine as twin_engine
-from ars.engines.twin.engine import Twin
-from ars.engines.twin.starts import drawn_starts
-from ars.engines.twin.task import traced_task
+from ars.engines.twin import lanes
 from ars.engines.verify import zero_policy
 from ars.envs.contract import GymSimulator, read_spaces
 from ars.policy.actions import ActionMap
 from ars.policy.network import Network
 from ars.policy.normalizer import Moments, Normalizer
 from ars.rollout.episodes import NONFINITE, TERMINATED, TRUNCATED, Episodes
-from ars.rollout.jobs import LearningReward, Opening, Rollout
+from ars.rollout.jobs import STOCK_TERMS, LearningReward, Opening, Rollout
 
 SEEDS = np.array([5, 2**35, 5, 0, 77, *range(10, 16)])  # More than the widest CPU has lanes.
 ACTIONS = {
@@ -68,7 +65,11 @@ def engines(name, info_keys=()):
     env = make(name)
     observations, actions = read_spaces(env)
     reference = LoopEngine(GymSimulator(env), observations, info_keys)
-    return twin.build(env, None, info_keys), reference, zero_policy(observations, actions)
+    return (
+        twin.build(env, None, info_keys, STOCK_TERMS if info_keys else ()),
+        reference,
+        zero_policy(observations, actions),
+    )
 
 
 def varied(
@@ -85,7 +86,11 @@ def varied(
 
 
 def arrays(episodes):
-    columns = [getattr(episodes, item.name) for item in fields(Episodes) if item.name not in ("trajectories", "info")]
+    columns = [
+        getattr(episodes, item.name)
+        for item in fields(Episodes)
+        if item.name not in ("trajectories", "info", "replayed")
+    ]
     return columns + [array for path in episodes.trajectories if path for array in vars(path).values()]
 
 
@@ -159,7 +164,7 @@ def test_every_width_instruction_set_and_the_interpreter_give_the_same_bits(name
     policy, params = varied(zero_policy(*read_spaces(env)), (3,), bias=True)
 
     def played(width=None, **options):
-        engine = Twin(traced_task(env, precision, width), **options)
+        engine = lanes.Lanes(traced_task(env, precision, width), **options)
         return as_bytes(engine.run(Rollout(policy, 12, record=True), params, SEEDS, None))
 
     expected = played(16, machine=Interpreter)
@@ -180,7 +185,7 @@ def test_a_row_depends_on_neither_its_neighbours_nor_where_calls_are_cut(name, h
     alone = [engine.run(rollout, params[[row]], SEEDS[[row]], None) for row in reversed(range(len(SEEDS)))]
     assert as_bytes(Episodes.joined(alone[::-1])) == together
     for steps in 1, 7:
-        monkeypatch.setattr(twin_engine, "_RECORDED_STEPS_IN_A_CALL", steps)
+        monkeypatch.setattr(lanes, "_RECORDED_STEPS_IN_A_CALL", steps)
         assert as_bytes(engine.run(rollout, np.asfortranarray(params), SEEDS, None)) == together
     unrecorded = as_bytes(engine.run(replace(rollout, record=False), params, SEEDS, None))
     assert unrecorded == together[: len(unrecorded)]
@@ -265,15 +270,6 @@ def test_refuses_input_that_does_not_fit():
         engine.run(rollout, params, -SEEDS, None)
     with pytest.raises(ValueError, match="does not fit"):
         engine.run(Rollout(engines("CartPole-v1")[2], 10), params, SEEDS, None)
-    with pytest.raises(Unsupported, match="style"):
+    with pytest.raises(ValueError, match="style"):
         engine.run(replace(rollout, reward=LearningReward({"style": 2.0})), params, SEEDS, None)
     assert len(engine.run(rollout, params[:0], SEEDS[:0], None)) == 0
-
-
-def test_draws_are_numpys():
-    rng = np.random.default_rng(0)
-    edges = [2**32 - 1, 2**32, 2**32 + 1, 2**63 - 1]
-    seeds = np.concatenate([np.arange(500), edges, rng.integers(2**32, size=500), rng.integers(2**63, size=2000)])
-    low, high = [-np.pi, -1.0, -0.6, 0.0, 0.0], [np.pi, 1.0, -0.4, 1.0, 1.0]
-    expected = [np.random.default_rng(seed).uniform(low, high) for seed in seeds.tolist()]
-    np.testing.assert_array_equal(drawn_starts(seeds, lambda rng: rng.uniform(low, high)), expected)

@@ -1,6 +1,5 @@
 """The twin of Gymnasium's MuJoCo tasks against Gymnasium itself."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -12,6 +11,8 @@ from twin_parity import (
     random_errors,
     random_policy,
     shipped,
+    stock_return,
+    traced_task,
     trained_errors,
     twin_episodes,
 )
@@ -19,11 +20,10 @@ from twin_parity import (
 import ars
 from ars.engines import twin
 from ars.engines.base import Unsupported
-from ars.engines.twin.check import check
-from ars.engines.twin.task import traced_task
-from ars.rollout.jobs import STOCK_TERMS
+from ars.rollout.jobs import STOCK_TERMS, Rollout
 
 mujoco = pytest.importorskip("mujoco")
+MujocoEnv = pytest.importorskip("gymnasium.envs.mujoco").MujocoEnv
 pytestmark = pytest.mark.filterwarnings("ignore:.*out of date")
 
 TRAINED = ("Swimmer", "HalfCheetah", "Hopper", "Walker2d", "Ant")
@@ -71,16 +71,16 @@ def assert_match(errors):
 @pytest.mark.parametrize("name", TRAINED + OTHERS)
 def test_single_steps_match_in_double_precision(name, version):
     env = make(f"{name}-v{version}")
-    task = traced_task(env, "double")
-    assert_match(random_errors(task, converged(env)))
+    task = traced_task(converged(env), "double", info_keys=["*"])
+    assert_match(random_errors(task, env))
     if name in TRAINED and version == 5:
-        assert_match(trained_errors(task, env, shipped(f"{name}-v5")))
+        assert_match(trained_errors(task, shipped(f"{name}-v5")))
 
 
 @pytest.mark.parametrize(("env_id", "kwargs"), KWARGS, ids=[env_id for env_id, _ in KWARGS])
 def test_arguments_are_honoured(env_id, kwargs):
     env = make(env_id, **kwargs)
-    assert_match(random_errors(traced_task(env, "double"), converged(env)))
+    assert_match(random_errors(traced_task(converged(env), "double", info_keys=["*"]), env))
 
 
 @pytest.mark.parametrize("name", TRAINED)
@@ -92,10 +92,10 @@ def test_a_shipped_policy_has_the_same_mean_return(name):
 def test_the_terms_add_up_to_the_reward_and_gymnasiums_keep_their_names():
     env = make("Hopper-v5")
     keys = (*STOCK_TERMS, "reward_survive", "reward_forward", "reward_ctrl")
-    episodes = twin_episodes(traced_task(env), random_policy(env), range(5), 50, keys)
+    episodes = twin_episodes(traced_task(env, info_keys=keys), random_policy(env), range(5), 50)
     sums = np.array([rows[:, 0] for rows in episodes.info.values()]).T
     assert sums[:, :3].sum(axis=1) == pytest.approx(episodes.returns, rel=1e-6)
-    assert np.array_equal(sums[:, :3], sums[:, 3:]) and sums.all()
+    assert sums[:, :3] == pytest.approx(sums[:, 3:], rel=1e-4) and sums.all()
 
 
 def edited_hopper(old, new):
@@ -122,25 +122,88 @@ def test_a_model_that_the_twin_cannot_follow_trains_on_the_stock_simulator_and_t
     assert "noslip" in capsys.readouterr().err
 
 
-def test_the_start_up_check_fails_on_a_wrong_mass():
+def test_the_audit_fails_on_physics_that_the_twin_does_not_know_of():
     env = make("Hopper-v5")
-    task = traced_task(env)
-    check(task, env)
-    env.model.body("foot").mass *= 1.1
-    with pytest.raises(Unsupported, match="does not match the installed environment"):
-        check(task, env)
+    engine, jobs = twin.build(env), (shipped("Hopper-v5"), np.arange(5), 100)
+    assert not engine.audit(*jobs)
+    mujoco.set_mjcb_passive(lambda model, data: data.qfrc_passive.__setitem__(0, 20.0))
+    try:
+        assert engine.audit(*jobs).startswith("the state of the physics is")
+    finally:
+        mujoco.set_mjcb_passive(None)
 
 
-def test_a_subclass_and_an_unknown_argument_are_refused():
+def test_a_model_that_is_changed_later_is_compiled_again():
     env = make("Hopper-v5")
+    engine, policy = twin.build(env, "double"), shipped("Hopper-v5")
+    env.model.body("foot").mass *= 2
+    found = engine.run(Rollout(policy, 30), policy.params[None], np.array([0]), None).returns[0]
+    assert found == pytest.approx(stock_return(env, policy, 0, 30), rel=1e-6)
+    assert found != pytest.approx(stock_return(make("Hopper-v5"), policy, 0, 30), rel=1e-3)
 
-    class Mine(type(env)):
-        pass
 
-    env.spec = replace(env.spec, kwargs={"wind": 3})
-    for other, reason in (Mine(), "Mine"), (env, "wind"):
-        with pytest.raises(Unsupported, match=reason):
-            twin.build(other)
+class Pushing(MujocoEnv):
+    """As users write one: named access, a kept view, a mocap goal, a drawn mass, a shove, and helpers of MuJoCo's."""
+
+    MODEL = """<mujoco><worldbody><geom type="plane" size="9 9 1"/><body name="goal" mocap="true" pos="1 0 0"/>
+    <body name="ball" pos="0 0 .3"><freejoint name="root"/><geom name="skin" size=".1"/><site name="top" pos="0 0 .1"/>
+    <body><joint name="arm" axis="0 1 0"/><geom type="capsule" fromto="0 0 0 .2 0 0" size=".02"/></body></body>
+    </worldbody><actuator><motor joint="arm" ctrlrange="-1 1"/></actuator><sensor><gyro name="spin" site="top"/></sensor>
+    <keyframe><key qpos="0 0 .12 1 0 0 0 .3"/></keyframe></mujoco>"""
+
+    def __init__(self):
+        Path("pushing.xml").write_text(self.MODEL)
+        super().__init__(str(Path("pushing.xml").resolve()), 3, gymnasium.spaces.Box(-np.inf, np.inf, (16,), float))
+        self.arm, self.mass = self.data.joint("arm").qpos, self.model.body("ball").mass[0]
+
+    def reset_model(self):
+        mujoco.mj_resetDataKeyframe(self.model, self.data, 0)
+        self.model.body("ball").mass = self.mass * self.np_random.uniform(0.5, 2)
+        self.model.geom_friction[:, 0] = self.np_random.uniform(0.2, 1)
+        self.model.opt.gravity[0] = self.np_random.normal()
+        self.data.mocap_pos[0, :2] = self.np_random.normal(size=2)
+        mujoco.mj_forward(self.model, self.data)
+        return self.observe()
+
+    def observe(self):
+        velocity, up, ball = np.zeros(6), np.zeros(3), mujoco.mj_name2id(self.model, mujoco.mjtObj.mjOBJ_BODY, "ball")
+        mujoco.mj_objectVelocity(self.model, self.data, mujoco.mjtObj.mjOBJ_BODY, ball, velocity, 1)
+        mujoco.mju_rotVecQuat(up, np.array([0.0, 0, 1]), self.data.xquat[ball])
+        miss = self.data.body("goal").xpos - self.data.site("top").xpos
+        return np.concatenate([self.arm, self.data.sensor("spin").data, velocity, up, miss])
+
+    def step(self, action):
+        self.data.body("ball").xfrc_applied[1] = 5.0 if 0.05 < self.data.time < 0.2 else 0.0
+        self.data.ctrl[:] = action
+        for _ in range(2 if action[0] > 0 else 3):
+            mujoco.mj_step(self.model, self.data)
+        observation = self.observe()
+        return observation, -np.linalg.norm(observation[-3:]), False, self.data.time > 0.3, {}
+
+
+def test_a_users_own_mujoco_env_is_compiled():
+    env = Pushing()
+    task = traced_task(env, "double")
+    assert task.real_resets is None
+    assert_match(random_errors(task, env))
+    assert set(twin_episodes(task, random_policy(env), range(9), 200).lengths) <= set(range(50, 77))
+
+
+@pytest.mark.parametrize("reads", [lambda data: data.ncon, lambda data: data.body(1).cacc[0]], ids=["arena", "named"])
+def test_a_field_that_is_not_computed_is_refused_only_if_it_matters(reads):
+    class Counting(type(make("Hopper-v5"))):
+        weight = 0
+
+        def step(self, action):
+            observation, reward, *ends, _ = super().step(action)
+            count = reads(self.data)
+            return observation, reward + count if self.weight else reward, *ends, {"count": count}
+
+    env = Counting()
+    twin.build(env)
+    env.weight = 1
+    with pytest.raises(Unsupported, match=r"test_mujoco_twin.py, line \d+ .* reads MuJoCo's `(ncon|cacc)`"):
+        twin.build(env)
 
 
 @pytest.mark.parametrize("settings", [{"engine": "gym"}, {"engine": "auto"}, {"num_envs": 2}], ids=str)

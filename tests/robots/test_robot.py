@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from robot_files import ARM, POGO, TETRAHEDRON, urdf, written
-from twin_parity import most, random_errors, random_policy, stock_return, twin_episodes
+from twin_parity import most, random_errors, random_policy, stock_return, traced_task, twin_episodes
 
 import ars
 from ars.engines import twin
-from ars.engines.twin.task import traced_task
 from ars.rollout.jobs import Rollout
 
 mujoco = pytest.importorskip("mujoco")

@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 from robot_files import ARM, POGO, PUP, pup_with, urdf, written
 from support import metrics
-from twin_parity import most, random_errors
+from twin_parity import most, random_errors, traced_task
 
 import ars
 from ars.cli import main
-from ars.engines.twin.robot import floor_contacts_only
-from ars.engines.twin.task import traced_task
 
 mujoco = pytest.importorskip("mujoco")
 
@@ -103,8 +101,7 @@ def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():
 def test_the_twin_steps_as_stock_mujoco_with_everything_randomized():
     env = ars.Walking(written("r.urdf", urdf()), randomize=True)
     task = traced_task(env, "double")
-    with floor_contacts_only(env.mj_model):
-        errors = random_errors(task, env)
+    errors = random_errors(task, env)
     assert errors.first_observation.max() < 1e-9 and not errors.ending.any()
     assert most(errors.observation) < 1e-5 and most(errors.reward) < 1e-5
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ars.arrays import Floats, Ints
 from ars.compiler.native import Native
 from ars.engines.base import Unsupported
-from ars.engines.twin.audit import Act, Auditor, Comparison
+from ars.engines.twin.audit import Act, Audit
 from ars.engines.twin.lanes import Lanes
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.task import TracedTask, traced_task
@@ -43,7 +43,6 @@ class Twin:
     def _compile(self, precision: str | None) -> None:
         self.traced = task = traced_task(self.plain, precision)
         self.lanes, self._machine = Lanes(task), Native(task.program)
-        self._auditor = Auditor(task, self._machine)
         if task.program.reasons and (reason := _usual_trip(task, self._machine, self._horizon)):
             raise Unsupported(f"most episodes would have to be played again in Python, where {reason}")
         rng = np.random.default_rng(0)
@@ -91,14 +90,14 @@ class Twin:
 
         return self._audit(acting, seeds[:_MOST_AUDITED_EPISODES].tolist(), horizon)
 
-    def _audit(self, new_actor: Any, seeds: Any, steps: int) -> str:
-        comparison, mismatch = Comparison(self.traced), ""
+    def _audit(self, new_actor: Callable[[], Act], seeds: Iterable[int], steps: int) -> str:
+        audit, mismatch = Audit(self.traced, self._machine), ""
         for seed in seeds:
-            if not mismatch and 2 * len(comparison.steps) < steps:
-                mismatch = self._auditor.play(seed, new_actor(), steps, comparison)
+            if not mismatch and 2 * len(audit.steps) < steps:
+                mismatch = audit.play(seed, new_actor(), steps)
         if cell := self.traced.changed_constant():
             return f"playing it changes {cell}, by code that is not compiled"
-        return mismatch or comparison.mismatch()
+        return mismatch or audit.mismatch()
 
 
 def _usual_trip(task: TracedTask, machine: Native, horizon: int) -> str:

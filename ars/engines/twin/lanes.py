@@ -97,6 +97,8 @@ class Lanes:
         rules[layout.REWARD_CLIP] = math.inf if reward.clip is None else reward.clip
         rules[layout.OBSERVATION_CLIP] = math.inf if normalizer.clip is None else normalizer.clip
         for name, weight in reward.weights.items():
+            if name not in self.traced.plain.term_keys:
+                raise ValueError(f"the twin was not compiled with the term {name!r}")
             rules[layout.EXTRA_WEIGHTS + self.traced.plain.term_keys.index(name)] = weight - 1.0
 
     @np.errstate(all="ignore")
