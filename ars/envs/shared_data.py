@@ -31,8 +31,10 @@ def _packed(value: Any) -> bytes | None:
 
 def _put_back(holder: Any, name: str, value: Any, earlier: Any) -> None:
     holder.__setitem__(name, value) if isinstance(holder, dict) else setattr(holder, name, value)
-    if isinstance(value, np.ndarray | list):  # In place, since instances may hold the same object.
-        value[... if isinstance(value, np.ndarray) else slice(None)] = copy.deepcopy(earlier)
+    if isinstance(value, np.ndarray):  # In place, since instances may hold the same object.
+        value[...] = earlier
+    elif isinstance(value, list):
+        value[:] = copy.deepcopy(earlier)
     elif isinstance(value, dict | set):
         value.clear()
         value.update(copy.deepcopy(earlier))

@@ -148,7 +148,8 @@ class Pushing(MujocoEnv):
     MODEL = """<mujoco><worldbody><geom type="plane" size="9 9 1"/><body name="goal" mocap="true" pos="1 0 0"/>
     <body name="ball" pos="0 0 .3"><freejoint name="root"/><geom name="skin" size=".1"/><site name="top" pos="0 0 .1"/>
     <body><joint name="arm" axis="0 1 0"/><geom type="capsule" fromto="0 0 0 .2 0 0" size=".02"/></body></body>
-    </worldbody><actuator><motor joint="arm" ctrlrange="-1 1"/></actuator><sensor><gyro name="spin" site="top"/></sensor>
+    </worldbody><actuator><motor joint="arm" ctrlrange="-1 1"/></actuator>
+    <sensor><gyro name="spin" site="top"/></sensor>
     <keyframe><key qpos="0 0 .12 1 0 0 0 .3"/></keyframe></mujoco>"""
 
     def __init__(self):

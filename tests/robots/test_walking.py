@@ -158,7 +158,7 @@ def test_both_signs_of_a_direction_meet_the_same_draw():
 def test_pup_is_checked_and_learns_to_walk_in_stock_mujoco(capsys):
     assert main(["check", str(PUP), "--env-arg", "forward=0.5", "--episode-length", "20"]) == 0
     report = capsys.readouterr().out
-    assert "leaves out the robot's contacts with itself" in report and "forward 0.5 m/s" in report
+    assert "engine        twin" in report and "forward 0.5 m/s" in report
     assert re.search(r"stands +yes", report) and re.search(r"feet +front_left_shin.*\[feet=", report)
 
     command = {"forward": 0.5, "sideways": 0, "turn": 0}

@@ -127,9 +127,8 @@ def _bound(member: Any, instance: Any, kind: type, name: str = "") -> Any:
         return member
     if isinstance(member, staticmethod | classmethod):
         return member.__func__ if isinstance(member, staticmethod) else Method(member.__func__, kind)
-    if getter := special_method(member, "get"):
-        if not isinstance(member, cached_property):
-            return paths.call(getter, member, instance, kind)
+    if not isinstance(member, cached_property) and (getter := special_method(member, "get")):
+        return paths.call(getter, member, instance, kind)
     if instance is None:
         return member.__get__(None, kind)
     if isinstance(member, cached_property):

@@ -50,6 +50,9 @@ class Snapshot:
             return self._values[cell]
         return self._scope.get(cell) if cell.born < self._scope.start else cell.initial
 
+    def has_written(self, cell: Cell) -> bool:
+        return cell in self._values
+
     def is_old(self, value: Any) -> bool:
         is_numbers = is_array(value) and value.dtype.kind in "biuf"
         return (view(value).memory.born if is_numbers else self._run.born(value)) < self._start
@@ -159,6 +162,7 @@ class Carrier:
         self.shapes: dict[Cell, Shape] = {}
         self.written: dict[Cell, Any] = {}  # By any pass, with a value that one of them left.
         self._passes = 0
+        self._read: set[Cell] = set()  # Before they are written. Only for those does the value before the code count.
         self._widenings: Counter[Cell] = Counter()
         self._slots: dict[tuple[Path, int, Type], Slots] = {}
         self._frozen: set[Path] = set()
@@ -169,8 +173,8 @@ class Carrier:
 
     def get(self, cell: Cell) -> Any:
         if cell not in self._loaded:
-            if cell not in self.shapes and self._is_procedure:
-                self.shapes[cell] = self._first_shape(cell)
+            if self._is_procedure or cell in self.shapes:
+                self._cover_first_value(cell)
             if cell in self.shapes:
                 # At the top of the body, since the first read may be within a loop of its own.
                 era, self._run.era = self._run.era, self.start
@@ -213,10 +217,19 @@ class Carrier:
             return False
         if self._is_procedure:  # An early pass may have read what later ones do not.
             self.shapes = {cell: self.shapes[cell] for cell in self._loaded}
+            self._read = set(self.shapes)
         return True
 
+    def _cover_first_value(self, cell: Cell) -> None:
+        if cell not in self._read:
+            self._read.add(cell)
+            first = self._first_shape(cell)
+            self.shapes[cell] = shapes.join(first, self.shapes[cell]) if cell in self.shapes else first
+
     def widen(self, cell: Cell, shape: Shape) -> bool:
-        earlier = self.shapes[cell] if cell in self.shapes else self._first_shape(cell)
+        if cell in self._loaded:
+            self._cover_first_value(cell)
+        earlier = self.shapes.get(cell, shape)
         self.shapes[cell] = shapes.limited(shapes.join(earlier, shape), cell.owner if type(cell) is Contents else None)
         if self.shapes[cell] == earlier:
             return False
@@ -232,6 +245,8 @@ class Carrier:
         return f"{place} keeps in {cell} something whose form changes. Keep numbers, or arrays of one shape"
 
     def _first_shape(self, cell: Cell) -> Shape:
+        if self._is_procedure and cell in self._run.unknowable and not self.before.has_written(cell):
+            return Lost(f"{self._run.place()} {self._run.unknowable[cell]}")
         self.before.reason = self._unsteady(cell)
         return shapes.shape_in(cell, self.before.get(cell), self.before)
 
@@ -243,7 +258,7 @@ class Carrier:
 
     def _separate(self, ends: Sink, after: Snapshot) -> bool:
         """Deal with objects that have two names, which as copies would part ways. True if that takes a new pass."""
-        firsts = self._filled(self.before, list(self.shapes))
+        firsts = self._filled(self.before, self._read_cells())
         written, marks = self._run.snapshot(), len(self._frozen) + len(self._stale)
         for sink, heap in (firsts, self.before), (ends, after):
             holders: dict[Cell, dict[Path, int]] = defaultdict(dict)
@@ -286,9 +301,14 @@ class Carrier:
                 pending += [self.before.get(cell) for cell in cells if type(cell) is not Memory]
         return not source.born
 
-    def store(self, heap: Snapshot, lanes: Item, cells: list[Cell] | None = None) -> None:
-        """Keep what the heap has, in these lanes."""
-        sink = self._filled(heap, list(self.shapes) if cells is None else cells)
+    def _read_cells(self) -> list[Cell]:
+        return [cell for cell in self.shapes if cell in self._read]
+
+    def store_first_values(self, lanes: Item) -> None:
+        self._store(self.before, lanes, self._read_cells())
+
+    def _store(self, heap: Snapshot, lanes: Item, cells: list[Cell]) -> None:
+        sink = self._filled(heap, cells)
         stores = []
         for path, (items, kind, wanted) in sink.items.items():
             slots = self.slots(path, len(items), kind) if wanted else None
@@ -302,7 +322,7 @@ class Carrier:
 
     def store_written(self, lanes: Item) -> None:
         cells = [cell for cell in self._run.snapshot() if cell in self.shapes]
-        self.store(Snapshot(self._run, self.start), lanes, cells)
+        self._store(Snapshot(self._run, self.start), lanes, cells)
 
     def slots(self, path: Path, size: int, kind: Type) -> Slots:
         if (key := (path, size, kind)) not in self._slots:
@@ -313,7 +333,9 @@ class Carrier:
         return self._slots
 
     def load(self, cell: Cell) -> Any:
-        return self._load(self.shapes[cell], (cell,))
+        if type(shape := self.shapes[cell]) is Lost and type(cell) is Memory:
+            return self._run.unknown_items(cell, shape.reason, cell.places.tolist())
+        return self._load(shape, (cell,))
 
     def _load(self, shape: Any, path: Path) -> Any:
         return _LOADERS[type(shape)](self, shape, path)

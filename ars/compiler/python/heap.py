@@ -143,9 +143,9 @@ def _holder_of(is_it: Callable[[Any], bool]) -> str:
     found = current.get(None)
     for cells in found.cells.values() if found else ():
         for cell in cells.values():
-            if type(cell) in (Attribute, ClassAttribute, Global, Enclosed):
-                if any(is_it(value) for value in (vars(cell).get("initial"), found.last_written.get(cell))):
-                    return str(cell)
+            held = vars(cell).get("initial"), found.last_written.get(cell)
+            if type(cell) in (Attribute, ClassAttribute, Global, Enclosed) and any(map(is_it, held)):
+                return str(cell)
     return ""
 
 
@@ -254,6 +254,13 @@ class Heap(abc.ABC):
         # A new node each time, since two of them need not be equal.
         value = current_trace().append("load", Type.DOUBLE, (as_node(0, Type.INDEX),), (storage, 0))
         return value > 0 if kind is Type.MASK else value
+
+    def unknown_items(self, memory: Memory, reason: str, places: list[int]) -> Any:
+        self.check_length(len(places))
+        flat = memory.initial.astype(object)
+        for place in places:
+            flat[place] = self.unknown(reason, Type.MASK if memory.dtype == bool else Type.DOUBLE)
+        return flat
 
     def operations(self) -> int:
         return current_trace().count - self.first_operation

@@ -106,9 +106,9 @@ class Interpreter(Paths):
         if is_pure_home(home) or is_pure_home(getattr(owner, "__module__", None)):
             return call_pure(function, *args, **options)
         if isinstance(function, FunctionType):
-            if function.__code__.co_filename.startswith("<") and args and dataclasses.is_dataclass(args[0]):
-                if made := library.dataclass_method(function):
-                    return made(*args, **options)
+            is_generated = function.__code__.co_filename.startswith("<") and args and dataclasses.is_dataclass(args[0])
+            if is_generated and (made := library.dataclass_method(function)):
+                return made(*args, **options)
             if hasattr(function, "dispatch") and hasattr(function, "registry") and args:  # functools.singledispatch
                 return self.each_case(
                     args[0], lambda first: self.call(function.dispatch(type(first)), first, *args[1:], **options)
@@ -182,7 +182,11 @@ class Interpreter(Paths):
         caller, self.frame, node = self.frame, frame, frame.function.node
         self._depth += 1
         try:
-            body = partial(evaluate if type(node) is ast.Lambda else execute, node.body, frame)
+            body = (
+                partial(evaluate, node.body, frame)
+                if isinstance(node, ast.Lambda)
+                else partial(execute, node.body, frame)
+            )
             return self.meeting(frame.returns, body, frame.own)
         except Refusal as refusal:
             refusal.place = refusal.place or self.place()

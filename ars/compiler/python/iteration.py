@@ -15,7 +15,7 @@ from ars.compiler.python import mappings, sequences
 from ars.compiler.python.arrays.array import Number, number
 from ars.compiler.python.arrays.items import select
 from ars.compiler.python.classes import special_method
-from ars.compiler.python.heap import Cell
+from ars.compiler.python.heap import Cell, Item
 from ars.compiler.python.loops import loop
 from ars.compiler.python.natives import has_traced, is_constant, natively
 from ars.compiler.python.operators import truth
@@ -23,6 +23,7 @@ from ars.compiler.python.paths import Target, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item
 from ars.compiler.python.values import Choice, Unknown, Window, is_array, item_of
+from ars.compiler.tracer import invert
 
 Visit = Callable[[Any], Any]
 
@@ -84,8 +85,8 @@ def iterate(items: Any, visit: Visit) -> None:
 
 
 def _through_container(container: Any, visit: Visit) -> None:
-    paths, contents = run(), sequences.contents_of(container)
-    if type(contents := sequences.whole(contents) if type(contents) is Window else contents) is Unknown:
+    paths, contents = run(), sequences.whole(sequences.contents_of(container))
+    if type(contents) is Unknown:
         return _while_unknown(contents, visit)
     if isinstance(container, set):
         if type(contents) is Window or has_traced(contents):
@@ -120,13 +121,16 @@ def _count(ends: Range, visit: Visit) -> None:
     counter = paths.local("a loop's counter", number(item_of(ends.start), int))
     stop, step = item_of(ends.stop), item_of(ends.step)
 
-    def turn() -> None:
-        value = item_of(present := paths.get(counter))
-        paths.branch(select(np.dtype(bool), step > 0, value >= stop, value <= stop), partial(paths.leave, done))
-        paths.set(counter, number(value + step, int))
-        visit(present)
+    def is_within(value: Item) -> Item:
+        return select(np.dtype(bool), step > 0, value < stop, value > stop)
 
-    paths.meeting(done, partial(loop, turn), [counter])
+    def turn() -> None:
+        # The test comes last, so that what every turn writes needs no value from before the loop.
+        visit(present := paths.get(counter))
+        paths.set(counter, number(following := item_of(present) + step, int))
+        paths.branch(invert(is_within(following)), partial(paths.leave, done))
+
+    paths.branch(is_within(item_of(ends.start)), lambda: paths.meeting(done, partial(loop, turn), [counter]))
 
 
 def _while_unknown(items: Unknown, visit: Visit) -> None:

@@ -58,7 +58,7 @@ def loop(turn: Callable[[], None]) -> None:
         paths.resume(start)
     if not targets:
         raise Refusal("never leaves its loop. Give it a way out")
-    carrier.store(carrier.before, True)
+    carrier.store_first_values(True)
     going[0] = active
     for _ in repeat(MOST_TURNS, lambda: going[0]):
         current_trace().block.extend(body)  # type: ignore[union-attr]

@@ -21,7 +21,7 @@ from ars.compiler.python.heap import CONTAINERS, MISSING
 from ars.compiler.python.paths import Gone, run
 from ars.compiler.python.refusals import Refusal, TooLong
 from ars.compiler.python.sequences import contents_of, with_items
-from ars.compiler.python.values import Choice, Unknown, Window, for_reading, item_of, kind_of, merge
+from ars.compiler.python.values import Choice, Unknown, Window, class_of, for_reading, item_of, kind_of, merge
 
 # Functions of these packages give results that depend on their arguments alone, and change nothing.
 _PURE_HOMES = (
@@ -114,7 +114,7 @@ def _with_one_dtype(items: tuple[Any, ...], holder: Any, chosen: dict[int, Any])
 
 
 def _promoted(choice: Choice, dtype: np.dtype[Any]) -> Any:
-    (_, result), *others = ((mask, np.promote_types(dtype, kind_of(case))) for mask, case in choice.cases)
+    (_, result), *others = ((mask, np.promote_types(dtype, class_of(case))) for mask, case in choice.cases)
     for mask, other in others:
         result = merge(mask, other, result)
     return result

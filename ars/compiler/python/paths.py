@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -37,11 +37,19 @@ class Arrival(NamedTuple):
     target: Target | None = None
 
 
+class Outliving(NamedTuple):
+    """A real cell that an episode changes."""
+
+    reason: str
+    parts: set[Any]
+    owner: Any  # Kept, so that its id stays its own.
+
+
 @dataclass
 class Lessons:
     """What one try at compiling finds out for the next."""
 
-    outliving: dict[Hashable, Any] = field(default_factory=dict)  # Real cells that an episode changes.
+    outliving: dict[Hashable, Outliving] = field(default_factory=dict)
     guarded: set[str] = field(default_factory=set)  # The reasons of unknowns in a branch that reached a result.
 
 
@@ -63,6 +71,7 @@ class Paths(Heap):
         # by their module. A reader gives MISSING to leave an attribute to the usual rules.
         self.stand_ins: dict[int, Callable[..., Any]] = {}
         self.structs: dict[str, Callable[[Any, str], Any]] = {}
+        self.unknowable: dict[Cell, str] = {}  # Real cells that its code changes and no stand-in does, and why.
         self.long_calls = 0  # Of stand-ins that are much code, so that a loop around one must stay a loop.
         self.writers: dict[Cell, str] = {}  # For each old cell, the first line that writes it.
         self.keeps_real_objects = True  # Whether those of the user's outlast an episode, as they do if reset is traced.
@@ -111,7 +120,7 @@ class Paths(Heap):
         if not is_traced(condition := self.known(condition)):
             return then() if condition else otherwise()
         start, waiting = self.here(), len(self.pending)
-        arrivals, refusals = [], []
+        arrivals, refusals = list[Arrival](), list[Refusal]()
         for truth, arm in (True, then), (False, otherwise):
             self.resume(start)
             self.mask, self.facts = start.mask & (condition if truth else invert(condition)), dict(start.facts)
@@ -139,7 +148,7 @@ class Paths(Heap):
         possible = [(mask, case) for mask, case in value.cases if self.known(mask) is not False]
         return self.first_of([(mask, partial(function, case)) for mask, case in possible or value.cases[:1]])
 
-    def first_of(self, arms: list[tuple[Item, Callable[[], Any]]]) -> Any:
+    def first_of(self, arms: Sequence[tuple[Item, Callable[[], Any]]]) -> Any:
         """Each lane has exactly one of these masks. Halving keeps the recursion shallow."""
         if len(arms) == 1:
             return arms[0][1]()

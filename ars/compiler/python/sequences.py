@@ -60,8 +60,10 @@ def each_count(count: Item, most: int, function: Callable[[int], Any]) -> Any:
     return run().first_of([(count == value, partial(function, value)) for value in range(most + 1)])
 
 
-def whole(window: Window) -> Window | Unknown:
-    """Before all its items are used."""
+def whole(window: Any) -> Any:
+    """Contents of which all items are about to be used."""
+    if type(window) is not Window:
+        return window
     reason = _TOO_MANY.format(len(window.items))
     if window.cut and window.grows:
         return Unknown(f"{run().place()} {reason}")
@@ -72,7 +74,7 @@ def whole(window: Window) -> Window | Unknown:
 
 def with_items(contents: Any, function: Callable[[tuple[Any, ...]], Any]) -> Any:
     """`function` of the contents as a tuple, for each length that they can have."""
-    contents = whole(contents) if type(contents) is Window else contents
+    contents = whole(contents)
     if type(contents) is not Window:
         return contents if type(contents) is Unknown else function(contents)
     items = contents.items
@@ -156,7 +158,9 @@ def pop(container: Any, index: Item) -> Any:
     if type(contents := contents_of(container)) is Unknown:
         return contents
     if type(contents) is tuple and not is_traced(index):
-        return change(container, lambda plain: (plain[index], plain.__delitem__(index))[0])
+        value = item_at(contents, index)
+        change(container, lambda plain: plain.__delitem__(int(index)))
+        return value
     window = contents if type(contents) is Window else Window(contents, len(contents))
     length = number(item_of(window.length) - 1, int)
     if not is_traced(index) and index == 0:

@@ -255,7 +255,7 @@ def _join_alike(a: Any, b: Any) -> Shape:
         if issubclass(kind, float) and types == {Type.SINGLE}:
             return Numeric(kind, Type.SINGLE)
         return Numeric(kind, storage_type(np.dtype(kind)))
-    a, b = (side.by_contents() if type(side) is Fixed else side for side in (a, b))
+    a, b = (side.by_contents() if getattr(side, "by_contents", None) else side for side in (a, b))
     return Copied(a.maker, join(a.inside, b.inside))
 
 

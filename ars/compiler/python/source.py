@@ -123,7 +123,7 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
 @cache
 def names_of(node: Definition) -> tuple[frozenset[str], frozenset[str], bool]:
     """A function's own variables, the names that it declares global, and whether it is a generator."""
-    bound, outer, declared, yields = set(), set(), set(), False
+    bound, outer, declared, yields = set[str](), set[str](), set[str](), False
     for child in _own_nodes(node):
         if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Load):
             bound.add(child.id)

@@ -103,7 +103,8 @@ def _rest_of(node: ast.For, items: range, visit: Callable[[int], None]) -> Any:
     most = _MOST_UNROLLED * (50 if builds else 10 if uses_counter else 1)
     if (paths.operations() - count) * len(items) <= most and paths.long_calls == long_calls:
         return items[1:]
-    del paths.pending[waiting:], trace.block[nodes:]  # type: ignore[union-attr]
+    assert trace.block is not None
+    del paths.pending[waiting:], trace.block[nodes:]
     trace.forget(expressions)
     paths.resume(start)
     paths.discount(count)
@@ -128,7 +129,11 @@ def _while(node: ast.While, frame: Frame) -> None:
                 break
         loop(turn)
 
-    paths.meeting(broken, lambda: (paths.meeting(finished, turns), execute(node.orelse, frame)))
+    def to_the_end() -> None:
+        paths.meeting(finished, turns)
+        execute(node.orelse, frame)
+
+    paths.meeting(broken, to_the_end)
 
 
 def _raise(node: ast.Raise, frame: Frame) -> None:

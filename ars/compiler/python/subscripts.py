@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import operator
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -40,7 +41,7 @@ def integer(index: Any) -> Item:
     if is_array(index) and index.shape == ():
         index = index[()]
     if isinstance(index, int) or ((kind := kind_of(index)) and np.dtype(kind).kind in "iu"):
-        return int(index) if isinstance(index, enum.Enum | bool) else item_of(index)
+        return int(index) if isinstance(index, int) else item_of(index)
     if kind_of(index) is bool:
         return select(_INTEGER, index.item, 1, 0)
     run().throw(TypeError("an index must be an integer or a slice"))
@@ -71,7 +72,7 @@ def get_item(owner: Any, index: Any) -> Any:
     if type(owner) is Tabulated or (is_constant(owner) and not isinstance(owner, np.generic)):
         return plainly((index,), lambda plain: tabulated(lambda table, at: table[at], owner, plain[0]))
     if isinstance(owner, np.generic):
-        return call_pure(owner.__getitem__, index)
+        return call_pure(operator.getitem, owner, index)
     if owner is None:
         run().throw(TypeError("None has no items"))
     raise Refusal(f"indexes a {type(owner).__name__}, which is not compiled. Keep its numbers in an array")

@@ -86,7 +86,7 @@ def is_array(value: Any) -> bool:
     return isinstance(value, ARRAYS) and type(value) is not Number
 
 
-def identity(value: Any) -> Hashable:
+def identity(value: Any) -> Any:
     """Equal for two values that can be merged into one."""
     if kind := kind_of(value):
         return kind
@@ -125,7 +125,7 @@ def merge(condition: Item, a: Any, b: Any) -> Any:
     for key in {**left, **right}:
         (first_mask, first), (second_mask, second) = (side.get(key, (False, MISSING)) for side in (left, right))
         if shared is not None and key in _ALIKE:
-            value = number(shared, key)  # type: ignore[arg-type]
+            value = number(shared, key)
         elif key in left and key in right:
             value = _merge_alike(condition, first, second)
         else:

@@ -104,9 +104,8 @@ class Audit:
         compared[self.observed + len(task.observation) :] = number > 0
         spread = np.abs(lanes - lanes[:, :1]).max(axis=1) if task.has_physics else np.zeros(len(real))
         in_contact = number > 0 and any(library.is_in_contact() for library in task.libraries)
-        self.steps.append(
-            Step(number, *(np.where(compared, side, 0.0) for side in (real, lanes[:, 0], spread)), in_contact)
-        )
+        real, twin, spread = (np.where(compared, side, 0.0) for side in (real, lanes[:, 0], spread))
+        self.steps.append(Step(number, real, twin, spread, in_contact))
 
     @np.errstate(all="ignore")
     def wrong(self) -> Array:

@@ -10,178 +10,148 @@ from typing import Any
 
 import numpy as np
 
+from ars.compiler.control import call, procedure
 from ars.compiler.deferred import defer
 from ars.compiler.ir import Storage, Type
 from ars.compiler.memory import Slots
 from ars.compiler.python import sequences
 from ars.compiler.python.arrays.array import Number, lift, typed
-from ars.compiler.python.heap import Attribute, Item
+from ars.compiler.python.heap import Attribute, Cell
 from ars.compiler.python.interpreter import Interpreter
 from ars.compiler.python.mappings import new_dict, unknown_refusal
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.values import Unknown, for_reading
-from ars.compiler.tracer import current_trace, real, where
+from ars.compiler.tracer import current_trace, where
 from ars.engines.bullet.world import START_REACH
 from ars.engines.twin.bullet_robot import BulletRobot
-from ars.engines.twin.calling import only_in
+from ars.engines.twin.library import Library, only_in
 
 _STOCK = "pybullet_envs_gymnasium."
+_WALKERS = ("Hopper", "Walker2D", "HalfCheetah", "Ant", "Humanoid")
 _PORTS = {
-    **{
-        f"{name}BulletEnv": "bullet_walkers:Walker" for name in ("Hopper", "Walker2D", "HalfCheetah", "Ant", "Humanoid")
-    },
+    **{f"{name}BulletEnv": "bullet_walkers:Walker" for name in _WALKERS},
     "InvertedPendulumBulletEnv": "bullet_pendulums:Pendulum",
     "InvertedPendulumSwingupBulletEnv": "bullet_pendulums:Swingup",
     "InvertedDoublePendulumBulletEnv": "bullet_pendulums:DoublePendulum",
 }
-_MAY_BE_REPLACED = ("__init__", "reset", "step", "render", "close", "camera_adjust")
+_NOT_PORTED = ("render", "close", "camera_adjust")
 # What the stock code changes as an episode goes on, and the port does not offer.
 _CHANGING = (
     *("potential", "reward", "frame", "done", "_alive", "body_xyz", "body_real_xyz", "body_rpy", "joint_speeds"),
-    *(
-        "joints_at_limit",
-        "feet_contact",
-        "initial_z",
-        "walk_target_theta",
-        "walk_target_dist",
-        "theta",
-        "pos_x",
-        "pos_y",
-    ),
+    *("joints_at_limit", "feet_contact", "initial_z", "walk_target_theta", "walk_target_dist", "theta"),
+    *("pos_x", "pos_y"),
 )
-_NOT_OFFERED = "reads a value of PyBullet's task that its port does not keep. Take it from the observation or `rewards`"
+_NOT_KEPT = "reads a value of PyBullet's task that its port does not keep. Take it from the observation or `rewards`"
 
 
-class BulletLibrary:
-    is_used = False
-    all_lanes: Item = None  # Those of the step, once that is traced.
+def _stock_class(owner: Any) -> Any:
+    return next((kind for kind in type(owner).__mro__ if kind.__module__.startswith(_STOCK)), None)
 
+
+def _stock_methods(owner: Any) -> dict[str, FunctionType]:
+    members = ((name, getattr(_stock_class(owner), name)) for name in dir(_stock_class(owner)))
+    return {name: member for name, member in members if isinstance(member, FunctionType) and name not in _NOT_PORTED}
+
+
+def _drawn_angles(core: Any, seed: int | None, count: int) -> Any:
+    if seed is not None:
+        core.seed(seed)
+    return core.robot.np_random.uniform(-START_REACH, START_REACH, count)
+
+
+class BulletLibrary(Library):
     def __init__(self, run: Interpreter, core: Any, playing: Slots) -> None:
         self._run, self._core, self._playing = run, core, playing
-        self._stock = next((kind for kind in type(core).__mro__ if kind.__module__.startswith(_STOCK)), None)
-        self._kept: list[Storage] = []
-        if self._stock is None or self._stock.__name__ not in _PORTS:
-            return
-        run.stand_ins[id(self._stock.reset)], run.stand_ins[id(self._stock.step)] = self._reset, self._step
-        for owner in core, core.robot:
-            for name in vars(owner).keys() & _CHANGING:
-                run.real.unknowable[run.cell(Attribute, owner, name)] = _NOT_OFFERED
+        self._settings: list[Cell] = []
+        self._stock = _stock_class(core)
+        if self._stock is not None and self._stock.__name__ in _PORTS:
+            run.stand_ins[id(self._stock.reset)], run.stand_ins[id(self._stock.step)] = self._reset, self._step
+            for owner in core, core.robot:
+                for name in vars(owner).keys() & _CHANGING:
+                    run.unknowable[run.cell(Attribute, owner, name)] = _NOT_KEPT
 
     @cached_property
-    def port(self) -> BulletRobot:
+    def _port(self) -> BulletRobot:
         """Of the stock class, so a subclass must leave its parts as they are."""
-        assert self._stock is not None
-        for owner in self._core, self._core.robot:
-            stock = next((kind for kind in type(owner).__mro__ if kind.__module__.startswith(_STOCK)), object)
-            for name in dir(stock):
-                member = getattr(stock, name)
-                is_replaced = (
-                    isinstance(member, FunctionType) and getattr(getattr(owner, name), "__func__", None) is not member
-                )
-                if is_replaced and not (name in _MAY_BE_REPLACED and owner is self._core) and name != "__init__":
-                    raise Refusal(
-                        f"reaches {type(owner).__name__}.{name}, and only PyBullet's own is ported. Do that in `step`"
-                    )
+        core, self.is_used = self._core, True
+        for owner, own in (core, ("__init__", "reset", "step")), (core.robot, ("__init__",)):
+            methods = _stock_methods(owner)
+            for name in methods.keys() - own:
+                if getattr(getattr(owner, name), "__func__", None) is not methods[name]:
+                    place = f"{type(owner).__name__}.{name}"
+                    raise Refusal(f"reaches {place}, and only PyBullet's own is ported. Do that in `step` instead")
+            for name in sorted({name for method in methods.values() for name in method.__code__.co_names}):
+                if name not in _CHANGING and type(getattr(owner, name, None)) in (int, float):
+                    self._run.call(getattr, owner, name)  # It is then a constant, which is guarded.
+                    self._settings.append(self._run.cell(Attribute, owner, name))
         arrays = current_trace().program.arrays
-        first = len(arrays)
-        port = pkgutil.resolve_name(f"{__package__}.{_PORTS[self._stock.__name__]}")(self._core)
-        self._kept = [array for array in arrays[first:] if not (array.uniform or array.temporary)]
+        first, port = len(arrays), pkgutil.resolve_name(f"{__package__}.{_PORTS[self._stock.__name__]}")(core)
+        self._arrays = arrays[first:]
+        self._efforts = Slots(math.prod(core.action_space.shape), temporary=True)
+        self._results = self._new_results()
         return port
 
-    def _settings(self) -> list[Any]:
-        """The numbers that the port was built from. Reading them makes them constants, which are guarded."""
-        run, cells = self._run, []
-        for owner in self._core, self._core.robot:
-            for name in dir(owner):
-                if name not in _CHANGING and type(vars(owner).get(name, getattr(type(owner), name, None))) in (
-                    int,
-                    float,
-                ):
-                    if name in _names_in_stock_code(type(owner)):
-                        run.call(getattr, owner, name)
-                        cells.append(run.cell(Attribute, owner, name))
-        return cells
+    def _new_results(self) -> list[Slots]:
+        """For the observation, the rewards, and whether the episode ends."""
+        sizes = math.prod(self._core.observation_space.shape), len(self._core.rewards), 1
+        return [Slots(*form, temporary=True) for form in zip(sizes, (None, Type.DOUBLE, Type.MASK), strict=True)]
 
     def _reset(self, core: Any, seed: Any = None, options: Any = None) -> Any:
-        run, port, self.is_used = self._run, self.port, True
-        if not run.keeps_real_objects or self.all_lanes is not None:
+        if self.all_lanes is not None:
             raise Refusal("resets PyBullet's task within a step. Leave resets to the trainer")
-        self._settings()
-        run.call(_seed, core, seed)
-        start = lift(
-            run.call(
-                run.call(getattr, run.call(getattr, core.robot, "np_random"), "uniform"),
-                -START_REACH,
-                START_REACH,
-                port.start_size,
-            )
-        ).items
-        lanes, observation = run.active, Slots(math.prod(core.observation_space.shape), temporary=True)
+        angles = lift(self._run.call(_drawn_angles, core, seed, self._port.start_size)).items
+        lanes, observation = self._run.active, self._new_results()[0]
 
         def fill(_: set[Storage]) -> None:
             # NaN fails every comparison, so an idle lane asks for no contact and no turn of the solver.
-            angles = np.array([where(self._playing[0], angle, math.nan) for angle in start], object)
-            observation.write(port.reset(angles, lanes))
+            start = np.array([where(self._playing[0], angle, math.nan) for angle in angles], object)
+            observation.write(self._port.reset(start, lanes))
 
-        defer(fill, [*start, lanes])
+        defer(fill, [*angles, lanes])
         return typed(observation.read(), np.float32), new_dict({})
 
     def _step(self, core: Any, a: Any) -> Any:
-        run, port, self.is_used = self._run, self.port, True
-        if not run.keeps_real_objects:
-            raise Refusal(
-                "steps PyBullet's task after a reset that cannot be compiled. Call the stock reset from yours"
-            )
-        self._cells = self._settings()
+        run = self._run
+        if not self.is_used:
+            raise Refusal("steps PyBullet's task, whose own reset was not called. Call super().reset in yours")
         if type(action := for_reading(run.call(np.asarray, a))) is Unknown:
             raise unknown_refusal(action)
-        efforts, lanes = lift(action).items.ravel(), run.active
-        is_partial = lanes is not self.all_lanes
-        observation, ended = (
-            Slots(math.prod(core.observation_space.shape), temporary=True),
-            Slots(1, Type.MASK, temporary=True),
-        )
-        rewards = Slots(len(core.rewards), Type.DOUBLE, temporary=True)
+        efforts, results = lift(action).items.ravel(), self._new_results()
+        lanes = True if run.active is self.all_lanes else run.active
 
         def fill(_: set[Storage]) -> None:
-            with only_in(lanes if is_partial else True, self._kept):
-                result = port.step(np.array(list(map(real, efforts)), object))
-                observation.write(result.observation)
-                rewards.write(result.rewards)
-                ended[0] = result.terminated
+            self._efforts.write(efforts)
+            with only_in(lanes, [array for array in self._arrays if not (array.uniform or array.temporary)]):
+                call(self._stepping)
+            for own, shared in zip(results, self._results, strict=True):
+                own.write(shared.read())
 
         run.long_calls += 1
         defer(fill, [*efforts, lanes])
-        terms = sequences.new_list(Number(item, float) for item in rewards.read())
-        run.call(setattr, core, "rewards", terms)
-        return typed(observation.read(), np.float32), run.call(sum, terms), Number(ended[0], bool), False, new_dict({})
+        observation, terms, (ended,) = (slots.read() for slots in results)
+        run.call(setattr, core, "rewards", rewards := sequences.new_list(Number(term, float) for term in terms))
+        return typed(observation, np.float32), run.call(sum, rewards), Number(ended, bool), False, new_dict({})
 
     def prepare(self) -> None:
-        for cell in self._cells if self.is_used else ():
+        for cell in self._settings:
             if cell in self._run.writers:
                 refusal = Refusal(f"changes {cell}, which PyBullet's port takes to be fixed. Set it in the constructor")
                 refusal.place = self._run.writers[cell]
                 raise refusal
+        if self.is_used:  # Traced once, since it keeps its contacts in arrays that it makes meanwhile.
+            first = len(arrays := current_trace().program.arrays)
+            self._stepping = procedure(self._take_step)
+            self._arrays += arrays[first:]
 
-    def begin_episode(self, starting: Item) -> None:
-        """The port's own reset does that."""
+    def _take_step(self) -> None:
+        observation, rewards, ended = self._port.step(self._efforts.read())
+        results: list[Any] = [observation, rewards, [ended]]
+        for slots, values in zip(self._results, results, strict=True):
+            slots.write(values)
 
     def state_of_simulator(self) -> list[tuple[Slots, Any]]:
-        return self.port.state_of(self._core) if self.is_used else []
+        return self._port.state_of(self._core) if self.is_used else []
 
     def is_in_contact(self) -> bool:
-        """PyBullet does not give its contacts' history away, so that is never the same in the port."""
+        """PyBullet does not give its contacts' history away, so any step may have met one."""
         return self.is_used
-
-
-def _seed(core: Any, seed: int | None) -> None:
-    if seed is not None:
-        core.seed(seed)
-
-
-def _names_in_stock_code(kind: type) -> set[str]:
-    members = (member for base in kind.__mro__ if base.__module__.startswith(_STOCK) for member in vars(base).items())
-    functions = (member for name, member in members if isinstance(member, FunctionType) and name != "render")
-    return {
-        name for function in functions if function.__name__ != "camera_adjust" for name in function.__code__.co_names
-    }

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from ars.compiler.deferred import defer, deferred_calls
+from ars.compiler.functions import to_single
 from ars.compiler.ir import Storage, Type
 from ars.compiler.memory import Slots
 from ars.compiler.python.heap import MISSING, Cell, Field, Item, Memory
@@ -26,7 +28,7 @@ from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.values import Method, Unknown, item_of
 from ars.compiler.tracer import current_trace, is_traced, where
 from ars.engines.twin import mujoco_helpers
-from ars.engines.twin.calling import only_in
+from ars.engines.twin.library import Library, only_in
 from ars.envs.divergence import held_by
 from ars.physics.mujoco import api as mj
 
@@ -47,7 +49,8 @@ _LOOKUPS = ("mj_name2id", "mj_id2name", "mj_getTotalmass", "mj_version")
 _NOT_COMPUTED = "reads MuJoCo's `{}`, which the twin does not compute. Use `cfrc_ext`, a sensor or a body's pose"
 
 
-class _Call(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Call:
     """A call of the physics, to be traced once it is known which fields are read."""
 
     simulation: _Simulation
@@ -98,7 +101,7 @@ class _Simulation:
         self.fields = {name: self._named(getattr(data, name), name) for name in _arrays_of(self._fresh)}
         for name, memory in self.fields.items():
             if name not in (*_INPUTS, *mj.FIELDS):
-                run.real.unknowable[memory] = _NOT_COMPUTED.format(name)
+                run.unknowable[memory] = _NOT_COMPUTED.format(name)
         arrays = _arrays_of(model) | {f"opt.{name}": array for name, array in _arrays_of(model.opt).items()}
         self._model_fields = {
             name: self._named(array, name) for name, array in arrays.items() if array.nbytes <= _LARGEST_FIELD
@@ -113,7 +116,7 @@ class _Simulation:
             if stage in _ON_REQUEST and name in self.fields:
                 self._offered[name] = cell = Memory(np.zeros(self.fields[name].initial.size), name, 0)
                 cell.dtype = np.dtype(float)
-                run.real.unknowable[cell] = f"calls {stage} with no step before it. Call it just after mj_step"
+                run.unknowable[cell] = f"calls {stage} with no step before it. Call it just after mj_step"
         self._placed: Any = None  # The `qpos` that the bodies' frames are of.
 
     def _named(self, array: Any, name: str) -> Memory:
@@ -158,6 +161,10 @@ class _Simulation:
         if stages and stages[0] != "mj_kinematics" and self._placed is not inputs["qpos"]:
             raise Refusal(f"calls {stages[0]} on frames that are out of date. Call mj_kinematics or mj_forward first")
         self._placed = None if steps else inputs["qpos"]
+        if current_trace().program.real is Type.SINGLE and inputs["xfrc_applied"].dtype == object:
+            # Taking it from `cfrc_ext` must leave exactly nothing where there is no contact.
+            inputs["xfrc_applied"] = np.array(list(map(to_single, inputs["xfrc_applied"])), object)
+            run.set(self.fields["xfrc_applied"], inputs["xfrc_applied"])
         has_clock = mujoco.mjtSensor.mjSENS_CLOCK in self.model.sensor_type.tolist()
         inputs["time"] = np.array([self._item(run.get(self._time)) if has_clock else 0.0], object)
         names = [name for name, stage in mj.FIELDS.items() if stages is None or stage in stages]
@@ -214,9 +221,7 @@ def _one_by_one(model: Any, data: Any, steps: int) -> None:
         mujoco.mj_step(model, data)
 
 
-class MujocoLibrary:
-    all_lanes: Item = None  # Those of the step, once that is traced.
-
+class MujocoLibrary(Library):
     def __init__(self, run: Interpreter, core: Any, playing: Slots) -> None:
         self._run, self._playing = run, playing
         self._simulations: dict[int, _Simulation] = {}
@@ -240,10 +245,6 @@ class MujocoLibrary:
         run.stand_ins |= {id(getattr(mujoco, name)): function for name, function in functions.items()}
         run.stand_ins[id(_look_up)] = _look_up
         run.structs[mujoco.MjData.__module__] = self._attribute
-
-    @property
-    def is_used(self) -> bool:
-        return bool(self._stepped)
 
     def _simulation(self, data: Any) -> _Simulation:
         if not isinstance(data, mujoco.MjData):
@@ -277,15 +278,13 @@ class MujocoLibrary:
     def prepare(self) -> None:
         calls = [call for call in deferred_calls(current_trace().program) if type(call) is _Call]
         self._stepped = list(dict.fromkeys(call.simulation for call in calls))
+        self.is_used = bool(self._stepped)
         for simulation in self._stepped:
             simulation.prepare([call for call in calls if call.simulation is simulation])
 
     def begin_episode(self, starting: Item) -> None:
         for simulation in self._stepped:
             simulation.traced_data.warmstart.forget(starting)
-
-    def state_of_simulator(self) -> list[tuple[Slots, Any]]:
-        return []  # It is all in the fields, but for the solver's warm start.
 
     def is_in_contact(self) -> bool:
         return any(simulation.data.nefc for simulation in self._stepped)

@@ -19,6 +19,7 @@ from ars.compiler.python.heap import Attribute, Cell, Contents, Item, Memory
 from ars.compiler.python.interpreter import Interpreter
 from ars.compiler.python.library.generators import Seeded
 from ars.compiler.python.reading import Misfit, Reader
+from ars.compiler.python.values import is_array, kind_of
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.state import State
 from ars.envs.wrappers import layers
@@ -113,22 +114,19 @@ def _disturbed(cell: Cell, owner: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def _entry_disturbed(entries: Any, key: Any) -> Iterator[None]:
     earlier = entries.get(key)
-    if not isinstance(entries, dict) or not isinstance(earlier, int | float | np.number | np.bool_ | np.ndarray):
+    if not isinstance(entries, dict) or not (kind_of(earlier) or (is_array(earlier) and earlier.dtype.kind in "biuf")):
         yield
         return
-    is_truth = np.result_type(earlier) == bool
     with np.errstate(all="ignore"):
-        entries[key] = other = (
-            earlier ^ True if is_truth else (earlier + np.array(_FAR).astype(np.result_type(earlier)))
-        )  # type: ignore[operator]
-    if type(earlier) in (int, float):
-        entries[key] = other = type(earlier)(other)
+        step = _FAR if type(earlier) in (int, float) else np.array(_FAR).astype(np.result_type(earlier))
+        entries[key] = other = earlier ^ True if np.result_type(earlier).kind == "b" else earlier + step
     try:
         yield
     finally:
-        if (now := entries.get(key)) is other:
+        now: Any = entries.get(key)
+        if now is other:
             entries[key] = earlier
-        elif type(now) is type(earlier) in (int, float) and now >= earlier + _FAR:  # A count, which has gone on.
+        elif type(now) is type(earlier) in (int, float) and now >= other:  # A count, which has gone on.
             entries[key] = now - _FAR
 
 

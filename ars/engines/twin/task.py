@@ -33,6 +33,7 @@ from ars.compiler.target import chosen_target
 from ars.compiler.tracer import current_trace, tracing
 from ars.engines.base import Unsupported
 from ars.engines.twin.bullet_library import BulletLibrary
+from ars.engines.twin.library import Library
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.real_resets import RealResets
 from ars.engines.twin.state import State
@@ -100,7 +101,7 @@ class TracedTask:
 
     def _trace(self, traces_reset: bool) -> None:
         run, trace = self.interpreter, current_trace()
-        self.libraries: list[Any] = [BulletLibrary(run, self.plain.core, self.playing)]
+        self.libraries: list[Library] = [BulletLibrary(run, self.plain.core, self.playing)]
         if sys.modules.get("mujoco"):
             from ars.engines.twin.mujoco_library import MujocoLibrary
 
@@ -122,9 +123,9 @@ class TracedTask:
             raise _Again
         with trace.inside(self.reset.body):
             if real_resets is None:
-                carrier.store(carrier.before, starting)
-            for library in self.libraries:
-                library.prepare()
+                carrier.store_first_values(starting)
+        for library in self.libraries:
+            library.prepare()
         self.reset.body[:0] = run.real.prologue
         fill_deferred(self.program)
         self.state = State(self.program, run, carrier, thorough=not traces_reset)
@@ -197,7 +198,7 @@ class TracedTask:
         run, lessons = self.interpreter, self.interpreter.lessons
         loads = (node for one in self.program.procedures for node in walk(one.body) if node.op == "load")
         reasons = list(dict.fromkeys(run.unknowns[node.detail[0]] for node in loads if node.detail[0] in run.unknowns))
-        outliving = {lesson[0] for lesson in lessons.outliving.values()}
+        outliving = {lesson.reason for lesson in lessons.outliving.values()}
         for reason in reasons:
             if reason in outliving:
                 raise _Outliving(reason)
@@ -220,10 +221,14 @@ def _action(space: spaces.Space, items: Iterator[Item]) -> Any:
     return array.reshape(space["shape"])
 
 
+def _is_bullet(plain: PlainTask) -> bool:
+    return hasattr(plain.core, "physicsClientId")
+
+
 def default_precision(plain: PlainTask) -> str:
     """Single for rigid bodies, where it doubles the lanes and contacts matter more than the last digits."""
     mujoco = sys.modules.get("mujoco")
-    has_physics = hasattr(plain.core, "physicsClientId") or (mujoco and held_by(plain.core, mujoco.MjData))
+    has_physics = _is_bullet(plain) or (mujoco and held_by(plain.core, mujoco.MjData))
     return "single" if has_physics else "double"
 
 
@@ -238,6 +243,8 @@ def traced_task(plain: PlainTask, precision: str | None = None, width: int | Non
         raise Unsupported(str(refusal)) from None
     except (Refusal, Unsupported) as refusal:
         first = refusal
+    if _is_bullet(plain):  # A port's state cannot be read from a real reset.
+        raise Unsupported(str(first))
     try:
         task = _settled(plain, real, width, traces_reset=False)
     except RealResets.Unfit as refusal:
@@ -253,4 +260,4 @@ def _settled(plain: PlainTask, real: Type, width: int, traces_reset: bool) -> Tr
     for _ in range(_MOST_TRIES):
         with contextlib.suppress(_Again):
             return TracedTask(plain, real, width, lessons, traces_reset)
-    raise _Outliving(list(lessons.outliving.values())[-1][0] if lessons.outliving else min(lessons.guarded))
+    raise _Outliving(list(lessons.outliving.values())[-1].reason if lessons.outliving else min(lessons.guarded))

@@ -226,7 +226,7 @@ def com_pos(m: Model, d: Evaluation) -> list[Vector]:
             result.append(centre)
             continue
         excess: Scalar = own[3] - total
-        if not is_traced(excess) and abs(excess) < 1e-12 * total:
+        if not (is_traced(excess) or is_traced(total)) and abs(excess) < 1e-12 * total:
             excess = 0.0
         result.append((own[:3] + each(real, pose.origin) * excess) * (1.0 / total))
     return result

@@ -136,7 +136,7 @@ class TracedArray(NDArrayOperatorsMixin):
 class Number(TracedArray):
     """One number that varies. `kind` is its class: Python's bool, int or float, or one of NumPy's."""
 
-    shape, size = (), 1  # type: ignore[assignment]
+    shape, size = (), 1
 
     def __init__(self, item: Item, kind: type) -> None:
         self.item, self.kind, self.dtype = item, kind, np.dtype(kind)

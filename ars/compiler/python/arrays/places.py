@@ -63,7 +63,7 @@ def locate(places: Any, shift: Shift | None, parts: list[Any]) -> Location:
             positions = each(partial(_in_range, size), part.items)
             if positions.ndim:
                 positions = positions.ravel()[_sources(places.shape, first, number, axis)]
-        amount = each(lambda earlier, position, stride=stride: earlier + position * stride, amount, positions)  # type: ignore[misc]
+        amount = each(lambda earlier, position, stride=stride: earlier + position * stride, amount, positions)
         heap().check_length(len(possible) * size // 1000)
         possible = np.unique(np.add.outer(possible, stride * np.arange(size)))
         shift = Shift(amount, possible)

@@ -102,7 +102,8 @@ def _power(base: Item, exponent: Item) -> Item:
             return divide(1.0, result) if exponent < 0 else result
     size = where(abs(base) == 1, 1.0, _snapped(fn.exp(multiply(exponent, fn.log(abs(base))))))
     if is_traced(exponent):  # Whole powers are exact where they can be, however large.
-        product, square, rest = 1.0, abs(base), abs(exponent)
+        product: Item = 1.0
+        square, rest = abs(base), abs(exponent)
         for _ in range(_MOST_WHOLE_POWER.bit_length() - 1):
             half = fn.floor(rest * 0.5)
             product = where(rest > half * 2, multiply(product, square), product)

@@ -123,6 +123,7 @@ def _refuse(name: str, *args: Any, **options: Any) -> None:
     raise Refusal(f"calls {name}, which cannot be compiled. Do that in the constructor, and keep the result")
 
 
+_function: Any
 for _function in str, repr, format:
     stands_for(_function)(partial(_as_text, _function))
 for _function in open, eval, exec, input, globals, locals, __import__:

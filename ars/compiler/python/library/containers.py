@@ -46,7 +46,7 @@ def _contains(container: Any, value: Any) -> Any:
     if isinstance(container, range) and len(container) > 8 and container.step == 1:
         return run().call(_in_range, container, value)
     contents = sequences.contents_of(container) if isinstance(container, set) else listed(container)
-    if type(contents := sequences.whole(contents) if type(contents) is Window else contents) is Unknown:
+    if type(contents := sequences.whole(contents)) is Unknown:
         return contents
     found, length = False, item_of(sequences.length_of(contents))
     for back, item in enumerate(reversed(contents.items if type(contents) is Window else contents)):
@@ -179,6 +179,7 @@ def _ordered(compare: Any, a: Any, b: Any) -> bool:
     return compare(len(a), len(b))
 
 
+_kind: type
 for _kind in list, tuple, deque:
     ON_CONTAINERS[_kind, "add"], ON_CONTAINERS[_kind, "eq"] = _joined, _same_items
     ON_CONTAINERS[_kind, "mul"] = primitive(_repeated)

@@ -170,8 +170,9 @@ def draw(generator: Any, name: str, kind: type, size: Any = None, *parameters: A
         drawn = Slots(count, Type.DOUBLE, temporary=True)
         alike = all(array.size == 1 for array in arrays)
         for lane in each_lane(paths.active):
-            for place in repeat(count) if alike and count > 1 else range(count):
-                given = [array.flat[0] if alike else np.broadcast_to(array, shape).flat[place] for array in arrays]
+            places: Any = repeat(count) if alike and count > 1 else range(count)
+            for place in places:
+                given = [array.flat[0] if alike else np.broadcast_to(array, shape).item(place) for array in arrays]
                 drawn.set_lane(place, lane, cell.call(name, lane, *given))
         if plain[0] is None and not shape:
             return number(cast(drawn[0], Type.SINGLE) if kind is np.float32 else drawn[0], kind)

@@ -25,7 +25,7 @@ from ars.compiler.python.values import Unknown, Window, merge
 _NOTHING: Any = frozenset([MISSING])  # For an argument that is not given. MISSING itself would make it undefined.
 
 
-def _extreme(comparison: type, *args: Any, **options: Any) -> Any:
+def _extreme(comparison: Any, *args: Any, **options: Any) -> Any:
     beats = BINARY[comparison]
     if len(args) < 2 or options:
         return run().call(_best, args if len(args) > 1 else args[0], getattr(operator, beats.name), **options)
@@ -196,6 +196,7 @@ def _zip_by_index(*lists: list[Any]) -> Iterator[tuple[Any, ...]]:
 stands_for(min)(partial(_extreme, ast.Lt))
 stands_for(max)(partial(_extreme, ast.Gt))
 stands_for(iter)(lambda values: generator(partial(iterate, values)))
+_function: Any
 for _function in zip, itertools.product, itertools.zip_longest:
     stands_for(_function)(partial(_rearranging, _function, None))
 for _function in reversed, itertools.combinations, itertools.permutations, itertools.islice, itertools.pairwise:

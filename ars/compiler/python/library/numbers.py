@@ -31,7 +31,7 @@ _FLOAT, _INTEGER = np.dtype(float), np.dtype(int)
 _SAFE = {"sin": np.sin, "cos": np.cos, "tan": np.tan, "tanh": np.tanh, "atan": np.arctan, "atan2": np.arctan2}
 _SAFE |= {"fabs": np.fabs, "copysign": np.copysign, "degrees": np.degrees, "radians": np.radians, "asinh": np.arcsinh}
 _SAFE |= {"isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite, "cbrt": np.cbrt}
-_WITH_A_DOMAIN = {"sqrt": np.sqrt, "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p}
+_WITH_A_DOMAIN: dict[str, Any] = {"sqrt": np.sqrt, "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p}
 _WITH_A_DOMAIN |= {"asin": np.arcsin, "acos": np.arccos, "acosh": np.arccosh, "atanh": np.arctanh, "fmod": np.fmod}
 _OVERFLOWING = {"exp": np.exp, "expm1": np.expm1, "exp2": np.exp2, "sinh": np.sinh, "cosh": np.cosh, "pow": np.power}
 

@@ -94,7 +94,7 @@ def _namespace(**values: Any) -> Any:
 
 def dataclass_method(function: Any) -> Callable[..., Any] | None:
     """Python writes these itself, so they have no source."""
-    return {"__init__": _start, "__eq__": _equal}.get(function.__name__)
+    return _start if function.__name__ == "__init__" else _equal if function.__name__ == "__eq__" else None
 
 
 def _start(instance: Any, /, *args: Any, **named: Any) -> None:

@@ -1,16 +1,38 @@
-"""Running the physics for some lanes only."""
+"""What the simulators that the interpreter knows have in common."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from ars.arrays import Floats
 from ars.compiler.control import repeat, when
 from ars.compiler.guards import tripped_guard
 from ars.compiler.ir import Storage
 from ars.compiler.memory import Slots
 from ars.compiler.python.heap import Item
 from ars.compiler.tracer import invert
+
+
+class Library:
+    """A simulator's functions, as stand-ins that defer their physics until the rest has been traced."""
+
+    is_used = False
+    all_lanes: Item = None  # Those of the step, once that is being traced.
+
+    def prepare(self) -> None:
+        """Before the deferred calls are filled in."""
+
+    def begin_episode(self, starting: Item) -> None:
+        """Forget whatever the solver keeps of the last episode in these lanes."""
+
+    def state_of_simulator(self) -> list[tuple[Slots, Floats]]:
+        """The real simulator's values for those of its state's arrays that the interpreter does not carry."""
+        return []
+
+    def is_in_contact(self) -> bool:
+        """Whether a constraint acted in the real simulator's last step."""
+        return False
 
 
 @contextlib.contextmanager
