@@ -109,6 +109,17 @@ def test_spheres_on_rough_ground_have_mujocos_contacts_without_its_function(monk
     assert np.mean([same_contacts(*both, 1e-6) for both in own]) > 0.99
 
 
+@pytest.mark.parametrize("disabled", ["", "MULTICCD"])
+def test_capsules_on_a_wide_cylinder_have_mujocos_contacts(disabled):
+    m = scene([geom("capsule"), geom("capsule", margin=0.004)], geom("cylinder", size=(1, 0.05), pos=(0, 0, -0.09)))
+    m.opt.disableflags = int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{disabled}", 0))
+    rng = np.random.default_rng(0)
+    positions = [scattered(m, rng, 0.2, 0.05) * np.tile([1, 1, 0.05, 1, 1, 1, 1], 2) for _ in range(50)]
+    own = [both for both in by_pair(m, positions)["capsule", "cylinder"] if both[1][:, 2].min() > -0.04]
+    assert {len(expected) for _, expected in own} == ({1} if disabled else {1, 2})
+    assert len(own) > 50 and all(same_contacts(*both, 1e-6) for both in own)
+
+
 def test_a_large_hull_rests_on_a_plane():
     points = np.random.default_rng(0).normal(size=(300, 3))
     ball = tag("mesh", name="ball", vertex=points / np.linalg.norm(points, axis=1)[:, None] * (0.1, 0.15, 0.2))

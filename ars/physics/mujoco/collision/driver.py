@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from ars.compiler.control import when
 from ars.compiler.functions import maximum
@@ -15,14 +16,16 @@ from ars.physics.kinematics import Frame, Pose
 from ars.physics.model import Model
 from ars.physics.mujoco.collision.bounds import Solid, solid_around, solid_gap
 from ars.physics.mujoco.collision.broadphase import Broadphase, Near
-from ars.physics.mujoco.collision.functions import Function, collider_of, triangles_of
+from ars.physics.mujoco.collision.functions import Function, collider_of
 from ars.physics.mujoco.collision.hfield import ceiling_gap
 from ars.physics.mujoco.collision.plane import on_plane
 from ars.physics.mujoco.collision.primitive import Placed
+from ars.physics.mujoco.collision.shortcuts import shortcut_of
 from ars.physics.mujoco.collision.stock import Stock, entry_of
-from ars.physics.mujoco.collision.terrain import hfield_sphere
 from ars.physics.mujoco.collision.types import Contact, Found, Geom, GeomType, Group, Pair
 from ars.physics.vectors import ZERO, Vector, each
+
+Kind = TypeVar("Kind")
 
 
 def collide(tree: Model, pairs: Sequence[Pair], pose: Pose) -> list[Group]:
@@ -77,23 +80,18 @@ class _Solids:
         return self._groups
 
     def _narrow_phase(self, near: Near) -> Scalar:
-        kinds: dict[Function | None, list[Pair]] = {}
-        entries = {}
-        for pair in self._broadphase.pairs:
+        def function_of(pair: Pair) -> Function | None:
             collider = collider_of(pair.geom1, pair.geom2)
-            own = kinds.setdefault(function := collider.function if collider else None, [])
-            entries[pair] = list(kinds).index(function), len(own)
-            own.append(pair)
-        kind, row = table(list(entries.values()), Type.INDEX).read(near.pair * 2, 2)
+            return collider.function if collider else None
+
         known = variables([-math.inf])
-        for number, (function, own) in enumerate(kinds.items()):
-            with when(kind == number):
-                geoms, margin = _placed(own, row, near), Lookup([[pair.margin] for pair in own])[row][0]
-                found = self._keeper(near.pair, margin)
-                if function is None:
-                    known[0] = _stock(own, row, geoms, margin, near, found)
-                else:
-                    known[0] = function(geoms[0], geoms[1], margin, found)
+        for function, own, row in _by_kind(self._broadphase.pairs, near.pair, function_of):
+            geoms, margin = _placed(own, row, near), Lookup([[pair.margin] for pair in own])[row][0]
+            found = self._keeper(near.pair, margin)
+            if function is None:
+                known[0] = _stock(own, row, geoms, margin, near, found)
+            else:
+                known[0] = function(geoms[0], geoms[1], margin, found)
         return known[0]
 
     def _keeper(self, pair: Scalar, margin: Scalar) -> Found:
@@ -133,11 +131,32 @@ def _stock(pairs: list[Pair], row: Scalar, geoms: list[Placed], margin: Scalar, 
     ids = [(entry_of(model, p.geom1.id, p.geom2.id), p.geom1.id, p.geom2.id) for p in pairs]
     entry, *both = table(ids, Type.INDEX).read(row * 3, 3)
     lanes = variables([near.lanes & (gap <= near.clearance)], Type.MASK)
-    triangles = {pair: triangles_of(pair.geom1, pair.geom2, pair.margin) for pair in pairs}
-    rows = {pair: number for number, pair in enumerate(pair for pair in pairs if triangles[pair])}
-    first, own = table([(triangles[pair], rows.get(pair, 0)) for pair in pairs], Type.INDEX).read(row * 2, 2)
-    if rows:
-        with when(lanes[0] & (first > 0)):
-            lanes[0] = hfield_sphere(list(rows), own, frames[0], frames[1].position, margin, lanes[0], found)
-    Stock(model).collide(entry, both, frames, margin, lanes[0], lambda number, *rest: found(first + number, *rest))
+    shortcuts = {pair: shortcut_of(pair.geom1, pair.geom2, pair.margin) for pair in pairs}
+    for function, own, place in _by_kind(pairs, row, lambda pair: (its := shortcuts[pair]) and its.function):
+        if function:
+            with when(lanes[0]):
+                lanes[0] = function(own, place, geoms, margin, lanes[0], found)
+    taken = [its.most_contacts if its else 0 for its in shortcuts.values()]
+    first, most = table([(n, p.most_contacts - n) for p, n in zip(pairs, taken, strict=True)], Type.INDEX).read(
+        row * 2, 2
+    )
+    Stock(model).collide(
+        entry, both, frames, margin, lanes[0], most, lambda number, *rest: found(first + number, *rest)
+    )
     return gap
+
+
+def _by_kind(
+    pairs: list[Pair], row: Scalar, kind_of: Callable[[Pair], Kind]
+) -> Iterator[tuple[Kind, list[Pair], Scalar]]:
+    """A branch for each kind, taken if the pair that `row` names is one of it. It has those, and the pair's place."""
+    kinds: dict[Kind, list[Pair]] = {}
+    entries = []
+    for pair in pairs:
+        own = kinds.setdefault(kind := kind_of(pair), [])
+        entries.append((list(kinds).index(kind), len(own)))
+        own.append(pair)
+    chosen, place = table(entries, Type.INDEX).read(row * 2, 2)
+    for number, (kind, own) in enumerate(kinds.items()):
+        with when(chosen == number):
+            yield kind, own, place

@@ -11,7 +11,6 @@ from ars.compiler.tracer import Scalar
 from ars.physics.mujoco.collision.box import capsule_box, sphere_box
 from ars.physics.mujoco.collision.boxes import CANDIDATES, box_box
 from ars.physics.mujoco.collision.primitive import Placed, capsule_capsule, sphere_cylinder
-from ars.physics.mujoco.collision.terrain import MOST_CELLS, cells_reached
 from ars.physics.mujoco.collision.types import Found, Geom, GeomType
 
 Function = Callable[[Placed, Placed, Scalar, Found], Scalar]
@@ -32,17 +31,9 @@ _TABLE = {
     (GeomType.CAPSULE, GeomType.BOX): Collider(capsule_box, 2, since=(4, 1)),
     (GeomType.BOX, GeomType.BOX): Collider(box_box, CANDIDATES, since=(3, 12)),
 }
-_RELEASE = tuple(int(part) for part in mujoco.__version__.split(".")[:2])
-
-
-def triangles_of(geom1: Geom, geom2: Geom, margin: float) -> int:
-    """How many triangles are traced under a sphere on a height field. It is 0 for all other pairs."""
-    if (geom1.type, geom2.type) != (GeomType.HFIELD, GeomType.SPHERE) or _RELEASE < (4, 2):
-        return 0
-    cells = cells_reached(geom1, geom2, margin)
-    return 2 * cells * cells if cells <= MOST_CELLS else 0
+RELEASE = tuple(int(part) for part in mujoco.__version__.split(".")[:2])
 
 
 def collider_of(geom1: Geom, geom2: Geom) -> Collider | None:
     collider = _TABLE.get((geom1.type, geom2.type))
-    return collider if collider and collider.since <= _RELEASE else None
+    return collider if collider and collider.since <= RELEASE else None

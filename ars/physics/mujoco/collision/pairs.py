@@ -12,8 +12,9 @@ import numpy as np
 
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco.collision import plane, probes, stock
-from ars.physics.mujoco.collision.functions import collider_of, triangles_of
+from ars.physics.mujoco.collision.functions import collider_of
 from ars.physics.mujoco.collision.hulls import hull_vertices, read_hull
+from ars.physics.mujoco.collision.shortcuts import shortcut_of
 from ars.physics.mujoco.collision.types import Geom, GeomType, Hull, Pair
 from ars.physics.vectors import constant, quaternion_rotation
 
@@ -93,7 +94,8 @@ def _most_contacts(geom1: Geom, geom2: Geom, margin: float) -> int:
         return plane.most_contacts(geom2)
     if collider := collider_of(geom1, geom2):
         return collider.most_contacts
-    return triangles_of(geom1, geom2, margin) + stock.most_contacts(geom1.model, geom1.id, geom2.id, margin)
+    shortcut = shortcut_of(geom1, geom2, margin)
+    return (shortcut.most_contacts if shortcut else 0) + stock.most_contacts(geom1.model, geom1.id, geom2.id, margin)
 
 
 def _given(m: Any, pair: int) -> tuple[Any, ...]:

@@ -75,7 +75,9 @@ def _by_stock(pair: Pair, plane: Frame, mesh: Frame, first_slot: int, contacts: 
 
     gap = up @ (mesh.point(solid.centre) - plane.position) - solid.extent(mesh.rotation.T @ up)
     with when(lanes := gap <= pair.margin):
-        Stock(model := pair.geom1.model).collide(entry_of(model, *ids), ids, [plane, mesh], pair.margin, lanes, found)
+        Stock(model := pair.geom1.model).collide(
+            entry_of(model, *ids), ids, [plane, mesh], pair.margin, lanes, 4, found
+        )
 
 
 def _tips(geom: Geom, up: Vector, height: Scalar) -> Iterator[Tip]:

@@ -45,9 +45,16 @@ class Stock:
             on_each_machine(self._prepare)
 
     def collide(
-        self, entry: Scalar, geoms: Sequence[Scalar], frames: list[Frame], margin: Scalar, lanes: Mask, found: Found
+        self,
+        entry: Scalar,
+        geoms: Sequence[Scalar],
+        frames: list[Frame],
+        margin: Scalar,
+        lanes: Mask,
+        most: Scalar,
+        found: Found,
     ) -> None:
-        """`entry` is what `entry_of` gives for these geoms."""
+        """`entry` is what `entry_of` gives for these geoms, and `most` is how many contacts there is room for."""
         if not (stride := _stride()):
             guard(lanes, "geoms came close whose collision function cannot be called in this build of MuJoCo")
             return
@@ -67,7 +74,8 @@ class Stock:
                 for number in repeat(count):
                     for item in range(_USED):
                         self._results.set_lane(number * _USED + item, lane, self._contacts[number * stride + item])
-            for number in repeat(self._most[0]):
+            guard(self._counts[0] > real(most), "MuJoCo found more contacts for a pair than it says that it can")
+            for number in repeat(where(most < self._most[0], most, self._most[0])):
                 own = self._results.read(number * _USED, _USED)
                 found(number, own[0], own[1:4], own[4:], real(number) < self._counts[0])
 

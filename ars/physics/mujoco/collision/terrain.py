@@ -19,8 +19,8 @@ from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, table, variables
 from ars.compiler.queues import Queue
 from ars.compiler.tracer import Mask, Scalar, invert, where
-from ars.physics.kinematics import Frame
 from ars.physics.mujoco.collision.hfield import cell_sides, elevations, half_sides
+from ars.physics.mujoco.collision.primitive import Placed
 from ars.physics.mujoco.collision.types import Found, Geom, Pair, round_off
 from ars.physics.vectors import Vector, choose, cross, norm, normalized, vector
 
@@ -42,9 +42,10 @@ def cells_reached(hfield: Geom, sphere: Geom, margin: float) -> int:
 
 
 def hfield_sphere(
-    pairs: list[Pair], row: Scalar, field: Frame, centre: Vector, margin: Scalar, lanes: Mask, found: Found
+    pairs: list[Pair], row: Scalar, geoms: list[Placed], margin: Scalar, lanes: Mask, found: Found
 ) -> Mask:
     """For the pair that `row` names. Returns the lanes that it leaves out: those at the rim, or sunk to the middle."""
+    field, centre = geoms[0].frame, geoms[1].frame.position
     spans = [cells_reached(pair.geom1, pair.geom2, pair.margin) for pair in pairs]
     side = max(spans) + 3  # Of the patch of heights, which has the neighbours too.
     grids = {pair.geom1: elevations(pair.geom1) for pair in pairs}
