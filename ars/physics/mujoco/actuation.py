@@ -28,7 +28,7 @@ def _controls(m: Model, d: Evaluation) -> Vector:
 @field("mj_fwdActuation")
 def act_dot(m: Model, d: Evaluation) -> Vector:
     rates = zeros(m.na)
-    for number in np.flatnonzero(m.actuator_actadr >= 0) if m.enables("actuation") else ():
+    for number in np.flatnonzero(m.actuator_actadr >= 0).tolist() if m.enables("actuation") else ():
         item, kind, dynprm = m.actuator_actadr[number], m.actuator_dyntype[number], m.actuator_dynprm[number]
         control, activation = _controls(m, d)[number], d.input("act")[item]
         if kind == "muscle":
@@ -40,7 +40,7 @@ def act_dot(m: Model, d: Evaluation) -> Vector:
 
 def next_activations(m: Model, act: Vector, rates: Vector) -> Vector:
     result = act.copy()
-    for number in np.flatnonzero(m.actuator_actadr >= 0) if m.enables("actuation") else ():
+    for number in np.flatnonzero(m.actuator_actadr >= 0).tolist() if m.enables("actuation") else ():
         item = m.actuator_actadr[number]
         seconds: Scalar = m.opt.timestep
         if m.actuator_dyntype[number] == "filterexact":

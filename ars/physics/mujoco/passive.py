@@ -61,8 +61,8 @@ def damping_of(m: Model, element: str, number: int) -> Vector:
     if not m.enables("damper"):
         return zeros(3)
     own = join([getattr(m, f"{element}_damping")[number]], getattr(m, f"{element}_dampingpoly")[number])
-    target = ("joint", m.dof_jntid[number]) if element == "dof" else (element, number)
-    return own + m.reflected(*target, np.column_stack([m.actuator_damping, m.actuator_dampingpoly]))
+    kind, target = ("joint", int(m.dof_jntid[number])) if element == "dof" else (element, number)
+    return own + m.reflected(kind, target, np.column_stack([m.actuator_damping, m.actuator_dampingpoly]))
 
 
 def damping_slope(coefficients: Vector, velocity: Scalar) -> Scalar:
