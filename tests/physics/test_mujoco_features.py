@@ -228,3 +228,22 @@ def test_a_constraint_that_mujoco_takes_as_rigid_trips_a_guard_only_while_it_act
     stepper.machine.run(stepper.step)
     assert (stepper.machine[stepper.tripped][0] > 0).tolist() == [False, True, False, False]
     assert reason in stepper.machine.program.reasons[0]
+
+
+@pytest.mark.parametrize(("cone", "most_products"), [("pyramidal", 0), ("elliptic", 999)])
+def test_a_lane_gives_the_same_bits_whatever_its_neighbours_touch_and_whatever_came_before(
+    monkeypatch, cone, most_products
+):
+    monkeypatch.setattr("ars.physics.mujoco.articulated._MOST_PRODUCTS", most_products)
+    slides = "".join(f'<joint type="slide" axis="{axis}" stiffness="200"/>' for axis in ("1 0 0", "0 1 0", "0 0 1"))
+    balls = "".join(f'<body pos="{0.05 * n} 0 {0.1 + 0.04 * n}">{slides}<geom size="0.1"/></body>' for n in range(4))
+    world = f'<worldbody><geom type="plane" size="1 1 1"/>{balls}</worldbody>'
+    m = mujoco.MjModel.from_xml_string(f'<mujoco><option cone="{cone}"/>{world}</mujoco>')
+    stepper, ends = Stepper(m, real="single", count=150), []
+    for seeds in (0, 1, 2, 3), (4, 5, 0, 6), (0, 0, 0, 0):
+        stepper.machine.run(stepper.reset)
+        for lane, seed in enumerate(seeds):
+            stepper.load(lane, m, shaken(m, np.random.default_rng(seed), 1.0))
+        stepper.machine.run(stepper.step)
+        ends.append(stepper.machine[stepper.outputs["qpos"]][:, seeds.index(0)].copy())
+    assert np.isfinite(ends).all() and (ends[0] == ends[1]).all() and (ends[0] == ends[2]).all()

@@ -12,7 +12,7 @@ from ars.compiler.guards import guard
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, table
 from ars.compiler.queues import Queue
-from ars.compiler.tracer import Scalar, is_traced, is_zero, where
+from ars.compiler.tracer import Mask, Scalar, is_traced, is_zero, where
 from ars.physics.mujoco.costs import ONE_SIDED, Coefficients, Cost, Ellipse, Pyramid
 from ars.physics.mujoco.data import Evaluation
 from ars.physics.mujoco.impedance import SolverParameters, solver_parameters, weight
@@ -65,29 +65,35 @@ class Contacts:
         """After the solve, bring the residuals of packed contacts back to their slots."""
         residuals, start = self._warmstart.residuals, self._packed_row(0)
         for number, place in self._places.items() if self._places else ():
-            touch, row = self.touches[number]
-            found = vector(*(residuals.gather(place * CONTACT_ROWS + (start + n)) for n in range(self.cost.size)))
-            residuals.write(choose(touch.coefficients.weight > 0, found, self.cost.first_guess()), row)
+            _, row = self.touches[number]
+            residuals.write([residuals.gather(place * CONTACT_ROWS + (start + n)) for n in range(self.cost.size)], row)
 
     def _add_by_slot(self, solver: Solver, batch: Batch) -> None:
         signs, bodies = Lookup(self._signs), table([_moving_body(self._m, p) for p in self.group.slots], Type.INDEX)
-        for slot, touch, row, guess in self._each():
-            solver.push(batch, row, self.cost, self._rows(touch, signs[slot])._replace(body=bodies[slot]), guess)
+        for slot, touch, row, is_new in self._each():
+            constraint = self._rows(touch, signs[slot])._replace(body=bodies[slot])
+            self._push(solver, batch, row, constraint, is_new, self._warmstart.residuals.read(row, self.cost.size))
 
     def _add_packed(self, solver: Solver) -> None:
         packed, self._places = PackedContacts(len(self.group.slots)), Queue(len(self.group.slots))
         self._places.clear()
         bodies = Lookup([(pair.geom1.bodyid, pair.geom2.bodyid) for pair in self.group.slots])
-        for slot, touch, _, guess in self._each():
-            numbers = join(
-                touch.coefficients[:2], [touch.damping, touch.push], bodies[slot], guess, touch.wrenches.ravel()
-            )
+        for slot, touch, row, is_new in self._each():
+            head = [*touch.coefficients[:2], touch.damping, touch.push, *bodies[slot], where(is_new, 1.0, 0.0)]
+            numbers = join(head, self._warmstart.residuals.read(row, self.cost.size), touch.wrenches.ravel())
             self._places.push(packed.push(numbers, only=touch.coefficients.weight > 0))
-        batch, size = solver.new_batch(packed.capacity), self.cost.size
+        batch = solver.new_batch(packed.capacity)
         for place, own in packed.items(absent=join([0.0, 1.0], zeros(len(numbers) - 2))):
-            touch = Touch(Coefficients(*own[:2]), own[6 + size :].reshape(size, 6), *own[2:4])
-            constraint = self._rows(touch, self._signs_of(*own[4:6]))
-            solver.push(batch, self._packed_row(place), self.cost, constraint, own[6 : 6 + size])
+            (weight, threshold, damping, push, first, second, new), last, wrenches = np.split(
+                own, [7, 7 + self.cost.size]
+            )
+            touch = Touch(Coefficients(weight, threshold), wrenches.reshape(-1, 6), damping, push)
+            self._push(
+                solver, batch, self._packed_row(place), self._rows(touch, self._signs_of(first, second)), new > 0, last
+            )
+
+    def _push(self, solver: Solver, batch: Batch, row: Scalar, own: Constraint, is_new: Mask, last: Vector) -> None:
+        solver.push(batch, row, self.cost, own, choose(is_new, self.cost.new_guess(own.references), last))
 
     def _packed_row(self, place: Scalar) -> Scalar:
         return place * CONTACT_ROWS + (self._warmstart.first_packed + self._first_slot * CONTACT_ROWS)
@@ -110,8 +116,8 @@ class Contacts:
         references[0] += touch.push
         return Constraint(touch.coefficients, jacobians, references, touch.wrenches)
 
-    def _each(self) -> Iterator[tuple[Scalar, Touch, Scalar, Vector]]:
-        """A loop over the slots that some lane has. With each come its first row, and a guess at its residual."""
+    def _each(self) -> Iterator[tuple[Scalar, Touch, Scalar, Mask]]:
+        """A loop over the slots that some lane has. With each come its first row, and whether it is new."""
         m, axes = self._m, kinematics(self._m, self._d).axes[self._signs.any(axis=0)]
         settings = {pair: _contact_settings(m, pair) for pair in self._pairs}
         by_slot = _BySlot([settings[pair] for pair in self.group.slots])
@@ -134,9 +140,9 @@ class Contacts:
             touch = Touch(
                 coefficients, wrenches[kept], parameters.damping, parameters.reference(impedance, contact.dist, 0.0)
             )
-            row, guess = self._warmstart.recall(contact.slot + self._first_slot, self.cost.first_guess())
+            row, is_new = self._warmstart.recall(contact.slot + self._first_slot, contact.dist < 0)
             self.touches.push((touch, row))
-            yield contact.slot, touch, row, guess
+            yield contact.slot, touch, row, is_new
 
 
 def add_contacts(m: Model, d: Evaluation, solver: Solver) -> list[Contacts]:

@@ -59,11 +59,15 @@ class Linear(NamedTuple):
 @dataclass(frozen=True)
 class Cost(abc.ABC):
     size: int  # How many Jacobians.
-    guesses: ClassVar[int] = 3  # The turns after which a line search is quicker.
+    guesses: ClassVar[int] = 6  # The turns after which a line search is quicker.
 
     def first_guess(self) -> Vector:
         """A residual at which it holds fast."""
         return join([-1.0], zeros(self.size - 1))
+
+    def new_guess(self, references: Vector) -> Vector:
+        """For a contact that has just been made."""
+        return self.first_guess()
 
     def next_guess(self, coefficients: Coefficients, residual: Vector, trial: Vector) -> Vector:
         return trial
@@ -98,6 +102,10 @@ class Pyramid(Cost):
     def about(self, coefficients: Coefficients, residual: Vector) -> Linear:
         edges = self._edges()
         return Linear((edges.T * self._pushes(residual, coefficients.weight)) @ edges, zeros(self.size))
+
+    def new_guess(self, references: Vector) -> Vector:
+        """The edges that would push if nothing accelerated."""
+        return -references
 
     def _pushes(self, residual: Vector, weight: Scalar) -> Vector:
         repeats = [1.0] * (2 * self.size - 2) + [float(self.normals)]

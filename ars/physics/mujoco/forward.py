@@ -10,20 +10,23 @@ from ars.compiler.memory import Slots
 from ars.compiler.tracer import is_zero
 from ars.physics.crb import mass_matrix
 from ars.physics.factor import Factor
-from ars.physics.inertia import SpatialInertia
+from ars.physics.inertia import SpatialInertia, central_inertias
+from ars.physics.kinematics import Pose
+from ars.physics.model import Model as Tree
 from ars.physics.mujoco.actuation import qfrc_actuator
 from ars.physics.mujoco.articulated import ArticulatedSystem, has_long_chains
 from ars.physics.mujoco.constraint import Constraints, make_constraint
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.equality import equality
-from ars.physics.mujoco.kinematics import com_vel, inertias, kinematics
+from ars.physics.mujoco.fusing import fused
+from ars.physics.mujoco.kinematics import com_vel, kinematics
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.passive import fluid_load, passive_gravcomp, qfrc_damper, qfrc_spring
 from ars.physics.mujoco.solver import Solver
 from ars.physics.mujoco.system import MatrixSystem, Spring, System
 from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.rne import bias_forces
-from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, vector, zeros
+from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, cross, vector, zeros
 
 
 class Solution(NamedTuple):
@@ -33,6 +36,19 @@ class Solution(NamedTuple):
     constraints: Constraints
 
 
+class _Masses(NamedTuple):
+    tree: Tree
+    pose: Pose
+    inertias: list[Matrix]
+
+
+@stage
+def _masses(m: Model, d: Evaluation) -> _Masses:
+    tree, pose = fused(m.tree), kinematics(m, d)
+    centres = [frame.point(body.centre) for frame, body in zip(pose.frames, tree.bodies, strict=True)]
+    return _Masses(tree, pose._replace(centres=centres), central_inertias(tree, pose))
+
+
 def _armature(m: Model) -> Vector:
     return m.dof_armature + vector(*(m.reflected("joint", joint, m.actuator_armature) for joint in m.dof_jntid))
 
@@ -40,7 +56,7 @@ def _armature(m: Model) -> Vector:
 @stage
 def crb(m: Model, d: Evaluation) -> Matrix:
     """The mass matrix's lower triangle. For a body whose part never changes, MuJoCo takes that from the model."""
-    matrix = mass_matrix(m.tree, kinematics(m, d), inertias(m, d))
+    matrix = mass_matrix(*_masses(m, d))
     matrix[np.diag_indices(m.nv)] += _armature(m)
     for dof in np.flatnonzero(m.dof_simplenum):
         matrix[dof] = 0.0
@@ -56,9 +72,9 @@ def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Syste
     """M a = forces, with `extra` added to the diagonal, in the form that suits the tree."""
     if not _is_articulated(m):
         return MatrixSystem(m.tree.chains, crb(m, d) + np.diag(extra), forces)
-    pose, simple = kinematics(m, d), m.dof_simplenum > 0
-    parts = zip(m.body_mass, pose.centres, pose.frames, inertias(m, d), strict=True)
-    own = [SpatialInertia.of(mass, centre - frame.position, central) for mass, centre, frame, central in parts]
+    (tree, pose, inertias), simple = _masses(m, d), m.dof_simplenum > 0
+    parts = zip(tree.bodies, pose.centres, pose.frames, inertias, strict=True)
+    own = [SpatialInertia.of(body.mass, centre - frame.position, central) for body, centre, frame, central in parts]
     for body in m.dof_bodyid[simple]:
         own[body] = SpatialInertia(0.0, ZERO, zeros(3, 3))
     return ArticulatedSystem(m.tree, pose, own, np.where(simple, m.dof_M0, _armature(m)).astype(object) + extra, forces)
@@ -73,7 +89,8 @@ def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector
 
 @field("mj_fwdVelocity")
 def qfrc_bias(m: Model, d: Evaluation) -> Vector:
-    return bias_forces(m.tree, kinematics(m, d), com_vel(m, d), inertias(m, d), lambda body: (ZERO, ZERO))
+    tree, pose, inertias = _masses(m, d)
+    return bias_forces(tree, pose, com_vel(m, d), inertias, lambda body: (ZERO, ZERO))
 
 
 @field("mj_fwdAcceleration")
@@ -83,11 +100,12 @@ def qfrc_smooth(m: Model, d: Evaluation) -> Vector:
 
     def load(body: int) -> tuple[Vector, Vector]:
         torque, force = fluid_load(m, d, body)
-        return torque + applied[body, 3:], force + applied[body, :3]
+        force, arm = force + applied[body, :3], m.local_pose("body", body)[0] - tree.bodies[body].centre
+        return torque + applied[body, 3:] + cross(pose.frames[body].rotation @ arm, force), force
 
-    pose, motions, central = kinematics(m, d), com_vel(m, d), inertias(m, d)
+    (tree, pose, inertias), motions = _masses(m, d), com_vel(m, d)
     forces = qfrc_actuator(m, d) + qfrc_damper(m, d) + qfrc_spring(m, d) + passive_gravcomp(m, d)
-    return forces + d.input("qfrc_applied") - bias_forces(m.tree, pose, motions, central, load)
+    return forces + d.input("qfrc_applied") - bias_forces(tree, pose, motions, inertias, load)
 
 
 @field("mj_fwdAcceleration")

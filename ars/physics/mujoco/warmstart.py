@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from ars.compiler.control import repeat, when
 from ars.compiler.memory import Slots
-from ars.compiler.tracer import Scalar
+from ars.compiler.tracer import Mask, Scalar, where
 from ars.physics.mujoco.model import Model
-from ars.physics.vectors import Vector, choose
 
 CONTACT_ROWS = 6
 _MOST_SOLVES = 2.0**20
@@ -41,8 +40,8 @@ class Warmstart:
                 self.last_seen.write([0.0], slot, only=overdue)
         self.solves.write([self.solves[0] + 1.0], only=lanes)
 
-    def recall(self, slot: Scalar, otherwise: Vector) -> tuple[Scalar, Vector]:
-        """A contact's first row, and its residual if the solve before this one had it."""
-        row, is_new = slot * CONTACT_ROWS + self.first_contact, self.last_seen[slot] != self.solves[0]
-        self.last_seen[slot] = self.solves[0] + 1.0
-        return row, choose(is_new, otherwise, self.residuals.read(row, len(otherwise)))
+    def recall(self, slot: Scalar, lanes: Mask) -> tuple[Scalar, Mask]:
+        """Note that these lanes have a contact. Returns its first row, and whether the solve before this lacked it."""
+        is_new = self.last_seen[slot] != self.solves[0]
+        self.last_seen[slot] = where(lanes, self.solves[0] + 1.0, 0.0)
+        return slot * CONTACT_ROWS + self.first_contact, is_new
