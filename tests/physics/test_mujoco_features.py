@@ -41,6 +41,7 @@ BODIES = """
 <body name="loose" pos="0.5 0.3 0.5">
   <joint name="free" type="free" stiffness="1 2 3"/>
   <geom type="box" pos="0.02 0 0.01" euler="0.1 0.2 0.3" size="0.05 0.08 0.11"/> <site name="hook" pos="0 0 0.1"/>
+  <body pos="0.1 0 0" euler="0.3 0 0"><geom type="capsule" size="0.03 0.1"/></body>
 </body>
 <body name="handle" mocap="true" pos="0.5 0.3 0.7" euler="0 0.1 0"><site name="grip" pos="0 0 -0.1"/></body>"""
 FIXED = '<fixed name="{}" {}><joint joint="elbow" coef="0.7"/><joint joint="{}" coef="-1.3"/></fixed>'

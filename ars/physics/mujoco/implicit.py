@@ -14,10 +14,10 @@ from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_dampers
 from ars.physics.mujoco.data import Evaluation
 from ars.physics.mujoco.forward import crb, qacc, solve_mass
-from ars.physics.mujoco.kinematics import kinematics
+from ars.physics.mujoco.kinematics import com_vel, inertias, kinematics
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.passive import damping_of, damping_slope, passive_dampers
-from ars.physics.vectors import IDENTITY, Matrix, Vector, add_outer, cross, dot, join, mirrored, nonzero, vector, zeros
+from ars.physics.vectors import Matrix, Vector, add_outer, cross, dot, join, mirrored, nonzero, vector, zeros
 
 _OVERDAMPED = 100.0  # Of hB over M.
 
@@ -78,26 +78,22 @@ def _dofs_of(m: Model, tendon: int) -> list[int]:
 
 
 def _free_bodies(m: Model) -> list[int]:
-    """Those with a free joint and nothing else to them."""
+    """Those with a free joint and no other joint in their tree."""
     free = [int(body) for body, joint in zip(m.jnt_bodyid, m.joints, strict=True) if joint.kind is JointKind.FREE]
-    return [
-        body
-        for body in free
-        if np.count_nonzero(m.body_rootid[m.dof_bodyid] == body) == 6
-        and all(map(is_zero, m.body_mass[(m.body_rootid == body) & (np.arange(m.nbody) != body)]))
-    ]
+    return [body for body in free if np.count_nonzero(m.body_rootid[m.dof_bodyid] == body) == 6]
 
 
 def _gyroscopic(m: Model, d: Evaluation, body: int) -> Matrix:
-    """The derivative of a free body's bias forces by its velocity. Only its spin, in its own frame, matters."""
-    own, axes = m.tree.bodies[body], kinematics(m, d).frames[body].rotation
-    central = (own.principal_axes * own.principal_moments) @ own.principal_axes.T
-    inertia, spin = SpatialInertia.of(own.mass, own.centre, central), d.qvel[m.tree.chains[body][3:]]
+    """The derivative of a free body's bias forces by its velocity. Only its spin matters."""
+    pose, spin, inertia = kinematics(m, d), com_vel(m, d)[body].spin, SpatialInertia(0.0, zeros(3), zeros(3, 3))
+    origin, axes = pose.frames[body]
+    for part in np.flatnonzero(m.body_rootid == body):
+        inertia += SpatialInertia.of(m.body_mass[part], pose.centres[part] - origin, inertias(m, d)[part])
     result = zeros(6, 6)
-    for column, unit in enumerate(IDENTITY, start=3):
+    for column, unit in enumerate(axes.T, start=3):
         force = cross(unit, cross(spin, inertia.moment)) + cross(spin, cross(unit, inertia.moment))
         torque = cross(unit, inertia.rotational @ spin) + cross(spin, inertia.rotational @ unit)
-        result[:, column] = join(axes @ force, torque)
+        result[:, column] = join(force, axes.T @ torque)
     return result
 
 

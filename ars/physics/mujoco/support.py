@@ -166,11 +166,13 @@ def _refuse_older_rules(model: Any) -> None:
     roots = model.body_rootid[model.dof_bodyid]
     free = model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]
     is_implicit = enum_name("integrator", model.opt.integrator) == "implicitfast"
+    lone = [body for body in free if is_implicit and sum(roots == body) == 6]
     equalities = {enum_name("eq_type", item) for item in model.eq_type}
     for feature, since, is_used in (
         ("a tendon with a side site", (4, 0), (model.wrap_prm[wraps] >= 0).any()),
         ("a connect or weld equality", (3, 14), equalities & {"connect", "weld"}),
-        ("a lone free body under implicitfast", (3, 11), is_implicit and any(sum(roots == b) == 6 for b in free)),
+        ("a lone free body under implicitfast", (3, 11), lone),
+        ("a free body with fixed parts under implicitfast", (4, 2), np.isin(model.body_parentid, lone).any()),
     ):
         if is_used and tuple(map(int, mujoco.__version__.split(".")[:2])) < since:
             raise Unmodelled(f"the model has {feature}, which needs MuJoCo {since[0]}.{since[1]} or later")
