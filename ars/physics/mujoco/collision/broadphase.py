@@ -1,8 +1,9 @@
 """Which geoms are near enough to look at, so that the cost follows those and not all that could touch.
 
-Each pair has one of three watches, which lists it when it is due. The capsules around its geoms are then compared, and
-where those meet, it goes to its collision function. No test here hides a contact, so it does not matter to one lane
-what another has caused to be looked at.
+A pair is due when the spheres around its geoms meet, or where that is the slower test, when its bodies have travelled
+as far as it was last apart. The capsules around its geoms are then compared, and where those meet, it goes to its
+collision function. No test here hides a contact, so it does not matter to one lane what another has caused to be
+looked at.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from ars.compiler.control import repeat, when
@@ -29,6 +31,7 @@ from ars.physics.vectors import Vector
 
 _FEW = 128  # Up to this many tests of spheres are quicker than keeping track of their gaps.
 _LOOSEST = 0.15  # By this share of its length, a part's capsule may be thicker than any of its geoms' own.
+_SWING = 0.012  # Seconds. At steps this long, the best skin is as thick as a usual body is long.
 _FAR = 1e9
 
 
@@ -96,6 +99,8 @@ class Broadphase:
             and (geom.type is GeomType.MESH or not tree.chains[geom.bodyid])
         }
         tested = [pair for pair in pairs if pair.geom1 not in loose and pair.geom2 not in loose]
+        if len(tested) > _FEW / 4 and _interval(geoms[0].model) < 1e-3:  # So little moves that it pays for all.
+            tested = []
         self._joined = _couples_of_parts(tested, alone) if len(tested) > _FEW else None
         if self._joined is not None:
             self._joined = self._joined if len(self._joined) <= _FEW else None
@@ -159,13 +164,15 @@ class _Travels:
             body = part.geoms[0].bodyid
             self._reaches[body] = max(part.capsule.reach, self._reaches.get(body, 0.0))
         places = {body: place for place, body in enumerate(self._reaches)}
+        # The list grows with the skin, and lasts for the skin over a step's travel. The best is near their balance.
+        usual = float(np.quantile(list(self._reaches.values()), 0.5, method="lower"))
+        self._skin = usual * math.sqrt(_interval(pairs.pairs[0].geom1.model) / _SWING)
         self._bodies = table([[places.get(g.bodyid, 0) for g in (p.geom1, p.geom2)] for p in pairs.pairs], Type.INDEX)
         self._travels, self._bearable = Slots(len(places), temporary=True), Slots(len(pairs), temporary=True)
 
     def due(self, pose: Pose) -> Queue[Scalar]:
         """Only when a body has travelled half the skin are all pairs gone through, to list those within it."""
         travels, bearable, count = self._travels, self._bearable, len(self._bearable) - self._first
-        skin = float(np.quantile(list(self._reaches.values()), 0.5, method="lower"))
         close: Queue[Scalar] = Queue(count + 1)
         room, last = Slots(1, temporary=True), pose.frames[max(self._reaches)]
         most = where(is_finite(sum(last.position) + last.rotation[0, 0]), _FAR, 0.0)  # A diverged lane wakes nothing.
@@ -177,9 +184,9 @@ class _Travels:
             for turn in repeat(count):
                 pair = turn + self._first
                 bearable[pair] = maximum(bearable[pair] - self._travel(pair), 0.0)
-                close.push(pair, only=bearable[pair] < skin)
+                close.push(pair, only=bearable[pair] < self._skin)
             travels.write([0.0] * len(travels))
-            room[0] = skin / 2
+            room[0] = self._skin / 2
         due = _empty(count + 1)
         for _, own in close.items():
             due.push(own, only=self.is_due(own))
@@ -212,6 +219,11 @@ def _couples_of_parts(pairs: list[Pair], alone: dict[Geom, _Part]) -> _Couples:
     for pair in pairs:
         between.setdefault(tuple(sorted((place[pair.geom1], place[pair.geom2]))), []).append(pair)
     return _Couples([(parts[one], parts[other], own) for (one, other), own in between.items()])
+
+
+def _interval(model: Any) -> float:
+    """The time from one collision detection to the next."""
+    return float(model.opt.timestep) / (4 if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4 else 1)
 
 
 def _spheres_reach(one: _Part, other: _Part, clearance: float) -> Any:
