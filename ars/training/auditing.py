@@ -13,32 +13,38 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 
 # In whole episodes of training. An audit plays about one on the real step, which takes as long as some hundreds.
 _FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 4_000, 4, 32_000
-_MOST_AUDITED_STEPS, _SEEDS = 2_000, 5
+MOST_AUDITED_STEPS, _SEEDS = 2_000, 5
 _MOST_REPLAYED, _REPLAYED_WORTH_A_NOTE = 0.5, 0.02
 
 
-def _audits_due(timesteps: int, horizon: int) -> int:
+def audits_due(timesteps: int, horizon: int) -> int:
     """So far. They come early while the policy changes fast, and then at even gaps."""
-    episodes, count, due = timesteps // min(horizon, _MOST_AUDITED_STEPS), 0, _FIRST_AUDIT
+    episodes, count, due = timesteps // min(horizon, MOST_AUDITED_STEPS), 0, _FIRST_AUDIT
     while due <= min(episodes, _LONGEST_GAP):
         count, due = count + 1, due * _GROWTH
     return count + episodes // _LONGEST_GAP
 
 
 def is_due(workers: WorkerGroup, before: Clock, after: Clock) -> bool:
-    return _audits_due(after.timesteps, workers.horizon()) > _audits_due(before.timesteps, workers.horizon())
+    return audits_due(after.timesteps, workers.horizon()) > audits_due(before.timesteps, workers.horizon())
 
 
 def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str:
     """A sentence that says how the twin differs along the policy's episodes, if it does."""
     seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), _SEEDS)
-    if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), _MOST_AUDITED_STEPS)):
+    if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), MOST_AUDITED_STEPS)):
         return _leaving(settings, f"The twin fails its audit: {found}")
     return ""
 
 
 def too_many_replays(workers: WorkerGroup, settings: Settings, episodes: int) -> str:
     """Likewise, if most of an iteration's episodes had to be played again on the real step."""
+    found = excess_of_replays(workers, episodes)
+    return found and _leaving(settings, found)
+
+
+def excess_of_replays(workers: WorkerGroup, episodes: int) -> str:
+    """A clause, if most of the episodes since the last call were played again. Fewer may get a note."""
     replayed = workers.replayed.copy()
     workers.replayed.clear()
     if not replayed:
@@ -46,7 +52,7 @@ def too_many_replays(workers: WorkerGroup, settings: Settings, episodes: int) ->
     found = f"{replayed.total():,} of {episodes:,} episodes were played again in Python"
     reason = min(replayed, key=lambda own: (-replayed[own], own))
     if replayed.total() > _MOST_REPLAYED * episodes:
-        return _leaving(settings, f"{found}, since {reason}")
+        return f"{found}, since {reason}"
     if replayed.total() > _REPLAYED_WORTH_A_NOTE * episodes and reason not in workers.noted_replays:
         workers.noted_replays.add(reason)
         note(f"{found}, which is right but slow, since {reason}.")

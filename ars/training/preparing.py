@@ -49,6 +49,14 @@ def new_run(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> tup
         return plan, warm_start.with_start_as_best(plan, workers, checkpoint) if trains_on else checkpoint
 
 
+def first_policy(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> Policy:
+    """The one that a run would start from, without its trials."""
+    with single_threaded():
+        if start is None:
+            return _new_policy(plan, workers, stream(plan.settings.seed, Purpose.START))
+        return _starting_policy(plan, workers, start)
+
+
 def _new_policy(plan: Plan, workers: WorkerGroup, rng: np.random.Generator) -> Policy:
     settings, report = plan.settings, workers.report
     actions = ActionMap(report.actions, settings.action_mapping, settings.action_bins)

@@ -121,7 +121,7 @@ class BulletLibrary(Library):
 
         def fill(_: set[Storage]) -> None:
             self._efforts.write(efforts)
-            with only_in(lanes, [array for array in self._arrays if not (array.uniform or array.temporary)]):
+            with only_in(lanes, [slots.storage for slots in self.kept_arrays()]):
                 call(self._stepping)
             for own, shared in zip(results, self._results, strict=True):
                 own.write(shared.read())
@@ -148,6 +148,10 @@ class BulletLibrary(Library):
         results: list[Any] = [observation, rewards, [ended]]
         for slots, values in zip(self._results, results, strict=True):
             slots.write(values)
+
+    def kept_arrays(self) -> list[Slots]:
+        arrays = self._arrays if self.is_used else []
+        return [Slots.of(array) for array in arrays if not (array.uniform or array.temporary)]
 
     def state_of_simulator(self) -> list[tuple[Slots, Any]]:
         return self._port.state_of(self._core) if self.is_used else []

@@ -51,7 +51,7 @@ class Twin:
             decode = self.plain.actions.decoder()
             return lambda _: decode(_ACTION_NOISE * rng.standard_normal(self.plain.actions.outputs))
 
-        if mismatch := self._audit(at_random, range(1, 1 + _MOST_AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
+        if mismatch := self.audit_actors(at_random, range(1, 1 + _MOST_AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
             raise Unsupported(f"it fails its audit: {mismatch}")
 
     def refresh(self) -> None:
@@ -88,9 +88,10 @@ class Twin:
             forward, decode = forward_pass(policy, policy.params), policy.actions.decoder()
             return lambda observation: decode(forward(np.append(observation, 1.0)))
 
-        return self._audit(acting, seeds[:_MOST_AUDITED_EPISODES].tolist(), horizon)
+        return self.audit_actors(acting, seeds[:_MOST_AUDITED_EPISODES].tolist(), horizon)
 
-    def _audit(self, new_actor: Callable[[], Act], seeds: Iterable[int], steps: int) -> str:
+    def audit_actors(self, new_actor: Callable[[], Act], seeds: Iterable[int], steps: int) -> str:
+        """Likewise, with a new actor for each episode."""
         audit, mismatch = Audit(self.traced, self._machine), ""
         for seed in seeds:
             if not mismatch and 2 * len(audit.steps) < steps:

@@ -26,6 +26,10 @@ class Library:
     def begin_episode(self, starting: Item) -> None:
         """Forget whatever the solver keeps of the last episode in these lanes."""
 
+    def kept_arrays(self) -> list[Slots]:
+        """Those that last from step to step beside the interpreter's, such as a solver's warm start."""
+        return []
+
     def state_of_simulator(self) -> list[tuple[Slots, Floats]]:
         """The real simulator's values for those of its state's arrays that the interpreter does not carry."""
         return []

@@ -286,6 +286,9 @@ class MujocoLibrary(Library):
         for simulation in self._stepped:
             simulation.traced_data.warmstart.forget(starting)
 
+    def kept_arrays(self) -> list[Slots]:
+        return [slots for simulation in self._stepped for slots in simulation.traced_data.warmstart.arrays]
+
     def is_in_contact(self) -> bool:
         return any(simulation.data.nefc for simulation in self._stepped)
 
