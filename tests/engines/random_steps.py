@@ -22,7 +22,8 @@ class Random(gymnasium.Env):
 
     def observe(self):
         numbers = [self.x, self.y, self.n, self.last or 0, NAMES[self.mode], sum(self.recent) + len(self.stack)]
-        return np.array([*numbers, *(self.v + self.w), self.grid[0].sum(), self.grid[:, 1].max(), sum(self.notes.values())])
+        numbers += [self.grid[0].sum(), self.grid[:, 1].max(), sum(self.notes.values())]
+        return np.array([*numbers, *(self.v + self.w)])
 
     @property
     def gap(self):
@@ -54,10 +55,22 @@ class Writer:
         if depth <= 0:
             return self.pick(*leaves, depth=depth)
         return self.pick(
-            *("($N$ + $N$)", "($N$ - $N$)", "($N$ * $N$)", "($N$ / (1 + abs($N$)))", "min($N$, $N$)", "max($N$, $N$, 0)"),
+            *(
+                "($N$ + $N$)",
+                "($N$ - $N$)",
+                "($N$ * $N$)",
+                "($N$ / (1 + abs($N$)))",
+                "min($N$, $N$)",
+                "max($N$, $N$, 0)",
+            ),
             *("($N$ if $C$ else $N$)", "float($N$)", "np.float32($N$)", "math.sqrt(abs($N$))", "($N$ % 1.5)", "$I$"),
             *("TABLE[$I$ % 4]", "$A$[$I$ % 3]", "$A$.sum()", "np.max($A$)", "self.halved($N$)", "($C$ and $N$)"),
-            *("self.np_random.normal()", "np.clip($N$, -1, 1)", "NAMES[self.mode]", "sum(e for e in self.recent if e > 0)"),
+            *(
+                "self.np_random.normal()",
+                "np.clip($N$, -1, 1)",
+                "NAMES[self.mode]",
+                "sum(e for e in self.recent if e > 0)",
+            ),
             *("(0 if self.last is None else self.last)", "(self.stack[-1] if self.stack else 1.0)", "round($N$)"),
             depth=depth,
         )
@@ -90,10 +103,23 @@ class Writer:
                 continue
             forms = [
                 *("a = $N$", "b = $N$", "k = $I$ % 5", "self.x = min(max($N$, -3), 3)", "self.y = np.float32($N$ % 2)"),
-                *("self.last = $N$ % 2 if $C$ else None", "self.mode = 'high' if $C$ else 'low'", "u = $A$", "u *= 0.5"),
-                *("self.v[$I$ % 3] = $N$ % 2", "self.w[:] = $A$ % 2", "self.grid[$I$ % 3][$I$ % 3] += 1", "self.n += 1"),
+                *(
+                    "self.last = $N$ % 2 if $C$ else None",
+                    "self.mode = 'high' if $C$ else 'low'",
+                    "u = $A$",
+                    "u *= 0.5",
+                ),
+                *(
+                    "self.v[$I$ % 3] = $N$ % 2",
+                    "self.w[:] = $A$ % 2",
+                    "self.grid[$I$ % 3][$I$ % 3] += 1",
+                    "self.n += 1",
+                ),
                 *("self.recent.append($N$ % 2)", "self.notes['a' if $C$ else 'b'] = $N$ % 2", "a, b = b, a"),
-                *("self.stack.append(float($N$) % 2) if len(self.stack) < 4 else self.stack.pop(0)", "self.v[self.v > 1] = 0"),
+                *(
+                    "self.stack.append(float($N$) % 2) if len(self.stack) < 4 else self.stack.pop(0)",
+                    "self.v[self.v > 1] = 0",
+                ),
             ]
             self.write(indent, self.random.choice(forms))
         if indent > 2 and self.random.random() < 0.3:

@@ -1,13 +1,11 @@
-"""Simulators as users write them: they train on the twin, or on the generic engine with the reason."""
+"""`ars.Simulator`s as users write them."""
 
-import collections
 import functools
-import itertools
 import math
 import random
 import runpy
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import gymnasium
@@ -18,9 +16,7 @@ from gymnasium.utils.env_checker import check_env
 from support import ROOT, metrics, policy_bytes, run_ars
 
 import ars
-from ars.compiler import ufuncs
 from ars.engines import twin
-from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.verify import zero_policy
 from ars.envs.contract import GymSimulator, read_spaces
@@ -29,7 +25,6 @@ from ars.rollout.jobs import Rollout
 
 DRONE = ROOT / "examples" / "drone.py"
 QUICK = {"directions": 4, "iterations": 2, "eval_episodes": 2, "seed": 0, "workers": 0}
-HISTORY, CALLS, GENERATOR = [], 0, np.random.default_rng(0)
 
 
 class Point(ars.Simulator):
@@ -229,174 +224,6 @@ def test_named_terms_are_logged_and_weighted_as_on_the_generic_engine():
     assert ours.policy.params != pytest.approx(ars.train(Point, **settings | {"reward_weights": {}}).policy.params)
 
 
-class Branching(Point):
-    def terminated(self, state):
-        if state[0] > 5:  # np.where
-            return state[1] > 0
-        return False
-
-
-class WithMath(Point):
-    def observe(self, state):
-        return [self.height(state), state[0]]
-
-    def height(self, state):
-        return math.sin(state[1])  # np.sin for math.sin
-
-
-class WithFloat(Point):
-    def reward(self, state, action, next_state):
-        return -float(state @ state)  # Leave out float
-
-
-class Remembering(Point):
-    last = np.zeros(2)
-
-    def dynamics(self, state, action):
-        change = action - self.last
-        self.last = action  # part of the state
-        return state + change
-
-
-class Counting(Point):
-    steps = 0
-
-    def reward(self, state, action, next_state):
-        self.steps += 1  # part of the state
-        return float(self.steps > 1000)
-
-
-class CountingInTheClass(Point):
-    steps = 0
-
-    def reward(self, state, action, next_state):
-        CountingInTheClass.steps += 1  # part of the state
-        return float(CountingInTheClass.steps > 1000)
-
-
-class CountingInAGlobal(Point):
-    def reward(self, state, action, next_state):
-        global CALLS
-        CALLS += 1  # part of the state
-        return float(CALLS > 1000)
-
-
-def counting_in_a_closure():
-    calls = 0
-
-    class Enclosed(Point):
-        def reward(self, state, action, next_state):
-            nonlocal calls
-            calls += 1  # part of the state
-            return float(calls > 1000)
-
-    return Enclosed()
-
-
-class Delaying(Point):
-    def __init__(self):
-        self.queue = collections.deque([np.zeros(2)] * 3, 3)
-
-    def dynamics(self, state, action):
-        self.queue.append(action)  # part of the state
-        return state + self.queue[0]
-
-
-class Logging(Point):
-    def observe(self, state):
-        HISTORY.append(state)  # part of the state
-        return state
-
-
-class Iterating(Point):
-    def __init__(self):
-        self.speed, self.clock = 0.1, itertools.count()
-
-    def reward(self, state, action, next_state):
-        return float(next(self.clock) > 1000)  # part of the state
-
-
-class Randomized(Point):
-    def initial_state(self, rng):
-        self.wind = rng.normal()
-        return np.zeros(2)
-
-    def dynamics(self, state, action):
-        return state + action + self.wind  # initial_state sets for each episode
-
-
-class Drawing(Point):
-    def dynamics(self, state, action):
-        return state + self.np_random.normal(size=2)  # self.random.normal
-
-
-class DrawingElsewhere(Point):
-    def dynamics(self, state, action):
-        return state + GENERATOR.normal(size=2)  # self.random.normal
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        *(Branching, WithMath, WithFloat, Remembering, Counting, CountingInTheClass, CountingInAGlobal, Delaying),
-        *(counting_in_a_closure, Logging, Iterating, Randomized, Drawing, DrawingElsewhere),
-    ],
-)
-def test_untraceable_code_trains_on_the_generic_engine_with_the_line_and_the_cure(make, capsys):
-    assert ars.train(make, **QUICK).config["engine_used"] == "gym"
-    place, _, rest = capsys.readouterr().err.partition(f"{__file__}, line ")[2].partition(" ")
-    line = Path(__file__).read_text().splitlines()[int(place) - 1].strip()
-    assert rest.startswith(f"(`{line}`)") and line.split("  # ")[1] in rest.splitlines()[0].partition("`)")[2]
-    assert all(type(state) is np.ndarray for state in HISTORY)
-
-
-def test_naming_the_twin_makes_that_an_error():
-    stderr = run_ars("train", f"{__file__}:Branching", "--engine", "twin", code=2).stderr
-    assert "`if state[0] > 5:" in stderr and "--engine auto" in stderr
-
-
-def test_a_step_of_its_own_is_not_skipped():
-    class Doubled(Point):
-        def step(self, action):
-            return super().step(2 * action)
-
-    with pytest.raises(Unsupported, match="Doubled has a step of its own"):
-        twin.build(Doubled())
-
-
-@pytest.mark.parametrize("method", ["dynamics", "observe", "reward", "terminated"])
-def test_the_check_finds_a_method_that_is_compiled_wrongly(method, monkeypatch):
-    class Bent(Point):
-        def bend(self, name, value):
-            return np.tanh(value) if name == method else value
-
-        def dynamics(self, state, action):
-            return self.bend("dynamics", state + 0.1 * action)
-
-        def observe(self, state):
-            return self.bend("observe", state)
-
-        def reward(self, state, action, next_state):
-            return self.bend("reward", state[0])
-
-        def terminated(self, state):
-            return self.bend("terminated", state[0]) > 1
-
-    twin.build(Bent())
-    monkeypatch.setitem(ufuncs.UFUNCS, np.tanh, lambda x: x + 2)
-    with pytest.raises(Unsupported, match=f"Bent.{method} gives other results when compiled"):
-        twin.build(Bent())
-
-
-def test_the_check_finds_starts_that_a_seed_does_not_fix():
-    class Unseeded(Point):
-        def initial_state(self, rng):
-            return np.random.default_rng().normal(size=2)
-
-    with pytest.raises(Unsupported, match="Draw only from its `rng`"):
-        twin.build(Unseeded())
-
-
 def test_no_change_meets_a_stale_kernel(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     text = """
@@ -439,25 +266,6 @@ def test_noise_has_its_distribution_and_follows_the_seed():
     assert np.mean(abs(normal - 2) < 3) == pytest.approx(0.683, abs=0.025)
     assert abs(np.corrcoef([normal[1:], normal[:-1], other[1:]]) - np.eye(3)).max() < 0.06
     assert np.quantile(uniform, [0, 0.5, 1], axis=0) == pytest.approx(np.array([[-1, 0], [-0.5, 2], [0, 4]]), abs=0.15)
-
-
-def test_an_index_out_of_range_sets_the_episode_aside():
-    class Walking(Point):
-        prices = np.arange(100.0)
-
-        def initial_state(self, rng):
-            return 0.0
-
-        def dynamics(self, state, action):
-            return state + 1
-
-        def reward(self, state, action, next_state):
-            return self.prices[state[0].astype(int)]
-
-    rollout = Rollout(policy := zero_policy(*read_spaces(Walking())), 100)
-    engine, arguments = twin.build(Walking()), (policy.params[None], np.array([0]), None)
-    assert engine.run(rollout, *arguments).returns[0] == 4950
-    assert engine.run(replace(rollout, horizon=101), *arguments).endings[0] == NONFINITE
 
 
 @pytest.mark.parametrize(

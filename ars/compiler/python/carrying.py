@@ -42,16 +42,13 @@ class Snapshot:
     """The heap at one moment."""
 
     def __init__(self, run: Paths, start: int, reason: str = "") -> None:
-        self._run, self._values, self._scope, self._start = run, run.snapshot(), run.scope, start
+        self._run, self.written, self._scope, self._start = run, run.snapshot(), run.scope, start
         self.reason = reason
 
     def get(self, cell: Cell) -> Any:
-        if cell in self._values:
-            return self._values[cell]
+        if cell in self.written:
+            return self.written[cell]
         return self._scope.get(cell) if cell.born < self._scope.start else cell.initial
-
-    def has_written(self, cell: Cell) -> bool:
-        return cell in self._values
 
     def is_old(self, value: Any) -> bool:
         is_numbers = is_array(value) and value.dtype.kind in "biuf"
@@ -157,7 +154,7 @@ class Carrier:
 
     def __init__(self, run: Paths, procedure: bool) -> None:
         self._run, self._is_procedure = run, procedure
-        self.start = run.new_era()
+        self._outer_start, self._variables, self.start = run.scope.start, run.variables(), run.new_era()
         self.before = Snapshot(run, self.start)
         self.shapes: dict[Cell, Shape] = {}
         self.written: dict[Cell, Any] = {}  # By any pass, with a value that one of them left.
@@ -166,6 +163,7 @@ class Carrier:
         self._widenings: Counter[Cell] = Counter()
         self._slots: dict[tuple[Path, int, Type], Slots] = {}
         self._frozen: set[Path] = set()
+        self._frozen_sources: list[Cell] = []
         self._stale: dict[Path, str] = {}
         self._loaded: dict[Cell, Any] = {}
         self._copies: dict[Path, list[Cell]] = defaultdict(list)
@@ -245,7 +243,7 @@ class Carrier:
         return f"{place} keeps in {cell} something whose form changes. Keep numbers, or arrays of one shape"
 
     def _first_shape(self, cell: Cell) -> Shape:
-        if self._is_procedure and cell in self._run.unknowable and not self.before.has_written(cell):
+        if self._is_procedure and cell in self._run.unknowable and cell not in self.before.written:
             return Lost(f"{self._run.place()} {self._run.unknowable[cell]}")
         self.before.reason = self._unsteady(cell)
         return shapes.shape_in(cell, self.before.get(cell), self.before)
@@ -259,7 +257,7 @@ class Carrier:
     def _separate(self, ends: Sink, after: Snapshot) -> bool:
         """Deal with objects that have two names, which as copies would part ways. True if that takes a new pass."""
         firsts = self._filled(self.before, self._read_cells())
-        written, marks = self._run.snapshot(), len(self._frozen) + len(self._stale)
+        written, marks, self._stays_shared = self._run.snapshot(), self._marks(), False
         for sink, heap in (firsts, self.before), (ends, after):
             holders: dict[Cell, dict[Path, int]] = defaultdict(dict)
             for path, source in sink.sources:
@@ -271,22 +269,39 @@ class Carrier:
                 if not self._is_procedure:
                     if len(paths) > 1 or is_held:
                         self._frozen.update(paths)
-                        source.frozen = _SHARED if is_held else source.frozen
+                    if is_held and not source.frozen:  # Writing to it would miss the copies.
+                        source.frozen = _SHARED
+                        self._frozen_sources.append(source)
+                    self._stays_shared |= sink is ends and bool(len(paths) > 1 or source.frozen)
                 elif changed and is_held:
                     self._frozen.update(changed)
                 else:
                     changes = is_held and source in written
                     for path in (path for path in paths if changes or any(other != path for other in changed)):
                         self._stale.setdefault(path, f"{self._run.writers.get(path[0], 'the step')} {_SHARED}")
-        return len(self._frozen) + len(self._stale) > marks
+        return self._marks() > marks
+
+    def _marks(self) -> int:
+        return len(self._frozen) + len(self._frozen_sources) + len(self._stale)
+
+    def end_loop(self) -> None:
+        """Take over what the last turn left. Objects that were shared only at its start may be written again."""
+        if not self._stays_shared:
+            self._frozen.clear()
+            for source in self._frozen_sources:
+                source.frozen = ""
+        for cell in self.shapes:
+            self._run.set(cell, self.load(cell))
 
     def _is_held(self, source: Cell) -> bool:
         """Whether anything that is not carried leads to it."""
         if self._is_procedure:
             return source.born == 0 and self._run.keeps_real_objects
-        pending = [value for cell, value in self.before._values.items() if cell not in self.shapes]
-        seen: set[int] = set()
-        while pending and source.born:
+        if source.born < self._outer_start or source in self._run.copies:  # Something of an outer scope holds it.
+            return True
+        holders = [cell for cell in (*self.before.written, *self._variables) if cell not in self.shapes]
+        pending, seen = list(map(self.before.get, holders)), set[int]()
+        while pending:
             if id(value := pending.pop()) in seen:
                 continue
             seen.add(id(value))
@@ -299,7 +314,7 @@ class Carrier:
                 if source in cells:
                     return True
                 pending += [self.before.get(cell) for cell in cells if type(cell) is not Memory]
-        return not source.born
+        return False
 
     def _read_cells(self) -> list[Cell]:
         return [cell for cell in self.shapes if cell in self._read]

@@ -19,7 +19,7 @@ from ars.compiler.python.attributes import ArrayMethod, get_attribute
 from ars.compiler.python.classes import class_member, special_method
 from ars.compiler.python.expressions import evaluate
 from ars.compiler.python.frames import Frame, Function, function_of, new_frame
-from ars.compiler.python.heap import CONTAINERS, MISSING, current
+from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, current
 from ars.compiler.python.instances import blank, is_blank_at_first
 from ars.compiler.python.iteration import Visit, generator
 from ars.compiler.python.mappings import unknown_refusal
@@ -69,6 +69,13 @@ class Interpreter(Paths):
             return "the environment"
         frame = min(places, key=lambda pair: pair[0])[1]
         return quoted(frame.function.file, frame.line)
+
+    def variables(self) -> list[Cell]:
+        cells, frame = [], self.frame
+        while frame is not None:
+            cells += [cell for cell in frame.names.values() if cell.born]
+            frame = frame.caller
+        return cells
 
     def call(self, function: Any, /, *args: Any, **options: Any) -> Any:
         kind = type(function)

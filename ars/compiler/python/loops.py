@@ -63,8 +63,7 @@ def loop(turn: Callable[[], None]) -> None:
     for _ in repeat(MOST_TURNS, lambda: going[0]):
         current_trace().block.extend(body)  # type: ignore[union-attr]
     paths.trip(going[0], f"{paths.place()} takes over {MOST_TURNS:,} turns of a loop")
-    for cell in carrier.shapes:
-        paths.set(cell, carrier.load(cell))
+    carrier.end_loop()
     taken = item_of(paths.get(way))
     arms = [
         (taken == number, partial(paths.leave, target, paths.get(cell)))

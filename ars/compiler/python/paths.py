@@ -89,6 +89,10 @@ class Paths(Heap):
     def place(self) -> str:
         """The line of the user's code that is being interpreted."""
 
+    @abc.abstractmethod
+    def variables(self) -> list[Cell]:
+        """Those of the functions that are under way."""
+
     @property
     def active(self) -> Item:
         return self.lanes & self.mask

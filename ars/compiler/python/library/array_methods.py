@@ -19,7 +19,7 @@ from ars.compiler.python.natives import as_number, call_pure, natively
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item, nonzero, set_item
-from ars.compiler.python.values import Unknown, for_reading, item_of, kind_of
+from ars.compiler.python.values import Unknown, for_reading, item_of
 
 _AS_FUNCTIONS = {
     *(
@@ -73,8 +73,10 @@ def _item(array: Any, *index: Any) -> Any:
         array = get_item(array if len(index) > 1 else run().call(np.ravel, array), index)
     elif array.size != 1:
         run().throw(ValueError("only an array of one item has an item()"))
+    if array.dtype.kind not in "biuf":
+        return natively(array.item)
     value = as_number(for_reading(array))
-    return number(item_of(value), type(value.dtype.type(0).item())) if kind_of(value) else value.item()
+    return number(item_of(value), type(value.dtype.type(0).item()))
 
 
 def _to_list(array: Any) -> Any:
