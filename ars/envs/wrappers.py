@@ -107,6 +107,16 @@ def is_routine(layer: Any) -> bool:
     return type(layer) in (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 
 
+def without_checkers(env: Any) -> Any:
+    """Take out Gymnasium's checker, which only looks at an instance's first steps."""
+    from gymnasium.wrappers import PassiveEnvChecker
+
+    for layer in list(layers(env))[::-1]:
+        if type(layer.env) is PassiveEnvChecker:
+            layer.env = layer.env.env
+    return env.env if type(env) is PassiveEnvChecker else env
+
+
 def _parsed(name: str) -> tuple[str, str, tuple[Any, ...], dict[str, Any]]:
     if (match := _NAME.fullmatch(name)) is None:
         raise ValueError(_FORMS)

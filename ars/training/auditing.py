@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from ars.algorithms.base import Clock
 from ars.config.settings import Settings
-from ars.engines.selection import TWIN
-from ars.errors import RunError
 from ars.messages import note
 from ars.runs.checkpoint import Checkpoint
 from ars.workers.group import WorkerGroup
@@ -33,11 +31,11 @@ def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str
     """A sentence that says how the twin differs along the policy's episodes, if it does."""
     seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), _SEEDS)
     if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), MOST_AUDITED_STEPS)):
-        return _leaving(settings, f"The twin fails its audit: {found}")
+        return f"The twin fails its audit: {found}"
     return ""
 
 
-def too_many_replays(workers: WorkerGroup, settings: Settings, episodes: int) -> str:
+def too_many_replays(workers: WorkerGroup, episodes: int) -> str:
     """Likewise, if most of an iteration's episodes had to be played again on the real step."""
     found = excess_of_replays(workers, episodes)
     return found and _leaving(settings, found)
@@ -57,9 +55,3 @@ def excess_of_replays(workers: WorkerGroup, episodes: int) -> str:
         workers.noted_replays.add(reason)
         note(f"{found}, which is right but slow, since {reason}.")
     return ""
-
-
-def _leaving(settings: Settings, finding: str) -> str:
-    if settings.engine in (TWIN, "fast"):
-        raise RunError(f"{finding}. Go on with --engine auto, which then leaves the twin.")
-    return f"{finding}. Training goes on without the twin, and so more slowly"

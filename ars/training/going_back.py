@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ars.config.settings import BUDGETS, RUN, WORKERS, Settings
 from ars.engines.selection import TWIN
+from ars.errors import RunError
 from ars.files import is_json, to_json
 from ars.messages import note
 from ars.options import settings_of
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setback:
-    """A failed check. Its cures must keep it from failing again."""
+    """A failed check. Its cures must keep it from failing again. Without any, the run goes back and then ends."""
 
     reason: str  # A sentence with no full stop, which says what was found and what is done about it.
     cures: dict[str, Any]  # Values for fields of the `WorkerSpec`, as JSON can hold them.
@@ -51,16 +52,19 @@ def _twin_is_right(session: Session, state: Checkpoint, final: bool) -> bool | S
     workers, settings, before = session.workers, session.plan.settings, session.checkpoint.clock
     if workers.report.engine.name != TWIN:
         return False
-    too_slow = auditing.too_many_replays(workers, settings, state.clock.episodes - before.episodes)
+    too_slow = auditing.too_many_replays(workers, state.clock.episodes - before.episodes)
     if not (too_slow or final or auditing.is_due(workers, before, state.clock)):
         return False
-    if wrong := auditing.mismatch(workers, settings, state):
-        return Setback(wrong, _WITHOUT_TWIN)
-    return Setback(too_slow, _WITHOUT_TWIN, is_sound=True) if too_slow else True
+    if not (finding := (wrong := auditing.mismatch(workers, settings, state)) or too_slow):
+        return True
+    if settings.engine in (TWIN, "fast"):
+        return Setback(f"{finding}. Go on with --engine auto, which can leave the twin", {}, is_sound=not wrong)
+    return Setback(
+        f"{finding}. Training goes on without the twin, more slowly", {"left_twin": True}, is_sound=not wrong
+    )
 
 
 CHECKS: list[Check] = [_episodes_repeat, _twin_is_right]
-_WITHOUT_TWIN = {"left_twin": True}
 
 
 def checked(session: Session, after: Checkpoint, final: bool) -> Checkpoint | Setback:
@@ -79,11 +83,13 @@ def go_back(session: Session, setback: Setback) -> None:
     latest = session.checkpoint
     vouched = replace(latest, vouched=None) if setback.is_sound else latest.vouched or latest
     spec = session.workers.spec.cured(setback.cures)
-    assert spec.cures != session.workers.spec.cures, "a check failed again after its cure"
-    workers = session.workers.with_spec(spec)
+    assert spec.cures != session.workers.spec.cures or not setback.cures, "a check failed again after its cure"
+    workers = session.workers.with_spec(spec) if setback.cures else session.workers
     aside = None if vouched.clock == latest.clock else session.journal.set_aside(latest)
     session.return_to(replace(vouched, calls=spec.calls), workers)
     place = f"iteration {vouched.clock.iteration:,}" if vouched.clock.iteration else "its start"
+    if not setback.cures:
+        raise RunError(f"{setback.reason}.")
     if setback.is_sound:
         return note(f"{setback.reason}.")
     return note(

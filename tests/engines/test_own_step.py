@@ -239,11 +239,12 @@ class HardensAfterARareWin(Slider):
 
 
 @refused
-class HardensInAResetThatNeedsPython(ResetThatNeedsPython):
+class HardensInAResetThatNeedsPython(Slider):
     wins = 0
 
     def begin(self):
-        self.weight = np.fft.rfft([self.wins // 100, self.np_random.random()])[0].real  # earlier ones left in `wins`
+        open("/dev/null").close()  # earlier ones left in `wins`
+        self.weight = 1 + self.wins // 100
 
     def pay(self, x):
         self.wins += x > 99
@@ -323,7 +324,7 @@ def cart():
         lambda: wrappers.RecordEpisodeStatistics(wrappers.FrameStackObservation(cart(), 3)),
         lambda: wrappers.StickyAction(wrappers.DelayObservation(wrappers.TimeAwareObservation(cart()), 2), 0.25),
         lambda: wrappers.FlattenObservation(wrappers.FilterObservation(Structured(), ["cell"])),
-        lambda: wrappers.DtypeObservation(wrappers.MaxAndSkipObservation(pendulum(), 2), np.float64),
+        lambda: wrappers.DtypeObservation(wrappers.ReshapeObservation(pendulum(), (3, 1)), np.float64),
     ],
 )
 def test_gymnasiums_wrappers_compile(make):
@@ -347,11 +348,11 @@ def test_a_refusal_gives_the_file_the_line_and_the_reason(kind):
 def test_a_rare_branch_that_cannot_be_compiled_is_played_in_python():
     class Rare(Slider):
         def pay(self, x):
-            return float(np.fft.fft([x, 1])[1].real) if x > 1.2 else x
+            return float(np.fft.fft([x, 1])[1].real) if x > 0.9 else x
 
     found = assert_as_python(twin.build(Rare()), Rare(), replays=True)
     ((reason, count),) = found.replayed.items()
-    assert "NumPy's fft" in reason and count == sum(path.observations.max() > 1.2 for path in found.trajectories)
+    assert "NumPy's fft" in reason and count == sum(path.observations[1:].max() > 0.9 for path in found.trajectories)
 
 
 def test_what_the_step_raises_is_raised():
@@ -359,7 +360,7 @@ def test_what_the_step_raises_is_raised():
         prices = np.arange(20.0)
 
         def pay(self, x):
-            return self.prices[self.t] if x < -1.2 else x
+            return self.prices[self.t] if x < -0.8 else x
 
     with pytest.raises(IndexError, match="out of bounds"):
         played(twin.build(env := Short()), env)

@@ -1,7 +1,6 @@
 """The twin against Python, on `step` functions that are written at random. No audit or replay stands between them."""
 
 import numpy as np
-import pytest
 from random_steps import random_environment
 from twin_parity import traced_task
 
@@ -35,6 +34,5 @@ def episodes_that_agree(seed):
     return len(rows)
 
 
-@pytest.mark.parametrize("first", [0, 6])
-def test_every_bit_agrees(first):
-    assert sum(map(episodes_that_agree, range(first, first + 6))) >= 5 * EPISODES
+def test_every_bit_agrees():
+    assert sum(map(episodes_that_agree, range(5, 17))) >= 11 * EPISODES

@@ -179,7 +179,20 @@ def test_it_passes_gymnasiums_checker(make):
 
 
 def test_the_example_learns_to_hover():
-    run_ars("train", f"{DRONE}:Drone", "--log-info", "distance", "--seed", 0, "--timesteps", 3e6, "--logdir", "run")
+    run_ars(
+        "train",
+        f"{DRONE}:Drone",
+        "--log-info",
+        "distance",
+        "--seed",
+        0,
+        "--timesteps",
+        3e6,
+        "--workers",
+        0,
+        "--logdir",
+        "run",
+    )
     assert metrics("run")[-1]["eval_return"] > 400 > 100 > metrics("run")[0]["train_return"]
 
 

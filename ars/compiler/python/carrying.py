@@ -155,6 +155,7 @@ class Carrier:
     def __init__(self, run: Paths, procedure: bool) -> None:
         self._run, self._is_procedure = run, procedure
         self._outer_start, self._variables, self.start = run.scope.start, run.variables(), run.new_era()
+        run.writers = run.writers.new_child() if procedure else run.writers
         self.before = Snapshot(run, self.start)
         self.shapes: dict[Cell, Shape] = {}
         self.written: dict[Cell, Any] = {}  # By any pass, with a value that one of them left.

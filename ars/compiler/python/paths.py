@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections import ChainMap
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -73,11 +74,11 @@ class Paths(Heap):
         self.structs: dict[str, Callable[[Any, str], Any]] = {}
         self.unknowable: dict[Cell, str] = {}  # Real cells that its code changes and no stand-in does, and why.
         self.long_calls = 0  # Of stand-ins that are much code, so that a loop around one must stay a loop.
-        self.writers: dict[Cell, str] = {}  # For each old cell, the first line that writes it.
+        self.writers = ChainMap[Cell, str]()  # For each old cell, the latest procedure's first line that writes it.
         self.keeps_real_objects = True  # Whether those of the user's outlast an episode, as they do if reset is traced.
 
     def set(self, cell: Cell, value: Any) -> None:
-        if cell.born < self.scope.start and cell not in self.writers:
+        if cell.born < self.scope.start and cell not in self.writers.maps[0]:
             self.writers[cell] = self.place()
         super().set(cell, value)
 
@@ -144,6 +145,19 @@ class Paths(Heap):
         if len(arrivals) == 2:
             arrivals = [self._joined(condition, *arrivals)._replace(facts=start.facts)]
         return self._go_on(arrivals, start.mask, waiting)
+
+    def guarding(self, body: Callable[[], Any]) -> Any:
+        """If only some lanes get here and the body cannot be compiled, they trip a guard."""
+        mask, waiting = self.mask, len(self.pending)
+        try:
+            return body()
+        except Refusal as refusal:
+            refusal.place = refusal.place or self.place()
+            if not (is_traced(mask) and self.guards_refusals) or isinstance(refusal, TooLong):
+                raise
+            del self.pending[waiting:]
+            self.trip(mask, str(refusal))
+            raise Gone from None
 
     def each_case(self, value: Any, function: Callable[[Any], Any]) -> Any:
         """`function` of whichever value each lane has."""

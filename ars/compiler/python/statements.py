@@ -140,7 +140,11 @@ def _raise(node: ast.Raise, frame: Frame) -> None:
     def throw(error: Any) -> None:
         run().throw(error() if isinstance(error, type) else error)
 
-    run().each_case(evaluate(node.exc, frame) if node.exc else frame.handling, throw)
+    error: Any = node.exc
+    if type(error) is ast.Call and isinstance(kind := evaluate(error.func, frame), type):
+        # A message that is put together for the occasion need not be compiled.
+        run().throw(kind.__new__(kind, *(arg.value for arg in error.args if type(arg) is ast.Constant)))  # type: ignore[call-overload]
+    run().each_case(evaluate(error, frame) if error else frame.handling, throw)
 
 
 def _try(node: ast.Try, frame: Frame) -> None:
@@ -165,7 +169,7 @@ def _handled(node: ast.Try, frame: Frame) -> None:
         frame.handling = paths.reunite(caught, start, -1)
         if handler.name:
             paths.set(frame.cell(handler.name), frame.handling)
-        execute(handler.body, frame)
+        paths.guarding(partial(execute, handler.body, frame))
 
     ends = paths.attempt([tried])
     caught = [paths.arrived(target, waiting) for target in targets]

@@ -100,7 +100,7 @@ class Audit:
         states = [*(machine[slots] for slots in ported), task.state.of_lanes(machine), machine[task.observation]]
         ends = [machine[task.reward], machine[task.terminated] < 0, machine[task.done] < 0, machine[task.terms]]
         lanes, compared = np.concatenate([*states, *ends]), np.ones(len(real), bool)
-        compared[self._ported : self.observed] = known
+        compared[self._ported : self.observed] = known & task.state.is_ordered
         compared[self.observed + len(task.observation) :] = number > 0
         spread = np.abs(lanes - lanes[:, :1]).max(axis=1) if task.has_physics else np.zeros(len(real))
         in_contact = number > 0 and any(library.is_in_contact() for library in task.libraries)

@@ -15,6 +15,7 @@ from ars.envs.contract import GymSimulator, read_spaces
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import is_simulator
 from ars.envs.terms import step_with_terms
+from ars.envs.wrappers import without_checkers
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.rollout.jobs import STOCK_TERMS
@@ -24,6 +25,7 @@ from ars.rollout.measures import Measures, is_numeric
 class PlainTask:
     def __init__(self, env: Any, info_keys: Sequence[str] = (), term_keys: Sequence[str] = ()) -> None:
         """`info_keys` are as in --log-info, and `term_keys` are those that the learning reward may weight."""
+        env = without_checkers(env)
         self.env, self.core = env, getattr(env, "unwrapped", env)
         self.measures, self.term_keys = Measures(info_keys), tuple(term_keys)
         self.observations, actions = read_spaces(env)

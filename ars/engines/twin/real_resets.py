@@ -81,6 +81,7 @@ class RealResets:
         if self._first_row() != first:
             raise self.Unfit("it gives another state for the same seed")
         cells = [cell for cell in self._carrier.written if not cell.born]
+        cells += [part.cell for part in self._state.parts.values() if type(part.cell) is Seeded]
         for owner, earlier in zip(owners, counts, strict=True):
             changed = (name for name, value in earlier.items() if type(value) in (int, float))
             cells += [Attribute(owner, name, 0) for name in changed if vars(owner).get(name) != earlier[name]]
@@ -98,7 +99,10 @@ class RealResets:
 @contextlib.contextmanager
 def _disturbed(cell: Cell, owner: Any) -> Iterator[None]:
     """As if many episodes had changed it. If a reset leaves it so, it is put back."""
-    if type(cell) is Contents and isinstance(owner, dict):
+    if type(cell) is Seeded:
+        owner.random()
+        yield
+    elif type(cell) is Contents and isinstance(owner, dict):
         with contextlib.ExitStack() as stack:
             for key in owner:
                 stack.enter_context(_entry_disturbed(owner, key))

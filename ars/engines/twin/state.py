@@ -46,6 +46,9 @@ class State:
         for cell in carrier.shapes:
             if type(cell) is Seeded and cell.has_stream and cell.stream.storage in used:
                 self._add(cell, cell, cell.stream, np.arange(streams.WORDS[cell.family]))
+        self.is_ordered = np.ones(self.size, bool)  # A set's members are not.
+        for part in self.parts.values():
+            self.is_ordered[part.columns] = not isinstance(part.cell.owner, set)
 
     def _add(self, key: Any, cell: Cell, slots: Slots, items: Any) -> None:
         self.parts[key] = Part(cell, slots, items, slice(self.size, self.size + len(items)))

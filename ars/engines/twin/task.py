@@ -248,7 +248,8 @@ def traced_task(plain: PlainTask, precision: str | None = None, width: int | Non
     try:
         task = _settled(plain, real, width, traces_reset=False)
     except RealResets.Unfit as refusal:
-        raise Unsupported(f"{first}. Nor can its reset run in Python, since {refusal}") from None
+        further = "" if isinstance(first, _InStep) else f". Nor can its reset run in Python, since {refusal}"
+        raise Unsupported(f"{first}{further}") from None
     except (Refusal, Unsupported, Unmodelled) as refusal:
         raise Unsupported(str(first if isinstance(first, _InStep) else refusal)) from None
     task.reset_refusal = str(first)
