@@ -59,9 +59,7 @@ def _twin_is_right(session: Session, state: Checkpoint, final: bool) -> bool | S
         return True
     if settings.engine in (TWIN, "fast"):
         return Setback(f"{finding}. Go on with --engine auto, which can leave the twin", {}, is_sound=not wrong)
-    return Setback(
-        f"{finding}. Training goes on without the twin, more slowly", {"left_twin": True}, is_sound=not wrong
-    )
+    return Setback(f"{finding}. Training goes on without the twin", {"left_twin": True}, is_sound=not wrong)
 
 
 CHECKS: list[Check] = [_episodes_repeat, _twin_is_right]

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.utils.env_checker import check_env
-from support import ROOT, metrics, policy_bytes, run_ars
+from support import ROOT, metrics, policy_bytes
 
 import ars
 from ars.engines import twin
@@ -179,20 +179,7 @@ def test_it_passes_gymnasiums_checker(make):
 
 
 def test_the_example_learns_to_hover():
-    run_ars(
-        "train",
-        f"{DRONE}:Drone",
-        "--log-info",
-        "distance",
-        "--seed",
-        0,
-        "--timesteps",
-        3e6,
-        "--workers",
-        0,
-        "--logdir",
-        "run",
-    )
+    ars.train(f"{DRONE}:Drone", log_info="distance", seed=0, timesteps=3e6, workers=0, logdir="run")
     assert metrics("run")[-1]["eval_return"] > 400 > 100 > metrics("run")[0]["train_return"]
 
 
