@@ -248,3 +248,18 @@ def test_a_lane_gives_the_same_bits_whatever_its_neighbours_touch_and_whatever_c
         stepper.machine.run(stepper.step)
         ends.append(stepper.machine[stepper.outputs["qpos"]][:, seeds.index(0)].copy())
     assert np.isfinite(ends).all() and (ends[0] == ends[1]).all() and (ends[0] == ends[2]).all()
+
+
+def test_an_obstacle_collides_where_its_lane_has_put_it():
+    far = '<body pos="5 0 0"><geom size="0.2"/></body><body mocap="true" pos="0 5 0"><geom size="0.2"/></body>'
+    ball = '<body pos="0 0 0.25"><joint type="slide"/><joint type="slide" axis="1 0 0"/><geom size="0.1"/></body>'
+    m, touched = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{far}{ball}</worldbody></mujoco>"), set()
+
+    def bring_near(m, d, rng):
+        m.body_pos[1], d.mocap_pos[0] = rng.normal([[0.15, 0, 0], [-0.15, 0, 0]], 0.02)
+
+    def note(m, d):
+        touched.update(d.contact.geom.flat)
+
+    assert not misses(step_errors(m, Stepper(m, varied=["body_pos"]), 40, prepare=bring_near, watch=note))
+    assert touched == {0, 1, 2}
