@@ -35,12 +35,6 @@ def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str
     return ""
 
 
-def too_many_replays(workers: WorkerGroup, episodes: int) -> str:
-    """Likewise, if most of an iteration's episodes had to be played again on the real step."""
-    found = excess_of_replays(workers, episodes)
-    return found and _leaving(settings, found)
-
-
 def excess_of_replays(workers: WorkerGroup, episodes: int) -> str:
     """A clause, if most of the episodes since the last call were played again. Fewer may get a note."""
     replayed = workers.replayed.copy()

@@ -52,7 +52,7 @@ def _twin_is_right(session: Session, state: Checkpoint, final: bool) -> bool | S
     workers, settings, before = session.workers, session.plan.settings, session.checkpoint.clock
     if workers.report.engine.name != TWIN:
         return False
-    too_slow = auditing.too_many_replays(workers, state.clock.episodes - before.episodes)
+    too_slow = auditing.excess_of_replays(workers, state.clock.episodes - before.episodes)
     if not (too_slow or final or auditing.is_due(workers, before, state.clock)):
         return False
     if not (finding := (wrong := auditing.mismatch(workers, settings, state)) or too_slow):
