@@ -13,7 +13,7 @@ from random_models import meshes, tag  # noqa: E402
 from stepping import Stepper, misses, step_errors  # noqa: E402
 
 from ars.compiler.interpreter import Interpreter  # noqa: E402
-from ars.physics.mujoco.collision import stock  # noqa: E402
+from ars.physics.mujoco.collision import functions, stock  # noqa: E402
 
 SHAPES = {
     "hfield": {"hfield": "hills"},
@@ -153,6 +153,14 @@ def test_a_pair_whose_function_cannot_be_called_trips_a_guard_when_it_is_near(mo
     contacts = Contacts(scene([geom("cylinder")], geom("ellipsoid")), machine=Interpreter)
     contacts([[x, 0, 0, 1, 0, 0, 0] for x in (0.1, 0.139, 0.145, 2)])
     assert contacts.machine[contacts.program.tripped][0].tolist() == [1, 1, 0, 0]
+
+
+def test_boxes_that_touch_trip_a_guard_under_a_release_with_other_rules_for_them(monkeypatch):
+    monkeypatch.setattr(functions, "RELEASE", (3, 5))
+    stepper = Stepper(scene([geom("box")], geom("box")))
+    stepper.machine[stepper.data.inputs["qpos"]][0] = 0.1, 0.119, 0.121, 2
+    stepper.machine.run(stepper.step)
+    assert stepper.machine[stepper.machine.program.tripped][0].tolist() == [1, 1, 0, 0]
 
 
 def test_whole_steps_match_while_bodies_tumble_on_a_step_and_on_each_other():

@@ -174,10 +174,11 @@ class _Travels:
         """Only when a body has travelled half the skin are all pairs gone through, to list those within it."""
         travels, bearable, count = self._travels, self._bearable, len(self._bearable) - self._first
         close: Queue[Scalar] = Queue(count + 1)
-        room, last = Slots(1, temporary=True), pose.frames[max(self._reaches)]
-        most = where(is_finite(sum(last.position) + last.rotation[0, 0]), _FAR, 0.0)  # A diverged lane wakes nothing.
+        room = Slots(1, temporary=True)
         for place, (body, reach) in enumerate(self._reaches.items()):
             position, rotation = pose.frames[body]
+            # A body that has diverged wakes nothing, and one that comes back wakes all its pairs.
+            most = where(is_finite(position[0] + rotation[0, 0]), _FAR, 0.0)
             travels[place] += minimum(most, _change(position) + reach * _change(rotation[:, ::2].ravel()))
         with when(reduce(maximum, travels.read()) >= room[0]):
             close.clear()

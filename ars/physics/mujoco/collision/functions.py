@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import mujoco
 
-from ars.compiler.tracer import Scalar
+from ars.compiler.guards import guard
+from ars.compiler.tracer import Mask, Scalar
 from ars.physics.mujoco.collision.box import capsule_box, sphere_box
 from ars.physics.mujoco.collision.boxes import CANDIDATES, box_box
 from ars.physics.mujoco.collision.primitive import Placed, capsule_capsule, sphere_cylinder
 from ars.physics.mujoco.collision.types import Found, Geom, GeomType
+from ars.physics.vectors import IDENTITY, ZERO, Vector
 
 Function = Callable[[Placed, Placed, Scalar, Found], Scalar]
 
@@ -36,4 +38,16 @@ RELEASE = tuple(int(part) for part in mujoco.__version__.split(".")[:2])
 
 def collider_of(geom1: Geom, geom2: Geom) -> Collider | None:
     collider = _TABLE.get((geom1.type, geom2.type))
-    return collider if collider and collider.since <= RELEASE else None
+    if collider is None or collider.since <= RELEASE:
+        return collider
+    return Collider(_guard_boxes, 1) if collider.function is box_box else None
+
+
+def _guard_boxes(geom1: Placed, geom2: Placed, margin: Scalar, found: Found) -> Scalar:
+    """Earlier releases sift two boxes' contacts after their function has returned, so calling that is not enough."""
+
+    def trip(number: Scalar, dist: Scalar, pos: Vector, normal: Vector, only: Mask = True) -> None:
+        guard((dist < margin) & only, "two boxes touched, which needs MuJoCo 3.12 or later")
+
+    found(0, margin, ZERO, IDENTITY[2], False)  # It never counts, but gives the pair's group the shape of a contact.
+    return box_box(geom1, geom2, margin, trip)
