@@ -83,7 +83,7 @@ def share_of_nets(env: str, timesteps: float) -> float:
 
         return call
 
-    for owner, name in (engine.Twin, "_audit"), (engine, "_usual_trip"), (task.TracedTask, "changed_constant"):
+    for owner, name in (engine.Twin, "audit_actors"), (engine, "_usual_trip"), (task.TracedTask, "changed_constant"):
         setattr(owner, name, timed(getattr(owner, name)))
     started = time.process_time()
     ars.train(env, timesteps=timesteps, workers=0, seed=0, quiet=True)

@@ -10,7 +10,7 @@ from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 # In whole episodes of training. An audit plays about one on the real step, which takes as long as some hundreds.
-_FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 4_000, 4, 32_000
+_FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 12_000, 4, 64_000
 MOST_AUDITED_STEPS, _SEEDS = 2_000, 5
 _MOST_REPLAYED, _REPLAYED_WORTH_A_NOTE = 0.5, 0.02
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -132,27 +133,35 @@ def is_code(cell: Cell, shape: Shape) -> bool:
     return shape.value is MISSING or callable(shape.value) or isinstance(shape.value, ModuleType | property)
 
 
-def _is_constant(shape: Shape) -> bool:
-    """Whether it holds no state, and leads to none."""
-    if type(shape) is Fixed:
-        return not (shape.by_contents or is_generator(shape.value) or type(shape.value) in (FunctionType, MethodType))
-    if type(shape) in (Row, Keyed):
-        return all(map(_is_constant, shape.parts.values() if type(shape) is Keyed else shape.parts))  # type: ignore[union-attr]
-    return type(shape) is shapes.Lost or (type(shape) is Items and not shape.varies.any())
+def _objects_in(shape: Any) -> Iterator[Any]:
+    """The owners of the cells that its constants lead to."""
+    if type(shape) is not Fixed:
+        inside = getattr(shape, "parts", None) or getattr(shape, "options", ())
+        for part in (*(inside.values() if isinstance(inside, dict) else inside), getattr(shape, "inside", None)):
+            yield from _objects_in(part) if part is not None else ()
+        yield from _objects_in(shape.part) if type(shape) is Ring else ()
+    elif is_array(held := shape.value):
+        yield view(held).memory if held.dtype.kind in "biuf" else None
+    else:
+        yield from (held.__closure__ or ()) if type(held) is FunctionType else [getattr(held, "__self__", held)]
 
 
 class Reader:
-    """It reads the state. A `thorough` one also sees that the constants are as they were."""
+    """It reads the `wanted` cells, and those on the way to them. By default that is all but the code."""
 
-    def __init__(self, carrier: Carrier, thorough: bool) -> None:
+    def __init__(self, carrier: Carrier, wanted: Collection[Cell] | None = None) -> None:
         self._carrier = carrier
         self._placed: dict[int, tuple[Memory, Any] | None] = {}
         self.widened = False
-        cells = [
-            cell
-            for cell, shape in carrier.shapes.items()
-            if type(cell) is Seeded or not (is_code(cell, shape) or (not thorough and _is_constant(shape)))
-        ]
+        cells = [cell for cell, shape in carrier.shapes.items() if not is_code(cell, shape)]
+        if wanted is not None:
+            leads = {cell: set(map(id, _objects_in(carrier.shapes[cell]))) for cell in cells}
+            needed, more = set[Cell](), set(wanted)
+            while more:
+                needed |= more
+                owners = {id(cell if type(cell) is Memory else cell.owner) for cell in more}
+                more = {cell for cell in cells if cell not in needed and not owners.isdisjoint(leads[cell])}
+            cells = [cell for cell in cells if cell in needed]
         self._cells = sorted(cells, key=lambda cell: type(cell) is Memory)  # After the arrays that look into them.
 
     def placed(self, array: Any) -> tuple[Memory, Any] | None:

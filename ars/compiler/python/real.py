@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ars.compiler.ir import Block
-from ars.compiler.python.heap import MISSING, Cell, Contents, Memory, address_of
+from ars.compiler.python.heap import MISSING, Attribute, Cell, ClassAttribute, Contents, Global, Memory, address_of
 from ars.compiler.python.paths import Outliving, Paths
 from ars.compiler.python.shapes import is_same
 from ars.compiler.python.values import Unknown, kind_of
@@ -65,17 +66,32 @@ class RealScope:
                     is_news = True
         return is_news
 
-    def changed_constant(self, cells: Iterable[Cell]) -> Cell | None:
-        """The first of these that was compiled in, and is no longer as it was."""
-        for cell in cells:
-            value, now = self.read[cell], cell.read(cell.owner)
-            if type(cell) is Memory:
-                if now.tobytes() != cell.initial.tobytes():
-                    known = ~np.array(list(map(is_traced, value)), bool)
-                    if now[known].tobytes() != cell.initial[known].tobytes():
-                        return cell
-            elif now is not value and not _equal(cell, value, now, unknowns_match=True):
+
+class Constants:
+    """Real cells that were compiled in. They are looked at before each batch, so the usual answer must be quick."""
+
+    def __init__(self, values: dict[Cell, Any]) -> None:
+        self._values = {cell: value for cell, value in values.items() if type(value) is not Unknown}
+        named = [cell for cell in self._values if type(cell) in (Global, ClassAttribute)]
+        named += [cell for cell in self._values if type(cell) is Attribute and hasattr(cell.owner, "__dict__")]
+        self._named, self._held = named, [self._values[cell] for cell in named]
+        self._places = [(cell.owner if type(cell) is Global else vars(cell.owner), cell.key) for cell in named]
+        self._bytes = {cell: cell.initial.tobytes() for cell in self._values if type(cell) is Memory}
+        quick = set(named)
+        self._others = [cell for cell in self._values if type(cell) is not Memory and cell not in quick]
+
+    def changed(self) -> Cell | None:
+        """The first that is no longer as it was."""
+        now = [names.get(key, MISSING) for names, key in self._places]
+        suspects = [] if all(map(operator.is_, now, self._held)) else self._named
+        for cell in (*suspects, *self._others):
+            if not _equal(cell, self._values[cell], cell.read(cell.owner), unknowns_match=True):
                 return cell
+        for cell, earlier in self._bytes.items():
+            if cell.owner.tobytes() != earlier:
+                known = ~np.array(list(map(is_traced, self._values[cell])), bool)
+                if cell.owner[known].tobytes() != cell.initial[known].tobytes():
+                    return cell
         return None
 
 
@@ -96,13 +112,17 @@ def _changes(cell: Cell, value: Any) -> set[Any]:
 
 
 def _equal(cell: Cell | None, a: Any, b: Any, unknowns_match: bool = False) -> bool:
-    if type(a) is Unknown:
-        return unknowns_match
+    if a is b or type(a) is Unknown:
+        return a is b or unknowns_match
+    if type(a) is type(b) is dict and type(cell) is Contents and list(a) == list(b):
+        a, b = tuple(a.values()), tuple(b.values())
     if isinstance(a, dict) and isinstance(b, dict) and type(cell) is Contents:
         keys = {**a, **b}
         a, b = (tuple(side.get(key, MISSING) for key in keys) for side in (a, b))
     if isinstance(a, tuple) and type(a) is type(b):
+        if len(a) == len(b) and all(map(operator.is_, a, b)):
+            return True
         return len(a) == len(b) and all(x is y or _equal(None, x, y, unknowns_match) for x, y in zip(a, b, strict=True))
     if type(a) is np.ndarray and type(b) is np.ndarray:  # C code makes a new view each time.
         return a.__array_interface__ == b.__array_interface__
-    return a is b or ((bool(kind_of(a)) or not hasattr(a, "shape")) and is_same(a, b))
+    return (bool(kind_of(a)) or not hasattr(a, "shape")) and is_same(a, b)

@@ -38,7 +38,7 @@ class RealResets:
 
     def fit_the_shapes(self) -> bool:
         """Widen the state to what trial resets leave. False if that calls for another pass over the step."""
-        reader = Reader(self._carrier, thorough=True)
+        reader = Reader(self._carrier)
         for seed in _TRIAL_SEEDS:
             self._plain.reset(seed)
             reader.read(widen=True)
@@ -86,7 +86,7 @@ class RealResets:
             changed = (name for name, value in earlier.items() if type(value) in (int, float))
             cells += [Attribute(owner, name, 0) for name in changed if vars(owner).get(name) != earlier[name]]
         for cell in cells:
-            standing = Reader(self._carrier, thorough=False).read().standing
+            standing = Reader(self._carrier).read().standing
             with _disturbed(cell, standing.get(id(cell.owner), cell.owner)), contextlib.suppress(Exception):
                 if self._first_row() == first:
                     continue

@@ -31,7 +31,8 @@ class State:
     """It has only what the step reads. A generator's words come last."""
 
     def __init__(self, program: Program, run: Interpreter, carrier: Carrier, thorough: bool) -> None:
-        self._run, self._reader = run, Reader(carrier, thorough)
+        """A `thorough` one also sees, when it reads an environment, that the constants are as they were."""
+        self._run = run
         used: dict[Storage, set[int]] = defaultdict(set)
         for node in live_nodes(program).values():
             if node.op in ("load", "gather", "draw"):
@@ -46,6 +47,7 @@ class State:
         for cell in carrier.shapes:
             if type(cell) is Seeded and cell.has_stream and cell.stream.storage in used:
                 self._add(cell, cell, cell.stream, np.arange(streams.WORDS[cell.family]))
+        self._reader = Reader(carrier, None if thorough else [part.cell for part in self.parts.values()])
         self.is_ordered = np.ones(self.size, bool)  # A set's members are not.
         for part in self.parts.values():
             self.is_ordered[part.columns] = not isinstance(part.cell.owner, set)

@@ -26,6 +26,7 @@ from ars.compiler.python.natives import as_one
 from ars.compiler.python.operators import truth
 from ars.compiler.python.paths import Gone, Lessons
 from ars.compiler.python.reading import is_code
+from ars.compiler.python.real import Constants
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.shapes import Fixed
 from ars.compiler.python.values import Choice, Unknown, cases, for_reading, item_of
@@ -77,8 +78,8 @@ class TracedTask:
             with run.running(), np.errstate(all="ignore"):
                 self._trace(traces_reset)
         self._refuse_unknowns()
-        constants = run.real.read
-        self._constants = [cell for cell in constants if traces_reset or is_code(cell, Fixed(constants[cell]))]
+        read = run.real.read.items()  # A real reset changes the others, so they are looked at after each.
+        self._constants = Constants({cell: held for cell, held in read if traces_reset or is_code(cell, Fixed(held))})
 
     @property
     def has_physics(self) -> bool:
@@ -93,7 +94,7 @@ class TracedTask:
     def changed_constant(self) -> str:
         """The name of one that is no longer as it was compiled in, if any."""
         with self.interpreter.running():
-            return str(self.interpreter.real.changed_constant(self._constants) or "")
+            return str(self._constants.changed() or "")
 
     def name_of(self, cell: Cell) -> str:
         with self.interpreter.running():
