@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -40,7 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
     try:
         with sigterm_as_exception(), guarded_streams():
-            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+            if argv is None:
+                _start_quickly(argv := sys.argv[1:])
+            return _dispatch(list(argv))
     except BaseException as error:
         # A library that is interrupted while it loads may raise an error of its own in the signal's place.
         stop = next((cause for cause in causes_of(error) if isinstance(cause, KeyboardInterrupt | Terminated)), None)
@@ -52,6 +56,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _report(f"error: {error}")
         return 2 if isinstance(error, InputError) else 1
+
+
+def _start_quickly(words: list[str]) -> None:
+    """For a process that is all ours."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use one, and the others would spin as NumPy loads.
+    if words and words[0] in COMMANDS:
+        gc.disable()  # What is imported lasts, so neither the run nor the exit need search it for garbage.
+        with uninterrupted():
+            _command_function("configure", words[0])
+        gc.freeze()
+        gc.enable()
 
 
 def command_parser(name: str) -> Parser:

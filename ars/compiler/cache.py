@@ -16,7 +16,8 @@ import platformdirs
 from ars.files import WriteError, atomic_write
 from ars.messages import warn
 
-_KEEP_SECONDS = 30 * 24 * 3600
+_DAY_SECONDS = 24 * 3600
+_KEEP_SECONDS = 30 * _DAY_SECONDS
 _PATIENCE_SECONDS = 30  # For another process, which may have been suspended.
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -75,7 +76,17 @@ def _write(path: Path, code: bytes) -> None:
     with atomic_write(path) as file:
         os.chmod(file.name, 0o600)
         file.write(_digest(path.name, code) + code)
-    for entry in path.parent.iterdir():
+    _prune(path.parent)
+
+
+def _prune(folder: Path) -> None:
+    """Once a day, since a look at thousands of entries takes longer than compiling one."""
+    mark = folder / "pruned.mark"
+    with contextlib.suppress(OSError):
+        if time.time() - mark.stat().st_mtime < _DAY_SECONDS:
+            return
+    mark.touch(0o600)
+    for entry in folder.iterdir():
         with contextlib.suppress(OSError):  # Another process may be doing the same.
             if time.time() - entry.stat().st_mtime > _KEEP_SECONDS:
                 entry.unlink()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import fcntl
+import gc
 import io
 import os
 import pickle
@@ -18,6 +19,8 @@ from typing import Any
 from ars.errors import Terminated
 from ars.pool.handler import HandlerHost, fault_of
 from ars.pool.protocol import Reply
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS_AT_START = 100_000  # Imports and tracing make many objects, and little garbage.
 
 
 def main(request_fd: int, reply_fd: int, crash_fd: int, lifeline_fd: int) -> None:
@@ -66,7 +69,10 @@ def _serve(host: HandlerHost, requests: Connection[Any, Any], replies: Connectio
 
     warnings.showwarning = keep  # type: ignore[assignment]
     pickled_builder, context = requests.recv_bytes(), None
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS_AT_START)
     send(host.build(lambda: pickle.loads(pickled_builder)()))
+    gc.set_threshold(*thresholds)
     while True:
         pickled_context, pickled_jobs = pickle.loads(requests.recv_bytes())
         try:

@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from ars.compiler.python.refusals import Refusal
 
 Definition = ast.FunctionDef | ast.Lambda
 _FIRST_LAMBDA = 10**7  # Lambdas are compiled at lines from here on, which tell apart those that share one.
+_PRIVATE_NAME = re.compile(r"\b__\w+\b(?<!__)")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -61,7 +63,7 @@ def _compiled(text: str, flags: int, whole: bool) -> dict[int, list[tuple[Defini
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(text)
-            nodes, lines = _numbered(tree)
+            nodes, lines = _numbered(ast.walk(tree) if "lambda" in text else _statements(tree))
             units = [tree] if whole else [ast.Module([statement], []) for statement in tree.body]
             flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             codes = [code for unit in units for code in _within(compile(unit, "", "exec", flags, dont_inherit=True))]
@@ -74,14 +76,23 @@ def _compiled(text: str, flags: int, whole: bool) -> dict[int, list[tuple[Defini
     for node, line in lines.items():
         if isinstance(node, ast.Lambda):
             node.lineno = line
-    _mangle(tree, "")
+    if _PRIVATE_NAME.search(text):
+        _mangle(tree, "")
     return found
 
 
-def _numbered(tree: ast.Module) -> tuple[dict[tuple[int, str], Definition], dict[Definition, int]]:
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Every worker reads several modules as it starts, and most of their nodes are within expressions."""
+    for field in "body", "orelse", "finalbody", "handlers", "cases":
+        for child in getattr(node, field, ()):
+            yield child
+            yield from _statements(child)
+
+
+def _numbered(candidates: Iterator[ast.AST]) -> tuple[dict[tuple[int, str], Definition], dict[Definition, int]]:
     nodes: dict[tuple[int, str], Definition] = {}
     lines: dict[Definition, int] = {}
-    for node in ast.walk(tree):
+    for node in candidates:
         if isinstance(node, ast.FunctionDef):
             lines[node] = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             nodes[lines[node], node.name] = node

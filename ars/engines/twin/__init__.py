@@ -5,8 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ars.engines.base import Unsupported
+from ars.envs.contract import read_spaces
+from ars.policy.spaces import flat_size
+
 if TYPE_CHECKING:
     from ars.engines.twin.engine import Twin
+
+_MOST_OBSERVED = 2_000  # Each number gets code of its own, so an image would take minutes to compile.
 
 
 def build(
@@ -17,6 +23,8 @@ def build(
     horizon: int | None = None,
 ) -> Twin:
     """The twin of an environment, once it has passed its first audit. From then on the instance is the twin's."""
+    if (size := flat_size(read_spaces(env)[0])) > _MOST_OBSERVED:
+        raise Unsupported(f"its observation has {size:,} numbers, and the limit is {_MOST_OBSERVED:,}")
     # These load LLVM, which a run on another engine can do without.
     from ars.engines.twin.engine import Twin
     from ars.engines.twin.plain import PlainTask
