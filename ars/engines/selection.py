@@ -86,11 +86,11 @@ def fast_engine(
     built: BuiltEnv,
     candidates: Candidates = _STOCK,
     needs: Needs = _NO_NEEDS,
-    renewed: Callable[[], BuiltEnv] | None = None,
+    before_trial: Callable[[], Callable[[], BuiltEnv]] | None = None,
 ) -> tuple[Engine, Choice]:
     """The first candidate before `gym` that passes its check. `Unsupported` says why none did.
 
-    Trying the twin plays the instance, so after a refusal `renewed` gives the one to go on with.
+    Trying the twin plays the instance. What `before_trial` returns gives the one to go on with after a refusal.
     """
     names = list(takewhile(lambda name: name != GENERIC, candidates.names))
     if not names:
@@ -105,6 +105,7 @@ def fast_engine(
     for name in names:
         if name == BULLET and not _bullet_models(built):
             continue
+        after_trial = before_trial() if before_trial and name == TWIN and not needs.python_policy else None
         try:
             engine, choice = _twin(built, candidates.precision, needs) if name == TWIN else _bullet(built, needs)
         except Unsupported as reason:
@@ -113,8 +114,8 @@ def fast_engine(
             refusals.append(f"the {name} engine failed to start ({type(error).__name__}: {error})")
         else:
             return engine, replace(choice, reason="; ".join([choice.reason, *refusals]))
-        if name == TWIN and renewed and not needs.python_policy:
-            built = renewed()
+        if after_trial:
+            built = after_trial()
     subject = f"the {names[0]} engine does not model" if len(candidates.names) == 1 else "no faster engine models"
     raise Unsupported("; ".join(refusals) or f"{subject} this environment")
 

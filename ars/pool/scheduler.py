@@ -27,6 +27,10 @@ class JobFailed(RunError):
     """One job failed on every try."""
 
 
+class DiedAtStart(RunError):
+    """A worker crashed or hung before it was ready, so nothing could be caught."""
+
+
 @dataclass(frozen=True)
 class Limits:
     """When a worker is replaced although it has not failed."""
@@ -220,7 +224,7 @@ class Pool:
     def _deadline(self, worker: _Worker) -> float:
         timeout = self.limits.timeout
         to_start = max(_LEAST_START_TIMEOUT_SECONDS, 10 * (timeout or 0))
-        if worker.phase is _Phase.STARTING and timeout:
+        if worker.phase is _Phase.STARTING and (timeout or "starting" not in self._warn_once.topics):
             return worker.since + to_start
         if worker.ticket is None:
             return math.inf
@@ -234,9 +238,15 @@ class Pool:
         return worker.since + allowed + to_start * worker.warming_up
 
     def _on_overdue(self, worker: _Worker, seconds: float) -> None:
-        assert worker.ticket is not None
         if self.limits.timeout:
-            self._on_reply(worker, Reply(Fault(f"hung for {self.limits.timeout:g} s (--episode-timeout)")))
+            limit = self.limits.timeout if worker.ticket else round(seconds)
+            self._on_reply(worker, Reply(Fault(f"hung for {limit:g} s (--episode-timeout)")))
+        elif worker.ticket is None:
+            self._warn_once(
+                f"a worker has been starting for {seconds:.0f} s. If the simulator can hang, "
+                "--episode-timeout SECONDS limits that wait too.",
+                topic="starting",
+            )
         elif (slowest := self._times[worker.ticket.workload].slowest_seconds) is not None:
             cause = f"hung for {seconds:.0f} s, where others took {slowest:.2g} s (--episode-timeout sets the limit)"
             self._on_reply(worker, Reply(Fault(cause)))
@@ -313,7 +323,8 @@ class Pool:
         tries = _STARTS_KILLED_FROM_OUTSIDE if fault.from_outside else ATTEMPTS
         if worker.failed_starts >= (tries if self._has_started or fault.from_outside else 1):
             worker.failed_starts = 0
-            raise RunError(_explain("the environment could not be built. Its worker", fault))
+            died = not (fault.bad_input or fault.from_outside or fault.cause.startswith("raised"))
+            raise (DiedAtStart if died else RunError)(_explain("the environment could not be built. Its worker", fault))
         warn(_explain("while starting, a worker", fault, details=False) + " It is replaced.")
 
 

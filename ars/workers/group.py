@@ -17,11 +17,12 @@ from ars.engines.verify import zero_policy
 from ars.envs.user_files import edited
 from ars.errors import InputError, RunError
 from ars.limits import MAX_BATCH_BYTES
+from ars.messages import warn
 from ars.policy.core import Policy
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
-from ars.pool.scheduler import Limits
+from ars.pool.scheduler import DiedAtStart, Limits
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
@@ -42,7 +43,14 @@ class WorkerGroup:
     ) -> None:
         if workers == 0:
             spec.source.refresh()
-        self.pool = open_pool(partial(RevisableRunner, spec), workers, limits, ray_address, hash_seed)
+        start = partial(open_pool, workers=workers, limits=limits, ray_address=ray_address, hash_seed=hash_seed)
+        try:
+            self.pool = start(partial(RevisableRunner, spec))
+        except DiedAtStart:  # Trying the twin plays the environment, and a run survives a fault in an episode.
+            if spec.scoring or spec.engine != "auto" or spec.left_twin or spec.recorded_engine not in (None, TWIN):
+                raise
+            self.pool = start(partial(RevisableRunner, replace(spec, left_twin=True)))
+            warn("a worker crashed or hung while it tried the environment on the twin, so the run does without that.")
         self.count = 0 if workers == 0 else len(self.pool.reports)
         self._revised = False  # Until then, batches need not name their revision.
         try:

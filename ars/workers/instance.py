@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from ars.arrays import Floats, Ints
 from ars.chatter import silenced
@@ -23,6 +26,7 @@ from ars.engines.selection import (
 from ars.envs.building import BuiltEnv
 from ars.envs.calls import apply_calls, replay_calls
 from ars.envs.carried import ResetWatch
+from ars.envs.contents import Contents, Place, alike
 from ars.envs.contract import GymSimulator, is_vector, read_spaces
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import is_simulator
@@ -46,7 +50,11 @@ class EnvWithEngine:
     engine: Engine
     _is_open: bool
 
-    def __init__(self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False) -> None:
+    def __init__(
+        self, spec: WorkerSpec, candidates: Candidates, asked: str, evaluation: bool = False, folder: str = ""
+    ) -> None:
+        """`folder` is where the process's first instance was built, if this is not that one."""
+        self.folder = folder
         kwargs = spec.env_kwargs | spec.eval_env_kwargs if evaluation else spec.env_kwargs
         self._spec, self._kwargs, self._calls = spec, kwargs, spec.calls
         if spec.left_twin:
@@ -63,7 +71,7 @@ class EnvWithEngine:
         if not is_vector(self.built.env):
             try:
                 with self._noting_clients():
-                    self.engine, self.choice = fast_engine(self.built, candidates, needs, self._renewed)
+                    self.engine, self.choice = fast_engine(self.built, candidates, needs, self._before_trial)
                 return
             except Unsupported as refusal:
                 if GENERIC not in candidates.names:
@@ -137,18 +145,35 @@ class EnvWithEngine:
 
     def _build(self) -> None:
         self._spec.load()  # A connection that the module opens is not the instance's.
+        with contextlib.suppress(FileNotFoundError):  # A constructor may change the folder by a relative path.
+            self.folder = self.folder or os.getcwd()
+            os.chdir(self.folder)
         self._clients = set()
         with self._noting_clients():
             self.built, self._is_open = self._spec.build(self._kwargs, self._vector), True
             self.call_result = replay_calls(self.built.env, self._calls, self._spec.shared_before_calls)
         self._watch = ResetWatch(self.built.env)
 
-    def _renewed(self) -> BuiltEnv:
-        """An instance whose counts and statistics have seen no trial. A simulator's is not worth building again."""
+    def _before_trial(self) -> Callable[[], BuiltEnv]:
+        return partial(self._after_trial, self._state_at_reset())
+
+    def _after_trial(self, before: dict[Place, list[Any]] | None) -> BuiltEnv:
+        """An instance whose counts and statistics have seen no trial. A build may be slow, so only a mark costs one."""
         if leaky_simulator(self.built.env) is None:
-            self.close()
-            self._build()
+            after = None if before is None else self._state_at_reset()
+            if not (before and after and all(alike(value, before.get(place, [])) for place, value in after.items())):
+                self.close()
+                self._build()
         return self.built
+
+    def _state_at_reset(self) -> dict[Place, list[Any]] | None:
+        """None where a new instance is the simpler way: a stock one is quick, and the twin may lighten a Simulator."""
+        env = self.built.env
+        if not (self.is_stock or is_simulator(getattr(env, "unwrapped", env))):
+            with contextlib.suppress(Exception):  # Training meets it again, and reports it in full.
+                GymSimulator(env).reset(0)
+                return Contents(env).values
+        return None
 
     @contextlib.contextmanager
     def _noting_clients(self) -> Iterator[None]:

@@ -46,9 +46,14 @@ class EpisodeRunner:
             candidates = for_scoring(spec.engine, spec.precision)
         # Before a build changes the globals that travel with a class from a script.
         packed = packed_for_another_process(spec) if spec.eval_env_kwargs else None
-        self._training = self._evaluation = training = EnvWithEngine(spec, candidates, f"--engine {spec.engine}")
+        training = EnvWithEngine(spec, candidates, asked := f"--engine {spec.engine}")
+        may_share_world = bool(spec.eval_env_kwargs) and not training.is_stock
+        if may_share_world and packed is None and training.choice.name == TWIN:  # It could not take turns.
+            training.close()
+            training = EnvWithEngine(replace(spec, leaks=True), candidates, asked, folder=training.folder)
+        self._training = self._evaluation = training
         self._apart: Apart | None = None
-        name, may_share_world = training.choice.name, bool(spec.eval_env_kwargs) and not training.is_stock
+        name = training.choice.name
         sums = checksums(spec.source, training.built.env, modules, spec.env_kwargs | spec.eval_env_kwargs, spec.wrapper)
         io = described_io(training.built.env, *training.spaces)
         core = getattr(training.built.env, "unwrapped", None)
@@ -61,11 +66,11 @@ class EpisodeRunner:
             changes = {"env_kwargs": kwargs, "eval_env_kwargs": {}, "engine": engine, "recorded_engine": recorded}
             self._apart = Apart(EpisodeRunner, packed, changes | {"eval_engine": None})
         elif spec.eval_env_kwargs or spec.eval_engine not in (None, name, spec.engine):
-            asked = f"--eval-engine {spec.eval_engine}" if spec.eval_engine else f"--engine {spec.engine}"
+            asked = f"--eval-engine {spec.eval_engine}" if spec.eval_engine else asked
             if may_share_world:
                 training.take_turns()
             candidates = for_training(engine, spec.precision, recorded)
-            self._evaluation = EnvWithEngine(spec, candidates, asked, evaluation=True)
+            self._evaluation = EnvWithEngine(spec, candidates, asked, evaluation=True, folder=training.folder)
             if may_share_world:
                 self._evaluation.take_turns()
             self._evaluation.rest()
@@ -138,7 +143,9 @@ class EpisodeRunner:
         if name not in self._scoring:  # Most workers never need it, or only once the run has ended.
             candidates = for_scoring("auto" if name == VECTOR else name, self._spec.precision if name == TWIN else None)
             candidates = replace(candidates, vector=False)  # Its jobs do not come in blocks.
-            self._scoring[name] = EnvWithEngine(self._spec, candidates, f"--engine {name}", evaluation=True)
+            self._scoring[name] = EnvWithEngine(
+                self._spec, candidates, f"--engine {name}", evaluation=True, folder=self._training.folder
+            )
         return self._scoring[name]
 
 
