@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from support import leftover_processes
 
+from ars.training import probing
+
 # Workers and `ars` subprocesses import the test environments by name.
 TESTS = str(Path(__file__).parent)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
@@ -16,6 +18,13 @@ os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_MODE": "offline", "WAN
 # A script's `pytest &` starts with SIGINT ignored, and so would every process that the tests interrupt.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def without_witness(request, monkeypatch):
+    """A run with one instance checks it against a second process, which takes longer than most tests do."""
+    if not request.node.get_closest_marker("witness"):
+        monkeypatch.setattr(probing, "_ask_a_witness", lambda *arguments: None)
 
 
 @pytest.fixture(autouse=True)

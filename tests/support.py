@@ -1,6 +1,7 @@
 """Helpers for running the product as a user does."""
 
 import contextlib
+import io
 import json
 import os
 import subprocess
@@ -9,6 +10,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+from ars.cli import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +23,15 @@ def ars_command(*words):
 def run_ars(*words, code=0, **options):
     """Run the `ars` command, and check its exit code and that it showed no traceback of its own."""
     result = subprocess.run(ars_command(*words), capture_output=True, text=True, timeout=200, **options)
+    assert result.returncode == code, result.stderr
+    assert code == 1 or "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def call_ars(*words, code=0):
+    """As `run_ars`, but in this process, which is much quicker. What workers print themselves is not caught."""
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        result = subprocess.CompletedProcess(words, main(list(map(str, words))), out.getvalue(), err.getvalue())
     assert result.returncode == code, result.stderr
     assert code == 1 or "Traceback" not in result.stderr, result.stderr
     return result

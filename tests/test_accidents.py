@@ -66,11 +66,16 @@ class Wanderer(Point):
         return super().step(action)
 
 
-def test_an_environment_that_changes_the_working_folder_moves_nothing_of_ours(tmp_path):
+class CompiledWanderer(Wanderer):
+    step = Point.step
+
+
+@pytest.mark.parametrize(("env", "engine"), [(Wanderer, "gym"), (CompiledWanderer, "twin")])
+def test_an_environment_that_changes_the_working_folder_moves_nothing_of_ours(env, engine, tmp_path):
     Path("assets").mkdir()
     Path("assets/model.xml").touch()
-    ars.train(Wanderer, iterations=1, logdir="run", **SMALL)
-    ars.resume("run", Wanderer, iterations=2)
+    ars.train(env, iterations=1, logdir="run", **SMALL)
+    assert ars.resume("run", env, iterations=2).config["engine_used"] == engine
     assert Path.cwd() == tmp_path
     assert len(metrics("run")) == 2
     assert os.listdir("assets") == ["model.xml"]
@@ -83,7 +88,9 @@ def shell(redirection, *words):
 
 @pytest.mark.parametrize(("redirection", "code"), [(">/dev/full", 1), (">&-", 0), ("2>/dev/full", 0), (">&- 2>&-", 0)])
 def test_a_full_or_closed_stream_costs_no_run(redirection, code):
-    result = shell(redirection, "train", "toy_envs:Point", "--iterations", 1, "--workers", 1, "--logdir", "run")
+    result = shell(
+        redirection, "train", "toy_envs:Point", "--iterations", 1, "--workers", 1, "--engine", "gym", "--logdir", "run"
+    )
     assert (result.returncode, "cannot write to stdout" in result.stderr) == (code, bool(code)), result.stderr
     assert "Traceback" not in result.stderr
     assert len(metrics("run")) == 1

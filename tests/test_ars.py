@@ -81,7 +81,8 @@ class Bandit(Env):
         return np.array([2.0]), 5 + action[0], False, False, {}
 
 
-def test_a_whole_iteration_by_hand():
+def test_a_whole_iteration_by_hand(monkeypatch):
+    monkeypatch.setattr("ars.workers.repeats.RepeatCheck.sample", lambda *_: None)  # Its replays also step.
     # With one direction, sigma is half the difference, so the step is 2 * step_size * |delta|, uphill.
     seen = []
 
@@ -91,7 +92,7 @@ def test_a_whole_iteration_by_hand():
             return super().step(action)
 
     settings = {"directions": 1, "noise": 0.25, "step_size": 0.1, "episode_length": 2, "eval_episodes": 1}
-    run = ars.train(Watched, preset="none", normalize=False, iterations=1, workers=0, seed=3, **settings)
+    run = ars.train(Watched, engine="gym", preset="none", normalize=False, iterations=1, workers=0, seed=3, **settings)
     plus, _, minus, _, evaluated, _ = seen[-8:-2]  # One more episode closes the run.
     delta = plus / (2 * 0.25)
     assert minus == -plus

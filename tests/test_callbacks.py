@@ -56,14 +56,14 @@ def test_log_in_a_loop_adds_to_the_row_just_yielded_and_refuses_what_a_row_canno
     assert [(row.get("note"), row["double"]) for row in metrics("run")] == [("early", 2), (None, 4)]
 
 
-@pytest.mark.parametrize("env", ["toy_envs:Point", "Pendulum-v1"])
+@pytest.mark.parametrize(("env", "engine"), [("toy_envs:Point", "gym"), ("Pendulum-v1", "twin")])
 @pytest.mark.parametrize("in_loop", [False, True])
-def test_stop_ends_a_run_as_a_budget_does(env, in_loop):
+def test_stop_ends_a_run_as_a_budget_does(env, engine, in_loop):
     def stop(row, trainer):
         if row["iteration"] == 3:
             trainer.stop()
 
-    settings = QUICK | {"episode_length": 10, "preset": "none", "eval_every": 3 if in_loop else 2}
+    settings = QUICK | {"engine": engine, "episode_length": 10, "preset": "none", "eval_every": 3 if in_loop else 2}
     with ars.Trainer(env, iterations=5, callback=None if in_loop else stop, logdir="stopped", **settings) as trainer:
         for row in trainer.run():
             if in_loop:
@@ -71,7 +71,7 @@ def test_stop_ends_a_run_as_a_budget_does(env, in_loop):
         assert trainer.status.finished
     ars.train(env, iterations=3, logdir="counted", **settings)
     assert untimed(metrics("stopped")) == untimed(metrics("counted"))
-    assert ("twin_return" in row) == (env == "Pendulum-v1")
+    assert ("twin_return" in row) == (engine == "twin")
     assert Path("stopped/best.npy").read_bytes() == Path("counted/best.npy").read_bytes()
     ars.resume("stopped")
     ars.resume("counted", iterations=5)
@@ -134,7 +134,7 @@ def test_a_scheduled_run_resumes_exactly_from_a_kill_between_any_two_writes(monk
         copies.append(shutil.copytree("run", f"killed-{len(copies)}"))
 
     copies, ahead = [], 0
-    trainer = ars.Trainer("toy_envs:Point", iterations=5, logdir="run", callback=schedule, **QUICK)
+    trainer = ars.Trainer("toy_envs:Point", engine="gym", iterations=5, logdir="run", callback=schedule, **QUICK)
     with monkeypatch.context() as patch, trainer:
         patch.setattr(journal.Journal, "save_is_due", lambda _: trainer.status.iteration == 2)
         patch.setattr(os, "replace", replace_and_copy)
@@ -174,13 +174,15 @@ def harder(row, trainer):
         trainer.call("lengthen", by=row["iteration"])
 
 
-def test_calls_hold_in_replaced_workers_in_evaluation_and_after_a_resume():
-    run = ars.train(Course, iterations=5, callback=harder, eval_every=1, logdir="whole", **QUICK)
+@pytest.mark.parametrize("engine", ["gym", "twin"])
+def test_calls_hold_in_replaced_workers_in_evaluation_and_after_a_resume(engine):
+    settings = QUICK | {"engine": engine, "callback": harder, "closing_episodes": 2}
+    run = ars.train(Course, iterations=5, eval_every=1, logdir="whole", **settings)
     assert [(row["train_length"], row["eval_length"]) for row in run.history] == [(n, n) for n in (10, 11, 13, 13, 17)]
     assert run.best.obs_count == run.policy.obs_count  # The easier tasks' scores were set aside.
-    ars.train(Course, iterations=2, callback=harder, logdir="parts", **QUICK | {"workers": 2, "recycle_every": 9})
+    ars.train(Course, iterations=2, logdir="parts", **settings | {"workers": 1, "recycle_every": 14})
     with ars.Trainer.resume("parts", Course, callback=harder, iterations=5) as trainer:
-        trainer.set(workers=1, recycle_every=None)
+        trainer.set(workers=0, recycle_every=None)
         list(trainer.run())
     assert policy_bytes("parts") == policy_bytes("whole")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import ROOT, policy_bytes, run_ars
+from support import ROOT, call_ars, policy_bytes, run_ars
 from toy_envs import Point
 
 import ars
@@ -121,9 +121,9 @@ def test_what_cannot_be_scored_is_refused(policy, settings, message):
 
 @pytest.mark.parametrize("algo", ["ars", "es", "nes", "cma", "pgpe"])
 def test_every_search_improves_a_controller_from_its_own_start(algo):
-    before = ars.evaluate(PID((0.1, 0)), Point).mean
+    before = ars.evaluate(PID((0.1, 0)), Point, workers=0).mean
     run = ars.train(Point, algo, controller=PID((0.1, 0)), iterations=12, preset="none", workers=0, seed=1)
-    assert ars.evaluate(run).mean > before
+    assert ars.evaluate(run, workers=0).mean > before
     assert run.policy.params.shape == (2,) and np.abs(run.policy.params - [0.1, 0]).max() > 0
 
 
@@ -136,7 +136,7 @@ def test_a_controller_resumes_exactly_and_loads():
     assert policy_bytes("halves") == policy_bytes("whole")
 
     loaded = ars.load("whole/policy.npy", controller=PID)
-    assert by_hand(Point(), loaded.act, 0, loaded.reset) == pytest.approx(ars.evaluate(run, episodes=1).mean)
+    assert by_hand(Point(), loaded.act, 0, loaded.reset) == pytest.approx(ars.evaluate(run, episodes=1, workers=0).mean)
     assert ars.resume("halves", Point, controller=PID()).best.act(np.ones(2)).shape == (2,)
     bare = ars.load("whole/policy.npy")
     assert (bare.params == run.policy.params).all()
@@ -155,7 +155,7 @@ def test_a_named_controller_is_found_again_from_any_folder():
     Path("pid.py").write_text(PID_FILE)
     started = run_ars("train", *flags, "--iterations", 1, "--workers", 1, "--logdir", "halves")
     assert "engine       gym" in started.stderr and "a controller is Python code" in started.stderr
-    run_ars("train", *flags, "--iterations", 2, "--workers", 0, "--logdir", "whole")
+    call_ars("train", *flags, "--iterations", 2, "--workers", 0, "--logdir", "whole")
     os.mkdir("elsewhere"), os.chdir("elsewhere")
     run_ars("resume", "../halves", "--iterations", 2)
     assert policy_bytes("../halves") == policy_bytes("../whole")

@@ -42,7 +42,7 @@ def test_flags_exist_and_links_resolve(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def shortened(command):
+def shortened(command, page):
     """The same command with a tiny budget. The last of a repeated flag counts."""
     verb = command.split()[1]
     tiny = {
@@ -53,7 +53,10 @@ def shortened(command):
         "eval": "--episodes 1",
         "play": "--width 64 --episode-length 5" + " --video window.gif" * ("--video" not in command),
     }
-    return f"{command.partition('#')[0]} {tiny.get(verb, '')}"
+    workers = " --workers 0" * (verb in ("train", "resume", "eval"))
+    # Each variant of a model would be compiled. The README has the same models on the twin.
+    engine = " --engine gym" * (verb == "train" and page.name in ("robots.md", "training.md"))
+    return f"{command.partition('#')[0]} {tiny.get(verb, '')}{workers}{engine}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -63,7 +66,7 @@ def test_the_examples_run(page):
     for language, block in re.findall(r"```(sh|python|c)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "sh":
             lines = [line.split("&& ")[-1] for line in block.splitlines()]
-            execute("bash", "-ec", "\n".join(shortened(line) for line in lines if line.startswith("ars ")))
+            execute("bash", "-ec", "\n".join(shortened(line, page) for line in lines if line.startswith("ars ")))
         elif language == "c" and shutil.which("cc"):
             Path("main.c").write_text(block + "int main(void) { return start(); }")
             execute("bash", "-ec", "cc -std=c99 -Wall -Wextra -Werror main.c -lm && ./a.out")

@@ -24,10 +24,10 @@ BONUS = 100
 
 
 class Overpaying:
-    width, terms, remark = 4, STOCK_TERMS, ""
+    width, remark = 4, ""
 
-    def __init__(self, env, precision, info_keys=(), extremes=False):
-        if not set(info_keys) <= set(self.terms):
+    def __init__(self, env, precision, info_keys=(), term_keys=(), horizon=None):
+        if not set(info_keys) <= set(STOCK_TERMS):
             raise Unsupported("it has no such term")
         self.precision, self._stock = precision or "single", bullet.build(env)
 
@@ -36,11 +36,13 @@ class Overpaying:
         episodes.returns[:] += BONUS
         return episodes
 
+    def audit(self, *arguments):
+        return ""
+
 
 @pytest.fixture(autouse=True)
 def twin(monkeypatch):
-    package, real = SimpleNamespace(models=bullet.models, build=Overpaying), selection._package
-    monkeypatch.setattr(selection, "_package", lambda name: package if name == "twin" else real(name))
+    monkeypatch.setattr(selection, "twin", package := SimpleNamespace(build=Overpaying))
     return package
 
 

@@ -13,15 +13,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import leftover_processes, metrics, policy_bytes, run_ars, start_ars, wait_for_rows, wait_until
+from support import call_ars, leftover_processes, metrics, policy_bytes, run_ars, start_ars, wait_for_rows, wait_until
 from toy_envs import Faulty, Leaky, Point, Poisoned
 
 import ars
 from ars.errors import Terminated
 from ars.runs.checkpoint import read_checkpoint
 
-SETTINGS = {"seed": 0, "directions": 4, "eval_episodes": 2}
+SETTINGS = {"engine": "gym", "seed": 0, "directions": 4, "eval_episodes": 2}
 COMMAND = ("train", "toy_envs:Faulty", "--seed", 0, "--directions", 4, "--eval-episodes", 2, "--logdir", "run")
+COMMAND += ("--engine", "gym")
 
 
 def undisturbed(iterations, env="toy_envs:Faulty", **settings):
@@ -37,7 +38,7 @@ def order(fault):
 def assert_resumes_to_the_undisturbed_bytes(**settings):
     Path("trigger").unlink(missing_ok=True)
     iterations = Path("run/metrics.jsonl").read_bytes().count(b"\n") + 3
-    run_ars("resume", "run", "--iterations", iterations)
+    call_ars("resume", "run", "--iterations", iterations, "--workers", 0)
     assert policy_bytes("run") == undisturbed(iterations, **settings)
     assert [row["iteration"] for row in metrics("run")] == list(range(1, iterations + 1))
 
@@ -92,6 +93,17 @@ def test_recycled_workers_give_the_same_bytes(settings):
     run = ars.train(Leaky, iterations=3, workers=1, **SETTINGS | settings)
     assert len(list(Path().glob("built-*"))) >= 3
     assert run.policy.params.tobytes() == ars.train(Point, iterations=3, workers=0, **SETTINGS).policy.params.tobytes()
+
+
+def test_a_crash_while_the_twin_is_tried_costs_no_run(capsys):
+    class FaultyAtOnce(Faulty):
+        def step(self, action):
+            return self.segfault() if self._order() else super().step(action)
+
+    order("segfault once")
+    run = ars.train(FaultyAtOnce, iterations=2, workers=1, **SETTINGS | {"engine": "auto"})
+    assert capsys.readouterr().err.count("warning: a worker crashed") == 1
+    assert run.policy.params.tolist() == ars.train(Point, iterations=2, workers=0, **SETTINGS).policy.params.tolist()
 
 
 def test_a_failed_build_is_shown_once_and_writes_nothing():
@@ -230,7 +242,7 @@ def test_checkpoints_are_written_while_a_run_goes_on():
 
 @pytest.mark.parametrize("file_size_limit", [1000, 9000])  # Too little for a checkpoint; then for more rows.
 def test_a_full_disk_is_a_clear_error_and_the_checkpoint_stays(file_size_limit):
-    run_ars(*COMMAND, "--iterations", 2)
+    call_ars(*COMMAND, "--iterations", 2, "--workers", 0)
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
@@ -251,7 +263,7 @@ def without_roots_power_over_permissions():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drops a Linux capability")
 def test_a_read_only_folder_is_a_clear_error_and_can_be_forked():
-    run_ars(*COMMAND, "--iterations", 2)
+    call_ars(*COMMAND, "--iterations", 2, "--workers", 0)
     for path in [*Path("run").iterdir(), Path("run")]:
         path.chmod(0o555)
     options = {"preexec_fn": without_roots_power_over_permissions}
@@ -335,9 +347,9 @@ def test_a_second_trainer_is_refused_until_the_first_is_gone():
     ],
     ids=str,
 )
-@pytest.mark.parametrize("hidden", ["none", "4"])
-def test_nonfinite_episodes_are_set_aside_counted_and_warned_of_once(poison, hidden, capsys):
-    settings = SETTINGS | {"directions": 16, "hidden": hidden, "reset_seed": "episode"}
+@pytest.mark.parametrize(("hidden", "engine"), [("none", "gym"), ("4", "gym"), ("none", "auto")])
+def test_nonfinite_episodes_are_set_aside_counted_and_warned_of_once(poison, hidden, engine, capsys):
+    settings = SETTINGS | {"engine": engine, "directions": 16, "hidden": hidden, "reset_seed": "episode"}
     run = ars.train(Poisoned, env_kwargs=poison, iterations=4, workers=0, logdir="run", **settings)
     set_aside = sum(row["nonfinite_episodes"] for row in metrics("run"))
     assert set_aside > 4
@@ -365,7 +377,9 @@ def test_a_nonfinite_episode_scores_as_the_worst_of_its_batch():
 
 
 def test_mostly_nonfinite_episodes_stop_the_run():
-    stderr = run_ars("train", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', "--directions", 1, code=1).stderr
+    stderr = call_ars(
+        "train", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', "--directions", 1, "--workers", 0, code=1
+    ).stderr
     assert "most episodes (2 of 2)" in stderr and "NaN" in stderr and "Traceback" not in stderr
 
 
@@ -379,7 +393,7 @@ def test_other_package_versions_warn(capsys):
 
 
 def test_a_missing_engine_warns_and_a_run_keeps_the_generic_one(monkeypatch, capsys):
-    ars.train("Pendulum-v1", engine="fast", iterations=1, workers=0, logdir="run", **SETTINGS)
+    ars.train("Pendulum-v1", iterations=1, workers=0, logdir="run", **SETTINGS | {"engine": "fast"})
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "ars.engines.twin.engine", None)
         assert ars.resume("run", iterations=2).config["engine_used"] == "gym"

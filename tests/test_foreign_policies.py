@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, run_ars
+from support import ROOT, call_ars, run_ars
 from toy_envs import Point
 
 import ars
@@ -185,7 +185,7 @@ def test_the_statistics_flags_give_the_score_of_the_policy_that_was_taken_apart(
     np.savetxt("mean.txt", whole.obs_mean)
     np.savetxt("var.txt", whole.obs_std**2)
     flags = ["--env", "toy_envs:Point", "--obs-mean", "mean.txt", "--obs-var", "var.txt", "--workers", "0", "--json"]
-    result = run_ars("eval", "m.npy", *flags)
+    result = call_ars("eval", "m.npy", *flags)
     assert json.loads(result.stdout)["returns"] == pytest.approx(ars.evaluate(whole, workers=0).returns)
     assert "warning" not in result.stderr
 

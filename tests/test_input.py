@@ -41,7 +41,7 @@ def refusal(command, capsys):
         ("ars:train", "there is no environment ars:train"),
         ("toy_envs:OldGym", "4 values"),
         ("toy_envs:AnySpaces", "Give it with --env-kwargs"),
-        ("toy_envs:Point --engine fast", "--engine fast is not possible"),
+        ("toy_envs:Unseeded --engine fast", "--engine fast is not possible"),
         ("toy_envs:Point --eval-env-kwargs '{\"size\": 3}'", "changes the spaces"),
         ("Pendulum-v1 --env CartPole-v1", "two environments"),
         ("Pendulum-v1 --env-kwargs '{\"gravity\": 3}'", "does not take 'gravity'"),

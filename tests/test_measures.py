@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import ROOT, run_ars
+from support import ROOT, call_ars
 from toy_envs import Point
 
 import ars
@@ -56,21 +56,19 @@ def test_training_logs_them_and_says_what_no_step_had(capsys):
 
 
 def test_the_twin_gives_the_stock_simulators_measures():
-    keys = [f"reward_*:{name}" for name in ("mean", "sum", "last", "max")]
+    keys = [f"reward_*:{name}" for name in ("mean", "sum", "last", "max")] + ["z_*"]
     common = {"episodes": 3, "episode_length": 30, "log_info": keys, "workers": 0}
     stock = ars.evaluate(HOPPER, **common).info
-    assert len(stock) == 12
+    assert len(stock) == 13
     assert ars.evaluate(HOPPER, engine="twin", precision="double", **common).info == pytest.approx(stock, rel=1e-4)
-    with pytest.raises(ars.InputError, match="z_distance_from_origin"):
-        ars.evaluate(HOPPER, engine="twin", log_info="z_*", workers=0)
 
 
 def test_a_grid_scores_each_combination_as_it_would_alone():
     words = ["eval", PENDULUM, "--episodes", 2, "--workers", 0, "--grid", "env.g=5,10"]
-    rows = json.loads(run_ars(*words, "--json").stdout)
+    rows = json.loads(call_ars(*words, "--json").stdout)
     alone = [ars.evaluate(PENDULUM, episodes=2, workers=0, env_kwargs={"g": g}).mean for g in (5, 10)]
     assert [(row["env.g"], row["mean"]) for row in rows] == [(5, alone[0]), (10, alone[1])]
-    assert [line.split()[0] for line in run_ars(*words).stdout.splitlines()] == ["return", "env.g=5", "env.g=10"]
+    assert [line.split()[0] for line in call_ars(*words).stdout.splitlines()] == ["return", "env.g=5", "env.g=10"]
 
 
 def test_a_recording_replays_in_the_environment():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from support import run_ars
+from support import call_ars
 
 import ars
 from ars.envs.shaping import SHAPINGS
@@ -276,5 +276,5 @@ def test_the_preset_gives_way_to_no_workers_and_keeps_its_features_beside_other_
 
 
 def test_the_shaping_is_refused_on_another_environment():
-    result = run_ars("train", "CartPole-v1", "--shaping", "muscle-run", "--iterations", 1, "--workers", 1, code=2)
+    result = call_ars("train", "CartPole-v1", "--shaping", "muscle-run", "--iterations", 1, "--workers", 1, code=2)
     assert "ars:MuscleRun-v0" in result.stderr

@@ -64,7 +64,8 @@ def test_a_constant_input_is_floored_or_switched_off(floor, divisor):
     assert Normalizer.identity(2, variance_floor=floor).updated(seen).std.tolist() == [divisor, 2.0]
 
 
-def test_a_run_holds_the_statistics_of_its_training_steps_alone():
+def test_a_run_holds_the_statistics_of_its_training_steps_alone(monkeypatch):
+    monkeypatch.setattr("ars.workers.repeats.RepeatCheck.sample", lambda *_: None)  # Its replays also step.
     acted_on = []
 
     class Watched(Point):
@@ -76,9 +77,9 @@ def test_a_run_holds_the_statistics_of_its_training_steps_alone():
         def reset(self, **kwargs):
             return super().reset(**kwargs)[0] + 1e9, {}
 
-    run = ars.train(Watched, directions=2, iterations=3, eval_every=0, eval_episodes=2, workers=0, seed=0)
-    # Four probe episodes come first, a replay follows the first iteration, and the evaluation is last.
-    training = np.array(acted_on[40:80] + acted_on[90:-20])
+    run = ars.train(Watched, engine="gym", directions=2, iterations=3, eval_every=0, eval_episodes=2, workers=0, seed=0)
+    # Four probe episodes come first, and the evaluation and the closing one are last.
+    training = np.array(acted_on[40:-40])
     assert run.policy.obs_count == len(training) == 120
     assert run.policy.obs_mean == pytest.approx(training.mean(axis=0), rel=1e-14)
     assert run.policy.obs_std == pytest.approx(training.std(axis=0), rel=1e-5)

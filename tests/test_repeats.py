@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from stateful_envs import DrawsWhenBuilt, Hashing, LeaksLate, OneWorld, Tallied, UnseededWhenBuilt
-from support import leftover_processes, policy_bytes, run_ars, start_ars, wait_until
+from support import call_ars, leftover_processes, policy_bytes, run_ars, start_ars, wait_until
 from toy_envs import Point, Poisoned
 
 import ars
@@ -23,11 +23,13 @@ def params(env, **settings):
     return ars.train(env, **QUICK | {"workers": 0} | settings).policy.params.tolist()
 
 
+@pytest.mark.witness
 def test_construction_is_seeded(capsys):
     assert params(DrawsWhenBuilt) == params(DrawsWhenBuilt, workers=2)
     assert WARNING not in capsys.readouterr().err
 
 
+@pytest.mark.witness
 @pytest.mark.parametrize(
     ("env", "workers"), [(UnseededWhenBuilt, 1), (UnseededWhenBuilt, 2), (LeaksLate, 0), (LeaksLate, 2)]
 )
@@ -45,7 +47,7 @@ def test_the_order_of_a_set_matters_only_in_the_callers_process(capsys):
 
 @pytest.mark.parametrize(("env", "fresh", "used"), [("Hashing", "NO", "yes"), ("LeaksLate", "yes", "NO")])
 def test_check_finds_them_too(env, fresh, used):
-    assert f"on a fresh instance: {fresh}; on a used one: {used}" in run_ars("check", f"stateful_envs:{env}").stdout
+    assert f"on a fresh instance: {fresh}; on a used one: {used}" in call_ars("check", f"stateful_envs:{env}").stdout
 
 
 def test_a_fresh_instance_for_each_episode_cures_a_leak(capsys):
@@ -55,7 +57,7 @@ def test_a_fresh_instance_for_each_episode_cures_a_leak(capsys):
 
 def test_replays_cost_under_two_percent():
     with ars.Trainer(
-        Tallied, **QUICK | {"iterations": 200, "eval_every": 0, "closing_episodes": 1, "workers": 0}
+        Tallied, **QUICK | {"engine": "gym", "iterations": 200, "eval_every": 0, "closing_episodes": 1, "workers": 0}
     ) as trainer:
         Tallied.steps_taken = 0
         counted = list(trainer.run())[-1]["timesteps"]
@@ -76,20 +78,20 @@ def test_the_evaluations_settings_never_reach_training_in_a_shared_world():
 def test_instances_that_cannot_go_to_another_process_take_turns():
     lock = threading.Lock()
     locked = lambda gravity=10: lock and OneWorld(gravity)  # noqa: E731
-    assert params(locked, eval_every=1, eval_env_kwargs={"gravity": 1}) == params(OneWorld, eval_every=1)
+    assert params(locked, eval_every=1, eval_env_kwargs={"gravity": 1}) == params(OneWorld, eval_every=1, engine="gym")
 
 
 def test_an_edit_that_a_replaced_worker_meets_reaches_all_of_them_and_a_resume_notices_one_too(capsys):
     (file := Path("own.py")).write_text(OWN)
     paid = "    def step(self, action):\n        return self.position, 1.0, *super().step(action)[2:]\n"
     edit = lambda row, trainer: file.write_text(OWN + paid)  # noqa: E731
-    settings = QUICK | {"iterations": 4, "workers": 1, "recycle_every": 14, "eval_every": 0}
+    settings = QUICK | {"engine": "gym", "iterations": 4, "workers": 1, "recycle_every": 14, "eval_every": 0}
     returns = [row["train_return"] for row in ars.train("own.py:Own", **settings, callback=edit, logdir="run").history]
     assert capsys.readouterr().err.count("own.py changed since") == 1
     assert returns[-1] == 10 and all(value == 10 or value < -5 for value in returns)
     file.write_text(OWN)
     for iterations, notes in (5, 1), (6, 0):
-        ars.resume("run", iterations=iterations, recycle_every=None)
+        ars.resume("run", iterations=iterations, recycle_every=None, workers=0)
         assert capsys.readouterr().err.count("own.py changed since") == notes
 
 
@@ -110,13 +112,13 @@ def test_ars_takes_the_same_steps_at_any_scale_of_reward(exponent):
 
 
 def test_a_warning_that_every_worker_raises_appears_once(capfd):
-    params("stateful_envs:Grumbling", workers=2, recycle_every=8)
+    params("stateful_envs:Grumbling", engine="gym", workers=2, recycle_every=8)
     assert capfd.readouterr().err.count("the mesh is coarse") == 1
 
 
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 0)])
 def test_a_signal_in_mid_episode_still_closes_the_environment(number, workers, tmp_path):
-    with start_ars("train", "stateful_envs:WithServer", "--workers", workers) as trainer:
+    with start_ars("train", "stateful_envs:WithServer", "--engine", "gym", "--workers", workers) as trainer:
         wait_until(Path("stepping").exists)
         trainer.send_signal(number)
         assert "Traceback" not in trainer.communicate(timeout=30)[1]
@@ -129,7 +131,7 @@ def test_the_pool_needs_nothing_that_only_linux_has(tmp_path):
         "del os.pidfd_open, os.sched_getaffinity, os.sched_setscheduler, os.SCHED_BATCH, fcntl.F_SETSIG, select.epoll\n"
     )
     hidden = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{os.environ['PYTHONPATH']}"}
-    words = ["train", "toy_envs:Point", "--seed", 0, "--iterations", 2, "--workers", 2, "--recycle-every", 30]
-    run_ars(*words, "--logdir", "hidden", env=hidden)
-    run_ars(*words, "--logdir", "plain")
+    words = ["train", "toy_envs:Point", "--seed", 0, "--iterations", 2, "--engine", "gym"]
+    run_ars(*words, "--workers", 2, "--recycle-every", 30, "--logdir", "hidden", env=hidden)
+    call_ars(*words, "--workers", 0, "--logdir", "plain")
     assert policy_bytes("hidden") == policy_bytes("plain")

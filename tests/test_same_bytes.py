@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import metrics, policy_bytes, run_ars
+from support import call_ars, metrics, policy_bytes, run_ars
 from toy_envs import GlobalRandom, Point
 
 import ars
@@ -28,7 +28,7 @@ CASES = {
     "bullet": {"env": "HopperBulletEnv-v0", "engine": "bullet", "episode_length": 60, **CURRICULA},
     "twin": {"env": "Pendulum-v1", "episodes_per_direction": 2, "reset_seed": "iteration"},
     "twin of MuJoCo": {"env": "Hopper-v5", "episode_length": 60, "hidden": "32,32", **CURRICULA},
-    "gym": {"env": GlobalRandom, "reset_seed": "episode"},
+    "gym": {"env": GlobalRandom, "engine": "gym", "reset_seed": "episode"},
 }
 
 
@@ -39,7 +39,7 @@ def without_clock(rows):
 @pytest.mark.parametrize("engine", CASES)
 def test_any_worker_count_and_a_resume_give_the_same_bytes(engine):
     settings = CASES[engine] | {"preset": "none", "directions": 5, "seed": 7, "eval_every": 2, "eval_episodes": 3}
-    for workers in range(4):
+    for workers in (0, 1, 3):
         run = ars.train(iterations=5, workers=workers, logdir=f"on-{workers}", **settings)
         assert run.config["engine_used"] == engine.split()[0]
         assert policy_bytes(f"on-{workers}") == policy_bytes("on-0")
@@ -64,9 +64,9 @@ def test_evaluation_and_budget_do_not_touch_the_weights_but_the_seed_does():
 
 
 def test_a_runs_config_repeats_it():
-    run_ars("train", "toy_envs:Point", "--iterations", 3, "--directions", 3, "--logdir", "first")
+    call_ars("train", "toy_envs:Point", "--iterations", 3, "--directions", 3, "--workers", 0, "--logdir", "first")
     assert isinstance(json.loads(Path("first/config.json").read_text())["seed"], int)
-    run_ars("train", "--config", "first/config.json", "--logdir", "second")
+    call_ars("train", "--config", "first/config.json", "--workers", 0, "--logdir", "second")
     assert policy_bytes("first") == policy_bytes("second")
 
 

@@ -39,7 +39,7 @@ def test_which_episodes_share_a_reset(settings, pattern, monkeypatch):
             seeds.append(seed)
             return super().reset(seed=seed)
 
-    ars.train(Watched, iterations=2, closing_episodes=1, **QUICK, **settings)
+    ars.train(Watched, engine="gym", iterations=2, closing_episodes=1, **QUICK, **settings)
     first, second = np.reshape(seeds[-2 * len(pattern) - 2 : -2], (2, -1)).tolist()  # Two close it.
     assert [list(dict.fromkeys(first)).index(seed) for seed in first] == pattern
     assert not {*first} & {*second, *seeds[-2:]}

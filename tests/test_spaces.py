@@ -61,3 +61,6 @@ def test_a_policy_that_learned_text_in_sorted_order_keeps_it():
     replace(policy, observations=policy.observations | {"charset": "abc"}).save("sorted.npy")
     assert ars.evaluate(policy, episodes=1, workers=0).returns == [0]
     assert ars.evaluate("sorted.npy", Letter, episodes=1, workers=0).returns == [2]
+    with ars.Trainer(Letter, policy="sorted.npy", step_size=0, iterations=1, workers=0) as trainer:
+        trainer.call("close")
+        assert list(trainer.run())[-1]["eval_return"] == 2

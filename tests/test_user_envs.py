@@ -1,14 +1,18 @@
 """Users' environments bend the Gymnasium contract. We train wherever the meaning is clear."""
 
+import os
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import policy_bytes, run_ars
+from support import call_ars, policy_bytes, run_ars
 from toy_envs import AnySpaces, Point, Remembering, Unseeded
 
 import ars
+from ars.envs.naming import find_env
+from ars.workers.group import WorkerGroup
+from ars.workers.spec import WorkerSpec
 
 QUICK = {"iterations": 2, "directions": 3, "workers": 0, "seed": 0}
 
@@ -101,10 +105,11 @@ def test_an_environment_that_samples_its_spaces_repeats(capsys):
 
 @pytest.mark.filterwarnings("error::DeprecationWarning")
 @pytest.mark.parametrize("bend", BENDS)
-def test_a_bent_environment_trains_like_a_proper_one(bend, capsys):
-    params = ars.train(BENDS[bend], **QUICK).policy.params
+@pytest.mark.parametrize(("engine", "tolerance"), [("gym", 1e-12), ("auto", 1e-5)])
+def test_a_bent_environment_trains_like_a_proper_one(bend, engine, tolerance, capsys):
+    params = ars.train(BENDS[bend], engine=engine, **QUICK).policy.params
     assert "warning" not in capsys.readouterr().err
-    assert params == pytest.approx(ars.train(Point, **QUICK).policy.params, rel=1e-12)
+    assert params == pytest.approx(ars.train(Point, engine="gym", **QUICK).policy.params, rel=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -135,16 +140,17 @@ def test_training_warns_when_a_seed_does_not_repeat(env, capsys):
     ("env", "fresh", "used"), [("Point", "yes", "yes"), ("Unseeded", "NO", "NO"), ("Remembering", "yes", "NO")]
 )
 def test_check_tells_fresh_from_used(env, fresh, used):
-    report = run_ars("check", f"toy_envs:{env}").stdout
+    report = call_ars("check", f"toy_envs:{env}").stdout
     assert f"on a fresh instance: {fresh}; on a used one: {used}" in report
-    assert "Box(2,)" in report and "steps/s" in report and "gym (the environment is built by your own code)" in report
+    assert "Box(2,)" in report and "steps/s" in report
+    assert ("engine        twin" if env == "Point" else "gym (the twin engine is not used, since") in report
 
 
 def test_check_names_the_fast_engine_and_refuses_what_is_unfit():
-    report = run_ars("check", "HopperBulletEnv-v0").stdout
+    report = call_ars("check", "HopperBulletEnv-v0").stdout
     assert "engine        twin" in report and "step limit    1,000" in report
-    assert "Not fit" in run_ars("check", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', code=1).stdout
-    assert "4 values" in run_ars("check", "toy_envs:OldGym", code=2).stderr
+    assert "Not fit" in call_ars("check", "toy_envs:Poisoned", "--env-kwargs", '{"every": 1}', code=1).stdout
+    assert "4 values" in call_ars("check", "toy_envs:OldGym", code=2).stderr
 
 
 OWN_ENV = """
@@ -163,30 +169,60 @@ def test_every_way_to_name_an_environment_resumes_from_another_folder():
     (home / "test.py").write_text(OWN_ENV)  # The standard library has a module of this name too.
     params = set()
     for name in ("test:lab/Mine-v0", "test:Mine", "./test.py:Mine"):
-        stdout = run_ars("train", name, "--iterations", 1, "--seed", 0, "--workers", 1, cwd=home).stdout
+        stdout = run_ars(
+            "train", name, "--iterations", 1, "--seed", 0, "--workers", 1, "--engine", "gym", cwd=home
+        ).stdout
         folder = home / stdout.split()[-1]
-        run_ars("resume", folder, "--iterations", 2)
+        call_ars("resume", folder, "--iterations", 2)
         params.add(ars.load(folder).params.tobytes())
     assert len(params) == 1
-    assert "Return" in run_ars("eval", folder, "--workers", 1).stdout
+    assert "Return" in call_ars("eval", folder, "--workers", 1).stdout
     assert "expériences".encode("utf-32-le")[:12] not in policy_bytes(folder)
 
 
 @pytest.mark.parametrize(
     ("env", "settings", "reason"),
     [
-        (lambda: gym.make("CartPole-v1"), {}, "built by your own code"),
+        (Remembering, {}, "episodes"),
+        ("CartPole-v1", {"shaping": lambda *step: step[2]}, "a shaped reward"),
         ("CartPole-v1", {"env_kwargs": {"render_mode": "rgb_array"}}, "render_mode"),
-        ("CartPole-v1", {"log_info": "height"}, "no term 'height'"),
-        ("FrozenLake-v1", {}, "no faster engine"),
-        ("WrappedCartPole-v0", {}, "has a wrapper, ClipReward"),
+        ("CartPole-v1", {"fresh_env": True}, "a fresh instance"),
     ],
 )
-def test_the_generic_engine_runs_with_its_reason(env, settings, reason, capsys, monkeypatch):
-    spec = gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5).spec
-    monkeypatch.setitem(gym.registry, "WrappedCartPole-v0", spec)
+def test_the_generic_engine_runs_with_its_reason(env, settings, reason, capsys):
     assert ars.train(env, preset="none", **QUICK, **settings).config["engine_used"] == "gym"
     assert reason in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("env", "settings"),
+    [
+        (lambda: gym.make("CartPole-v1"), {}),
+        ("CartPole-v1", {"log_info": "height"}),
+        (lambda: gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, 0.5), {}),
+    ],
+)
+def test_a_factory_a_wrapper_or_a_logged_key_keeps_the_twin(env, settings):
+    fast, plain = (ars.train(env, preset="none", engine=name, **QUICK, **settings) for name in ("auto", "gym"))
+    assert fast.config["engine_used"] == "twin"
+    assert fast.history[0]["train_return"] == plain.history[0]["train_return"]
+
+
+@pytest.mark.parametrize(("keeps_count", "builds"), [(False, 1), (True, 2)])
+def test_a_refused_environment_is_built_again_only_if_the_trial_left_a_mark(keeps_count, builds):
+    class Refused(Point):
+        def __init__(self):
+            super().__init__()
+            self.count = 0
+            built.append(self)
+
+        def step(self, action):
+            self.count += keeps_count
+            return super().step(action * (os.path.exists(".") and self.count >= 0))
+
+    built = []
+    with WorkerGroup(WorkerSpec(find_env(Refused)), workers=0) as workers:
+        assert (workers.report.engine.name, len(built), built[-1].count) == ("gym", builds, 0)
 
 
 def test_a_legacy_generator_stays_one_and_is_seeded():

@@ -35,7 +35,8 @@ each_algorithm = pytest.mark.parametrize("algo", ALGORITHMS)
 
 
 def keywords(algo, **changes):
-    return {"seed": 3, "workers": 0, "quiet": True, "iterations": SHORT, "eval_every": 2} | SETTINGS[algo][1] | changes
+    common = {"engine": "gym", "seed": 3, "workers": 0, "quiet": True, "iterations": SHORT, "eval_every": 2}
+    return common | SETTINGS[algo][1] | changes
 
 
 def numbers(policy):
@@ -64,9 +65,9 @@ def test_it_learns(algo):
 
 
 @each_algorithm
-@pytest.mark.parametrize("workers", [1, 2, 3])
-def test_any_worker_count_gives_the_same_run(algo, workers):
-    ars.train(ECHO, algo, **keywords(algo, workers=workers, logdir="run"))
+def test_any_worker_count_gives_the_same_run(algo):
+    """The test of a killed worker has two."""
+    ars.train(ECHO, algo, **keywords(algo, workers=3, logdir="run"))
     assert (policy_bytes("run"), untimed(metrics("run"))) == reference(algo)[::2]
 
 

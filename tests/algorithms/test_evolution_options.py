@@ -15,7 +15,7 @@ from ars.config.settings import Settings
 from ars.runs.checkpoint import Checkpoint
 from ars.training.budget import seems_on_target, with_average
 
-SMALL = {"directions": 8, "step_size": 0.05, "seed": 0, "workers": 0, "quiet": True}
+SMALL = {"engine": "gym", "directions": 8, "step_size": 0.05, "seed": 0, "workers": 0, "quiet": True}
 
 
 @pytest.mark.parametrize("algo", ["ars", "es"])

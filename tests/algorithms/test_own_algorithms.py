@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, policy_bytes, run_ars
+from support import ROOT, call_ars, policy_bytes, run_ars
 from toy_envs import Point
 
 import ars
@@ -33,7 +33,7 @@ class Frozen(ars.ARS):
 def test_the_example_trains_on_the_twin_and_resumes_exactly_from_another_folder():
     words = ["train", "Pendulum-v1", "--algo", EXAMPLE, "--elite", 12, "--seed", 0]
     assert "twin" in run_ars(*words, "--iterations", 6, "--workers", 2, "--logdir", "whole").stderr
-    run_ars(*words, "--iterations", 3, "--workers", 0, "--logdir", "parts")
+    call_ars(*words, "--iterations", 3, "--workers", 0, "--logdir", "parts")
     run_ars("resume", ".", "--iterations", 6, cwd="parts")
     assert policy_bytes("whole") == policy_bytes("parts")
     run = ars.load_run("whole")

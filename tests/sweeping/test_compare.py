@@ -7,20 +7,28 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from support import ROOT, run_ars
+from support import ROOT, call_ars
 from sweep_envs import Aim
 
 import ars
 
 AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
-SMALL = {"iterations": 4, "directions": 2, "eval_every": 1, "eval_episodes": 1, "workers": 0, "quiet": True}
+SMALL = {
+    "engine": "gym",
+    "iterations": 4,
+    "directions": 2,
+    "eval_every": 1,
+    "eval_episodes": 1,
+    "workers": 0,
+    "quiet": True,
+}
 
 
 @pytest.fixture(scope="module")
 def grid(tmp_path_factory):
     folder = tmp_path_factory.mktemp("grid") / "s"
     axes = {"env": ["CartPole-v1", "Pendulum-v1"], "algo": ["ars", "es"]}
-    setting = {"preset": "none", "engine": "gym", "episode_length": 30, **SMALL}
+    setting = {"preset": "none", "episode_length": 30, **SMALL}
     return ars.sweep(grid=axes, seeds="0-2", final_episodes=3, logdir=folder, **setting)
 
 
@@ -29,7 +37,9 @@ def table(runs, **keywords):
 
 
 def test_the_command_compares_within_each_task_and_gives_each_its_threshold(grid):
-    rows = json.loads(run_ars("compare", grid.logdir, "--json", "--target", "Pendulum-v1=-1e6", "--out", "t.md").stdout)
+    rows = json.loads(
+        call_ars("compare", grid.logdir, "--json", "--target", "Pendulum-v1=-1e6", "--out", "t.md").stdout
+    )
     assert [(row["name"], row["runs"], row["against"], row["target"], row["reached"]) for row in rows] == [
         ("CartPole-v1, ars", 3, None, 475, 0),
         ("CartPole-v1, es", 3, "CartPole-v1, ars", 475, 0),
@@ -45,7 +55,7 @@ def test_the_command_compares_within_each_task_and_gives_each_its_threshold(grid
 
 
 def test_a_score_comes_from_fresh_episodes_of_the_last_policy_on_the_stock_environment(grid):
-    run = ars.train("Pendulum-v1", preset="none", episode_length=30, seed=0, logdir="r", **SMALL)
+    run = ars.train("Pendulum-v1", preset="none", episode_length=30, seed=0, logdir="r", **SMALL | {"engine": "auto"})
     assert run.config["engine_used"] == "twin"
     (row,) = table("r").values()
     assert row["mean"] == ars.evaluate(run, episodes=100, engine="gym", workers=0).mean and row["low"] is None
@@ -92,7 +102,7 @@ def test_groups_go_by_name_and_by_the_settings_that_were_chosen():
 
 
 def test_other_arguments_are_another_task_and_each_is_scored_with_its_own():
-    setting = {"engine": "gym", "episode_length": 9, "preset": "none", "seed": 0, **SMALL}
+    setting = {"episode_length": 9, "preset": "none", "seed": 0, **SMALL}
     runs = [ars.train("Pendulum-v1", env_kwargs={"g": g}, **setting) for g in (2, 20)]
     rows = ars.compare(runs, episodes=2, workers=1).rows
     assert [(row["name"], row["against"]) for row in rows] == [("ars, env.g=2", None), ("ars, env.g=20", None)]

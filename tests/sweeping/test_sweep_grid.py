@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
+from support import ROOT, call_ars, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
 from sweep_envs import Aim
 
 import ars
@@ -15,7 +15,7 @@ from ars.config import presets
 from ars.config.grid import read_grid
 
 AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
-SMALL = {"iterations": 2, "eval_episodes": 1, "workers": 0, "quiet": True}
+SMALL = {"engine": "gym", "iterations": 2, "eval_episodes": 1, "workers": 0, "quiet": True}
 
 
 def runs_in(folder):
@@ -28,7 +28,9 @@ def test_each_run_of_the_command_has_the_bytes_and_the_engine_that_it_would_have
     assert "algo=es, env.g=10.5" in result.stdout and result.stdout.endswith("ars compare s\n")
     assert runs_in("s") == [f"algo={algo},env.g={g}/seed-3" for algo in ("ars", "es") for g in (10.5, 9)]
     for algo, g in ("ars", 9), ("es", 10.5):
-        alone = ars.train("Pendulum-v1", algo, env_kwargs={"g": g}, preset="none", directions=4, seed=3, **SMALL)
+        alone = ars.train(
+            "Pendulum-v1", algo, env_kwargs={"g": g}, preset="none", directions=4, seed=3, **SMALL | {"engine": "auto"}
+        )
         run = ars.load_run(name := f"s/algo={algo},env.g={g}/seed-3")
         assert run.policy.params.tobytes() == alone.policy.params.tobytes()
         assert run.config["engine_used"] == alone.config["engine_used"] == "twin"
@@ -51,12 +53,12 @@ def test_a_grid_grows_and_keeps_what_it_has():
 
 def test_the_same_command_continues_a_killed_grid():
     flags = ["--grid", "noise=0.1,0.2", "--seeds", 0, "--directions", 2, "--iterations", 30, "--logdir", "s"]
-    flags += ["--env-kwargs", '{"pause": 0.003}', "--final-episodes", 1, "--workers", 0]
+    flags += ["--env-kwargs", '{"pause": 0.003}', "--final-episodes", 1, "--workers", 0, "--engine", "gym"]
     process = start_ars("sweep", AIM, *flags)
     wait_for_rows("s/noise=0.2/seed-0", 3)
     process.send_signal(signal.SIGKILL)
     process.communicate()
-    assert run_ars("sweep", AIM, *flags).stderr.count("scored") == 1
+    assert call_ars("sweep", AIM, *flags).stderr.count("scored") == 1
     alone = ars.train(Aim, noise=0.2, directions=2, seed=0, **SMALL | {"iterations": 30})
     assert np.array_equal(ars.load("s/noise=0.2/seed-0").params, alone.policy.params)
     assert [row["iteration"] for row in metrics("s/noise=0.2/seed-0")] == list(range(1, 31))
@@ -143,6 +145,6 @@ def test_a_sweep_keeps_the_preset_that_it_began_with(monkeypatch):
 
 def test_a_grid_of_format_version_2_goes_on():
     shutil.copytree(ROOT / "tests" / "fixtures" / "sweep-format-2", "s")
-    setting = {"preset": "none", "engine": "gym", "directions": 2, "final_episodes": 2, **SMALL}
+    setting = {"preset": "none", "directions": 2, "final_episodes": 2, **SMALL}
     grid = ars.sweep("Pendulum-v1", grid="env.g=9,10", seeds=[0], logdir="s", **setting)
     assert grid.cells["env.g=9"].scores == {0: -1188.1951671149207} != grid.cells["env.g=10"].scores

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import policy_bytes, run_ars
+from support import call_ars, policy_bytes
 from sweep_envs import Aim
 
 import ars
@@ -15,7 +15,7 @@ from ars.sweeps.baseline import Baseline
 from ars.sweeps.pruning import is_weak
 from ars.sweeps.space import Range, search_space
 
-QUICK = {"workers": 0, "final_episodes": 4, "quiet": True}
+QUICK = {"engine": "gym", "workers": 0, "final_episodes": 4, "quiet": True}
 
 
 def test_a_search_prunes_and_beats_a_poor_setting():
@@ -34,8 +34,21 @@ def test_a_search_prunes_and_beats_a_poor_setting():
 
 def test_train_takes_the_winners_file():
     Path("space.toml").write_text("directions = [2, 4, 8]\ntop = {low = 1, high = 8}\nhidden = [[], [4]]")
-    flags = ["--trials", 4, "--timesteps", "2e4", "--seeds", 3, "--space", "space.toml", "--logdir", "s"]
-    result = run_ars("sweep", "Pendulum-v1", *flags)
+    flags = [
+        "--trials",
+        4,
+        "--timesteps",
+        "2e4",
+        "--seeds",
+        3,
+        "--space",
+        "space.toml",
+        "--logdir",
+        "s",
+        "--workers",
+        0,
+    ]
+    result = call_ars("sweep", "Pendulum-v1", *flags)
     assert "0 failed" in result.stdout and "ars train --config s/best_config.json" in result.stdout
     ars.train(config="s/best_config.json", seed=3, workers=0, logdir="again")
     (winner,) = Path("s").glob("winner-*/seed-3")
@@ -69,7 +82,7 @@ def test_pruning_compares_like_with_like():
 def test_every_algorithm_has_a_default_space_that_trains(algo):
     result = sweep(Aim, algo, trials=2, timesteps=100, seeds=[0], **QUICK)
     assert [trial["status"] for trial in result.trials] == ["finished"] * 2 and result.scores
-    space = search_space(None, Baseline(Aim, algo, {"workers": 0}), ())
+    space = search_space(None, Baseline(Aim, algo, {"engine": "gym", "workers": 0}), ())
     assert len(space) >= 2 and all(result.trials[0][name] is not None for name in space)
 
 
@@ -118,14 +131,14 @@ def test_the_default_space_leaves_the_batch_minimums_alone():
 def test_a_bad_space_is_refused_before_anything_runs(text, message):
     Path("space.toml").write_text(text)
     with pytest.raises(ars.InputError, match=message):
-        sweep(Aim, trials=2, space="space.toml", shift=1, logdir="s")
+        sweep(Aim, trials=2, space="space.toml", shift=1, logdir="s", **QUICK)
     assert os.listdir() == ["space.toml"]
 
 
 def test_only_a_search_needs_optuna(monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     with pytest.raises(ars.InputError, match="the `tune` extra"):
-        sweep(Aim, trials=2, logdir="s")
+        sweep(Aim, trials=2, logdir="s", **QUICK)
     assert sweep(Aim, seeds=[0], iterations=1, **QUICK).scores and os.listdir() == []
 
 

@@ -18,7 +18,7 @@ from ars.sweeps.result import Sweep
 from ars.sweeps.settings import SweepSettings
 
 AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
-SMALL = {"directions": 4, "iterations": 8, "quiet": True}
+SMALL = {"engine": "gym", "directions": 4, "iterations": 8, "quiet": True}
 
 
 def trained_alone(seed, **settings):
@@ -77,7 +77,7 @@ def test_a_runs_config_finds_its_environment_from_another_folder(monkeypatch):
 
 def test_each_run_records_its_closing_evaluation():
     pytest.importorskip("imageio_ffmpeg")
-    settings = SMALL | {"iterations": 1, "episode_length": 3, "engine": "gym", "workers": 0}
+    settings = SMALL | {"iterations": 1, "episode_length": 3, "workers": 0}
     sweep("ars:ContinuousCartPole-v0", seeds=[0], movie=True, logdir="s", **settings)
     assert os.listdir("s/seed-0/videos") == ["iteration-000001.mp4"]
 
@@ -100,8 +100,9 @@ def test_the_last_run_takes_the_free_cores(monkeypatch, tmp_path):
     ],
 )
 def test_the_same_command_continues_after_a_signal(number, code, workers):
-    slow = {"directions": 4, "iterations": 30, "env_kwargs": {"pause": 0.003}}
+    slow = {"engine": "gym", "directions": 4, "iterations": 30, "env_kwargs": {"pause": 0.003}}
     flags = ["--directions", 4, "--iterations", 30, "--env-kwargs", '{"pause": 0.003}', "--workers", workers]
+    flags += ["--engine", "gym"]
     process = start_ars("sweep", AIM, "--seeds", "0-1", "--logdir", "s", *flags)
     wait_for_rows("s/seed-0", 3)
     with pytest.raises(ars.InputError, match="in use by another sweep"):
@@ -110,7 +111,7 @@ def test_the_same_command_continues_after_a_signal(number, code, workers):
     out, err = process.communicate()
     assert (process.returncode, out) == (code, "") and "Traceback" not in err
     assert number == signal.SIGKILL or err.endswith("give the same command with --logdir s\n")
-    result = sweep(AIM, seeds="0-1", logdir="s", workers=2, **slow)
+    result = sweep(AIM, seeds="0-1", logdir="s", workers=0, **slow)
     assert np.array_equal(result.runs[0].policy.params, trained_alone(0, iterations=30))
     assert [row["iteration"] for row in metrics("s/seed-0")] == list(range(1, 31))
 

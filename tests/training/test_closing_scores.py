@@ -11,7 +11,7 @@ import ars
 from ars.cli import main
 from ars.training.intervals import Score, episodes_needed, student_quantile
 
-QUICK = {"workers": 0, "seed": 0, "quiet": True, "episode_length": 1}
+QUICK = {"engine": "gym", "workers": 0, "seed": 0, "quiet": True, "episode_length": 1}
 
 
 def test_the_interval_is_students_where_the_returns_are_symmetric():
@@ -74,7 +74,7 @@ def test_the_score_of_the_best_policy_is_not_the_one_that_chose_it():
     ],
 )
 def test_the_hint_to_train_on_is_in_the_budgets_own_unit_and_works(budget, hint, capsys):
-    main(f"train scored_tasks:Lottery --workers 0 --seed 0 --logdir run {budget}".split())
+    main(f"train scored_tasks:Lottery --engine gym --workers 0 --seed 0 --logdir run {budget}".split())
     (line,) = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Train on:")]
     assert f"ars resume run {hint}" in line
     before = len(ars.load_run("run").history)

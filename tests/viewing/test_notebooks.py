@@ -60,7 +60,9 @@ def test_an_interrupted_cell_goes_on_to_the_same_bytes(connection):
 
     try:
         client.wait_for_ready(120)
-        setup = "import ars; from visible_envs import Fader; settings = dict(directions=4, seed=1, workers=2)"
+        setup = (
+            "import ars; from visible_envs import Fader; settings = dict(engine='gym', directions=4, seed=1, workers=2)"
+        )
         assert execute(f"{setup}; trainer = ars.Trainer(Fader, **settings)")["status"] == "ok"
         # The curve's first redrawing shows both that it is live and that training is under way.
         stopped = execute("for _ in trainer.run(iterations=10**6): pass", interrupt_at="update_display_data")

@@ -4,14 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_ars
+from support import call_ars, run_ars
 from visible_envs import Fader
 
 import ars
 from ars.viewing.plotting import plot
 
 pytest.importorskip("matplotlib")
-SMALL = {"directions": 2, "workers": 0, "eval_every": 2, "eval_episodes": 1, "quiet": True}
+SMALL = {"engine": "gym", "directions": 2, "workers": 0, "eval_every": 2, "eval_episodes": 1, "quiet": True}
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +120,7 @@ def test_only_the_figure_needs_matplotlib(run, monkeypatch):
 
 def test_each_of_several_metrics_is_drawn_and_tabled(write_run):
     write_run("a", [(10, 5)])
-    run_ars("plot", "a", "--metric", "eval_return", "--metric", "train_return", "--csv", "t.csv")
+    call_ars("plot", "a", "--metric", "eval_return", "--metric", "train_return", "--csv", "t.csv")
     first, second = csv.DictReader(Path("t.csv").read_text().splitlines())
     assert (first["eval_return"], first["train_return"], second["train_return_q75"]) == ("5.0", "", "-1.0")
     figure = plot("a", metric=["eval_return", "train_return"])
