@@ -81,7 +81,7 @@ def install(wanted: list[Entry], folder: Path) -> None:
 class Trial:
     """Episodes of random linear policies with exploration noise, and how they go in Python."""
 
-    def __init__(self, built: BuiltEnv, brief: bool) -> None:
+    def __init__(self, built: BuiltEnv, episodes: int | None = None) -> None:
         observations, action_space = read_spaces(built.env)
         actions, size = ActionMap(action_space), spaces.flat_size(observations)
         network, rng = Network(size, actions.outputs, bias=True), np.random.default_rng(0)
@@ -93,8 +93,7 @@ class Trial:
         seen = Moments.of(np.concatenate([path.observations for path in first.trajectories]))
         self.rollout = replace(rollout, policy=replace(policy, normalizer=policy.normalizer.updated(seen)))
         count = int(np.clip(STEPS / max(first.lengths.mean(), 1), FEWEST_EPISODES, MOST_EPISODES))
-        if brief or time.monotonic() - start > SLOW_SECONDS:
-            count = 1 if brief else 3
+        count = episodes or (3 if time.monotonic() - start > SLOW_SECONDS else count)
         self.params = rng.standard_normal((count, network.size)) * rng.uniform(0, size**-0.5, (count, 1))
         self.seeds, self.noise = rng.integers(2**31, size=count), noise[:count] * rng.uniform(0.05, 1, (count, 1, 1))
         self.real = python.run(self.rollout, self.params, self.seeds, self.noise)
@@ -128,7 +127,7 @@ def judged(name: str, only_gym: bool) -> Verdict:
     try:
         built = build_env(find_env(name), {})
         # A fork is a second instance of the same task, even if the constructor draws that at random.
-        trial: Trial = apart(Trial, built, only_gym)
+        trial: Trial = apart(Trial, built, 1 if only_gym else None)
     except Exception as error:
         return Verdict(UNUSABLE, f"{type(error).__name__}: {error}")
     if only_gym:

@@ -107,7 +107,7 @@ def ordinary_attribute(owner: Any, name: str) -> Any:
         paths.cell(Contents, contents).frozen = "changes an object through its __dict__. Assign to the attribute"
         return contents
     member = class_member(kind.__mro__, name)
-    if hasattr(type(member), "__set__"):
+    if hasattr(type(member), "__set__") and hasattr(type(member), "__get__"):
         return if_present(_bound(member, owner, kind, name), partial(_absent, owner, name))
 
     def inherited() -> Any:

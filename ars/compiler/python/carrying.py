@@ -19,6 +19,7 @@ from ars.compiler.python.instances import attribute_cell, attribute_cells, blank
 from ars.compiler.python.paths import Paths
 from ars.compiler.python.refusals import TooLong
 from ars.compiler.python.shapes import Copied, Fixed, Items, Keyed, Lost, Numeric, Ring, Row, Shape, Union
+from ars.compiler.python.totals import Totals
 from ars.compiler.python.values import (
     Choice,
     Unknown,
@@ -30,6 +31,7 @@ from ars.compiler.python.values import (
     item_of,
     merge,
     rebuilt,
+    totals_of,
 )
 from ars.compiler.tracer import Value, cast, current_trace, is_traced, where
 
@@ -106,6 +108,8 @@ class Sink:
             self.put((*path, "length"), [item_of(window.length)], Type.DOUBLE, mask)
             for back, part in enumerate(window.items[::-1][: shape.capacity]):
                 self.store(shape.part, part, (*path, _Slot(back)), mask)
+            for number, item in enumerate((shape.keeps_totals and totals_of(window)) or ()):
+                self.put((*path, "totals", number), [item], Type.DOUBLE, mask)
         else:
             for own, case in cases(value):
                 self._store_case(shape, case, path, mask & own)
@@ -267,6 +271,8 @@ class Carrier:
             for source, paths in holders.items():
                 changed = [path for path in paths if any(copy in written for copy in self._copies.get(path, ()))]
                 is_held = source.born < self.start and (source in self._loaded or self._is_held(source))
+                if source.frozen and source.born >= self.start:
+                    self._frozen.update(paths)
                 if not self._is_procedure:
                     if len(paths) > 1 or is_held:
                         self._frozen.update(paths)
@@ -369,7 +375,9 @@ class Carrier:
     def _load_ring(self, shape: Ring, path: Path) -> Window:
         items = [self._load(shape.part, (*path, _Slot(back))) for back in range(shape.capacity)]
         length = Number(self.slots((*path, "length"), 1, Type.DOUBLE)[0], int)
-        return Window(tuple(items[::-1]), length, shape.cut, shape.grows)
+        slots = (self.slots((*path, "totals", number), 1, Type.DOUBLE) for number in range(len(Totals._fields)))
+        totals = Totals(*(own[0] for own in slots)) if shape.keeps_totals else None
+        return Window(tuple(items[::-1]), length, shape.cut, shape.grows, totals)
 
     def _load_union(self, shape: Union, path: Path) -> Any:
         option = self.slots((*path, "option"), 1, Type.DOUBLE)[0]

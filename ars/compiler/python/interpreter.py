@@ -139,6 +139,9 @@ class Interpreter(Paths):
         if options.get("inplace"):
             raise Refusal("changes a table in place. Do that in the constructor")
 
+        if isinstance(getattr(method, "__self__", None), str) and method.__name__ in ("join", "format"):
+            return library.as_text(method, *args, **options)
+
         def with_plain(plain: tuple[Any, ...]) -> Any:
             given, named = plain[: len(args)], dict(zip(options, plain[len(args) :], strict=True))
             if type(method) is Tabulated:

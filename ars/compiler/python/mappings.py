@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from ars.compiler.python.arrays.array import Number
+from ars.compiler.python.arrays.items import select
 from ars.compiler.python.heap import MISSING, Item
 from ars.compiler.python.operators import EQUAL, binary, if_present, is_present, truth
 from ars.compiler.python.paths import run
+from ars.compiler.python.picking import picked
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.sequences import contents_of, fill, holding, picked
+from ars.compiler.python.sequences import contents_of, fill, holding
 from ars.compiler.python.values import Choice, Unknown, is_array, item_of, kind_of, merge, rebuilt
 from ars.compiler.tracer import invert
 
@@ -43,8 +48,14 @@ def _each_key(key: Any, function: Callable[[Any], Any]) -> Any:
     return function(key)
 
 
+def _equals(key: Any, other: Any) -> Item:
+    if not (type(key) is type(other) is tuple and len(key) == len(other)):
+        return truth(binary(EQUAL, key, other))
+    return reduce(operator.and_, map(_equals, key, other), True)
+
+
 def _matches(contents: dict[Any, Any], key: Any) -> list[tuple[Item, Any]]:
-    found = [(run().known(truth(binary(EQUAL, key, other))), other) for other in contents]
+    found = [(run().known(_equals(key, other)), other) for other in contents]
     return [pair for pair in found if pair[0] is not False]
 
 
@@ -60,8 +71,14 @@ def lookup(mapping: Any, key: Any) -> Any:
             position = item_of(key)
             within = (position >= 0) & (position < len(contents)) & truth(binary(EQUAL, key, run().call(int, key)))
             return merge(within, picked(tuple(contents.values()), position), MISSING)
+        matches = _matches(contents, key)
+        if len(matches) > _LONG_TABLE:
+            position, found = 0, False
+            for place, (mask, _) in enumerate(matches):
+                position, found = select(np.dtype(int), mask, place, position), mask | found
+            return merge(found, picked([contents[other] for _, other in matches], position), MISSING)
         value = MISSING
-        for mask, other in _matches(contents, key):
+        for mask, other in matches:
             value = merge(mask, contents[other], value)
         return value
 
@@ -93,7 +110,8 @@ def _set_item(mapping: Any, value: Any, key: Any) -> None:
         if value is MISSING:
             del changed[key]
         return fill(mapping, changed)
-    if not contents or isinstance(mapping, defaultdict | Counter):  # Most likely a log, which nothing reads.
+    is_growing = not any(is_present(part) is True for part in contents.values())
+    if is_growing or isinstance(mapping, defaultdict | Counter):  # Most likely a log, which nothing reads.
         return fill(mapping, Unknown(f"{run().place()} {_NEW_KEY}"))
     changed, found = dict(contents), False
     for mask, other in _matches(contents, key):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.python.arrays import linalg, routines  # noqa: F401  They fill the table that `apply` reads.
+from ars.compiler.python.arrays import linalg, routines, statistics  # noqa: F401  They fill the table that `apply` reads.
 from ars.compiler.python.arrays.array import Number, TracedArray, apply, number, varies
 from ars.compiler.python.arrays.items import converted, select
 from ars.compiler.python.heap import CONTAINERS, MISSING
@@ -185,7 +185,8 @@ def traced(function: Any, /, *args: Any, is_vital: bool = False, **options: Any)
             (args, [*options.values()])
         ):
             raise Refusal(f"calls {_name(function)}, which is not compiled. Write it with NumPy or the math module")
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             return adopted(apply(function, *args, **options))
     except (TooLong, Gone):
         raise

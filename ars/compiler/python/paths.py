@@ -164,11 +164,14 @@ class Paths(Heap):
         if type(value) is not Choice:
             return function(value)
         possible = [(mask, case) for mask, case in value.cases if self.known(mask) is not False]
+        possible = [pair for pair in possible if self.known(pair[0]) is True][:1] or possible
         return self.first_of([(mask, partial(function, case)) for mask, case in possible or value.cases[:1]])
 
     def first_of(self, arms: Sequence[tuple[Item, Callable[[], Any]]]) -> Any:
         """Each lane has exactly one of these masks. Halving keeps the recursion shallow."""
         if len(arms) == 1:
+            if is_traced(own := arms[0][0]) and self.known(own) is own:  # Other choices may have the same mask.
+                self.facts = self.facts | {own.id: True}
             return arms[0][1]()
         half, mask = len(arms) // 2, False
         for own, _ in arms[:half]:

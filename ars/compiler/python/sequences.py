@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.python.arrays.array import Number, new_array, number
+from ars.compiler.python.arrays.array import number
 from ars.compiler.python.arrays.items import select
 from ars.compiler.python.arrays.places import Span
 from ars.compiler.python.heap import Contents, Item
 from ars.compiler.python.paths import run
+from ars.compiler.python.picking import picked
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.values import Unknown, Window, item_of, kind_of, merge
+from ars.compiler.python.values import Unknown, Window, item_of, merge, real_item
 from ars.compiler.tracer import is_traced
 
 _INTEGER = np.dtype(int)
@@ -98,21 +99,6 @@ def change(container: Any, edit: Callable[[list[Any]], Any]) -> Any:
     return result
 
 
-def picked(items: tuple[Any, ...], position: Item) -> Any:
-    """The item at a position that is known to be in range."""
-    if not is_traced(position):
-        return items[int(position)]
-    kinds = set(map(kind_of, items))
-    if len(kinds) == 1 and (kind := kinds.pop()):
-        found = new_array(list(map(item_of, items)), kind)[Number(position, int)]
-        return number(item_of(found), kind)
-    run().check_length(len(items))
-    value, *others = items
-    for place, other in enumerate(others, 1):
-        value = merge(position == place, other, value)
-    return value
-
-
 def _position(contents: Any, index: Item) -> Item:
     """Among the items that are kept."""
     length = item_of(length_of(contents))
@@ -136,7 +122,7 @@ def put_at(container: Any, index: Item, value: Any) -> None:
         return
     position, earlier = _position(contents, index), contents.items if type(contents) is Window else contents
     items = tuple(merge(position == place, value, item) for place, item in enumerate(earlier))
-    fill(container, replace(contents, items=items) if type(contents) is Window else items)
+    fill(container, replace(contents, items=items, totals=None) if type(contents) is Window else items)
 
 
 def append(container: Any, value: Any) -> None:
@@ -148,10 +134,11 @@ def append(container: Any, value: Any) -> None:
         if limit and len(items) >= limit:
             fill(container, Window(items[-limit:], number(smaller(length, limit), int)))
         else:
-            fill(
-                container,
-                replace(contents, items=items, length=number(smaller(length, limit) if limit else length, int)),
-            )
+            item, totals = real_item(value) if contents.totals and not limit else None, None
+            if contents.totals and item is not None:
+                totals = contents.totals.including(item, item_of(contents.length))
+            length = number(smaller(length, limit) if limit else length, int)
+            fill(container, replace(contents, items=items, length=length, totals=totals))
 
 
 def pop(container: Any, index: Item) -> Any:
@@ -166,6 +153,8 @@ def pop(container: Any, index: Item) -> Any:
     if not is_traced(index) and index == 0:
         value, items = item_at(contents, 0), window.items
     else:
+        if window.cut:  # An item that is lost would have to move up.
+            run().refuse_if(item_of(window.length) > len(window.items), _TOO_MANY.format(len(window.items)))
         value = picked(window.items, position := _position(contents, index))
         pairs = enumerate(zip(window.items, window.items[1:], strict=False))
         items = tuple(merge(position > place, earlier, later) for place, (earlier, later) in pairs)
@@ -183,6 +172,8 @@ def sliced(contents: Any, part: slice, make: Callable[[Any], Any]) -> Any:
             return make(Window(items[len(items) - count :], number(larger(smaller(length, count), 0), int)))
         length = smaller(length, (stop or 0) - start) if start is not None and start < 0 else length - (start or 0)
         return make(Window(items, number(larger(length, 0), int), contents.cut, contents.grows and not start))
+    if type(contents) is Window and step in (None, 1) and stop is None:
+        return make(_tail(contents, start))
 
     def take(items: tuple[Any, ...]) -> Any:
         def spanned(span: Span) -> Any:
@@ -191,6 +182,17 @@ def sliced(contents: Any, part: slice, make: Callable[[Any], Any]) -> Any:
         return make(items[start:stop:step]) if is_constant else each_span(part, len(items), spanned)
 
     return with_items(contents, take)
+
+
+def _tail(window: Window, start: Item) -> Window:
+    """From a start that varies, as in `history[-min(5, len(history)):]`."""
+    length = item_of(window.length)
+    count = select(_INTEGER, start < 0, smaller(-start, length), larger(length - start, 0))
+    most = max(filter(None, _gaps(start, 0) | _gaps(start, length)), default=0)
+    if not 0 < most <= len(window.items):
+        return Window(window.items, number(count, int), window.cut)
+    run().refuse_if(count > most, _TOO_MANY.format(most))
+    return Window(window.items[-most:], number(count, int))
 
 
 def each_span(part: slice, size: int, function: Callable[[Span], Any]) -> Any:
@@ -212,19 +214,27 @@ def each_span(part: slice, size: int, function: Callable[[Span], Any]) -> Any:
 
 def _gaps(start: Item, stop: Item) -> set[int | None]:
     """What `stop - start` is, for each way that min and max may go. None where that is no constant."""
-    gaps: set[int | None] = set()
-    for first in _arms(start):
-        for last in _arms(stop):
-            sums = linear(last)
-            for term, factor in linear(first).items():
-                sums[term] = sums.get(term, 0) - factor
-            gap = sums.pop(None, 0)
-            gaps.add(None if any(sums.values()) else int(gap))
-    return gaps
+    if (gap := _gap(start, stop)) is not None:
+        return {gap}
+    return {_gap(first, last) for first in _arms(start) for last in _arms(stop)}
+
+
+def _gap(start: Item, stop: Item) -> int | None:
+    sums = linear(stop)
+    for term, factor in linear(start).items():
+        sums[term] = sums.get(term, 0) - factor
+    gap = sums.pop(None, 0)
+    return None if any(sums.values()) else int(gap)
 
 
 def _arms(item: Item) -> list[Item]:
-    return list(item.args[1:]) if is_traced(item) and item.op == "select" else [item]
+    if is_traced(item) and item.op == "neg":
+        return [-arm.detail if arm.op == "const" else -arm for arm in _arms(item.args[0])]
+    if not (is_traced(item) and item.op == "select"):
+        return [item]
+    condition, *arms = item.args
+    is_extreme = condition.op in ("lt", "le") and {arm.id for arm in arms} == {side.id for side in condition.args}
+    return arms if is_extreme else [item]
 
 
 def linear(item: Item) -> dict[int | None, float]:

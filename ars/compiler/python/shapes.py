@@ -82,6 +82,13 @@ class Ring:
     capacity: int
     cut: bool
     grows: bool
+    has_totals: bool = True  # Or they can be worked out, should it come to be cut.
+
+    @property
+    def keeps_totals(self) -> bool:
+        parts = self.part.options if type(self.part) is Union else (self.part,)
+        are_numbers = all(type(part) is Numeric or (type(part) is Fixed and kind_of(part.value)) for part in parts)
+        return self.cut and self.has_totals and are_numbers
 
 
 @dataclass(frozen=True)
@@ -181,7 +188,7 @@ def _contents(container: Any, contents: Any, access: Access, depth: int) -> Shap
     if type(contents) is not Window:
         return Row(list, tuple(shape_of(part, access, depth) for part in contents))
     part = _joined_parts([shape_of(part, access, depth) for part in contents.items])
-    return Ring(part, len(contents.items), contents.cut, contents.grows)
+    return Ring(part, len(contents.items), contents.cut, contents.grows, not contents.cut or bool(contents.totals))
 
 
 def _joined_parts(parts: list[Shape]) -> Shape:
@@ -274,13 +281,14 @@ def _join_items(a: Items, b: Items) -> Items:
 def _join_lists(a: Any, b: Any) -> Ring:
     parts = [part for side in (a, b) for part in (side.parts if type(side) is Row else [side.part])]
     part = _joined_parts([part for part in parts if part is not ABSENT])
+    has_totals = all(type(side) is Row or side.has_totals for side in (a, b))
     if type(a) is Ring:
         # One that only ever gets longer is a log, of which only the end can be kept.
         grows = a.grows and type(b) is Ring and b.grows
-        return Ring(part, a.capacity, a.cut or (type(b) is Ring and b.cut) or _most(b) > a.capacity, grows)
+        return Ring(part, a.capacity, a.cut or (type(b) is Ring and b.cut) or _most(b) > a.capacity, grows, has_totals)
     capacity = min(max(KEPT_ITEMS, 2 * _most(a), _most(b)), _MOST_KEPT_ITEMS)
     grows = type(b) is Row and len(b.parts) > len(a.parts)
-    return Ring(part, capacity, (type(b) is Ring and b.cut) or max(_most(a), _most(b)) > capacity, grows)
+    return Ring(part, capacity, (type(b) is Ring and b.cut) or max(_most(a), _most(b)) > capacity, grows, has_totals)
 
 
 def _most(shape: Row | Ring) -> int:

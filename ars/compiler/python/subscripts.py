@@ -58,6 +58,8 @@ def get_item(owner: Any, index: Any) -> Any:
         return mappings.get_item(owner, index)
     if type(owner) is MappingProxyType:
         return mappings.get_item(mappings.new_dict(dict(owner)), index)
+    if type(index) is Unknown and is_array(owner):  # It may be an array, so the result's shape is unknown too.
+        return index
     index = _known(index)
     if owner is np.r_ or owner is np.c_:
         join = np.hstack if owner is np.r_ else np.column_stack
@@ -150,6 +152,8 @@ def _from_array(array: Any, index: Any) -> Any:
         return found
     if array.dtype.kind not in "biuf":
         first, *rest = index if type(index) is tuple else (index,)
+        if is_array(first) or isinstance(first, list):
+            return run().give_up(f"picks several items of the dtype {array.dtype} by values. Keep numbers in the array")
         row = _from_sequence(tuple(read), first)
         return get_item(row, tuple(rest)) if rest else row
     return _each_form(array, index, (array if type(array) is Number else view(array)).__getitem__)
@@ -184,14 +188,32 @@ def _in_sequence(owner: Any, value: Any, index: Any) -> None:
         sequences.with_items(new, lambda items: sequences.change(owner, lambda plain: plain.__setitem__(index, items)))
 
 
+def _spread_mask(array: TracedArray, index: Any) -> tuple[TracedArray, Any] | None:
+    """For an index of one mask among integers and slices: the view that the others take, and the mask along it."""
+    parts = index if type(index) is tuple else (index,)
+    masks = [place for place, part in enumerate(parts) if _is_varying_mask(part)]
+    others = [part for part in parts if not _is_varying_mask(part)]
+    if len(masks) != 1 or not all(kind_of(part) or (type(part) is slice and not varies(part)) for part in others):
+        return None
+    at, mask = masks[0], parts[masks[0]]
+    taken, axis = array[(*parts[:at], *[slice(None)] * mask.ndim, *parts[at + 1 :], ...)], _slices(parts[:at])
+    if taken.shape[axis : axis + mask.ndim] != mask.shape:
+        run().throw(IndexError("a mask has another shape than the array"))
+    return taken, mask.items.reshape(mask.shape + (1,) * (taken.ndim - axis - mask.ndim))
+
+
+def _slices(parts: tuple[Any, ...]) -> int:
+    return sum(type(part) is slice for part in parts)
+
+
 def _in_array(array: TracedArray, index: Any, value: Any) -> None:
     def assign(plain: tuple[Any, Any]) -> None:
         where, new = plain
         try:
-            if _is_varying_mask(where) and not lift(new).shape:
-                mask = where.items.reshape(where.shape + (1,) * (array.ndim - where.ndim))
+            if (spread := _spread_mask(array, where)) and not lift(new).shape:
+                part, mask = spread
                 item = lift(lift(new).astype(array.dtype)).items
-                array[...] = new_array(each(partial(select, array.dtype), mask, item, array.items), array.dtype)
+                part[...] = new_array(each(partial(select, array.dtype), mask, item, part.items), array.dtype)
             else:
                 _each_form(array, where, lambda parts: _assign(array, parts, new))
         except Refusal:

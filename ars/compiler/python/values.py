@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from ars.compiler.python.arrays.array import Number, TracedArray, current_array, lift, number, selected, view
-from ars.compiler.python.arrays.items import EXACT_INTEGERS, each, select
+from ars.compiler.python.arrays.items import EXACT_INTEGERS, converted, each, select
 from ars.compiler.python.heap import MISSING, Cell, Contents, Item, Memory, heap
 from ars.compiler.python.refusals import Refusal
+from ars.compiler.python.totals import Totals
 from ars.compiler.tracer import invert, is_traced, where
 
-_MOST_CASES = 300
+MOST_CASES = 300
+_FLOAT = np.dtype(float)
 _NUMPY_NUMBERS = {np.dtype(code).type for code in "?bBhHiIlLqQfd"}
 # These hold the same item, so arithmetic that is traced for each of them is compiled once.
 _ALIKE = (int, float, np.int64, np.float64)
@@ -43,12 +45,14 @@ class Window:
     """The contents of a list whose length varies. They are the last `length` of `items`.
 
     If it is `cut`, the list may be longer than `items`, and its older ones are lost. One that `grows` surely will be.
+    `totals` are those of all its items, as long as only numbers are appended to it.
     """
 
     items: tuple[Any, ...]
     length: Any
     cut: bool = False
     grows: bool = False
+    totals: Totals | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +135,8 @@ def merge(condition: Item, a: Any, b: Any) -> Any:
         else:
             value = first if key in left else second
         merged.append((either(condition, first_mask, second_mask), value))
-    if len(merged) > _MOST_CASES:
-        raise Refusal(f"picks one of over {_MOST_CASES} objects by a value. Put their numbers in an array")
+    if len(merged) > MOST_CASES:
+        raise Refusal(f"picks one of over {MOST_CASES} objects by a value. Put their numbers in an array")
     return merged[0][1] if len(merged) == 1 else Choice(tuple(merged))
 
 
@@ -166,7 +170,34 @@ def merge_in(cell: Cell, condition: Item, a: Any, b: Any) -> Any:
     ends = (side.items[len(side.items) - common :] for side in (a, b))
     items = (*longer[: len(longer) - common], *map(partial(merge, condition), *ends))
     grows = a.grows and b.grows and item_of(a.length) is item_of(b.length)
-    return Window(items, merge(condition, a.length, b.length), a.cut or b.cut, grows)
+    totals = None
+    if (a.cut or b.cut) and (first := totals_of(a)) and (second := totals_of(b)):
+        totals = first.where(condition, second)
+    return Window(items, merge(condition, a.length, b.length), a.cut or b.cut, grows, totals)
+
+
+def real_item(value: Any) -> Item | None:
+    """A number, or a choice of them, as one item. None for anything else."""
+    if not all(kind_of(case) for _, case in cases(value)):
+        return None
+    (_, item), *others = ((mask, converted(None, _FLOAT, item_of(case))) for mask, case in cases(value))
+    for mask, other in others:
+        item = select(_FLOAT, mask, other, item)
+    return item
+
+
+def totals_of(window: Window) -> Totals | None:
+    return window.totals if window.cut else totals_of_kept(window)
+
+
+def totals_of_kept(window: Window) -> Totals | None:
+    totals, length = Totals(), item_of(window.length)
+    for back, value in zip(range(len(window.items), 0, -1), window.items, strict=True):
+        if value is not MISSING:  # As it is in a list that has never held anything.
+            if (item := real_item(value)) is None:
+                return None
+            totals = totals.including(item, length - back).where(length >= back, totals)
+    return totals
 
 
 def as_window(contents: Any) -> Window:

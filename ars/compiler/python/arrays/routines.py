@@ -150,8 +150,14 @@ def _sum(array: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fa
     return typed(each(_item, totals).reshape(expected.shape), expected.dtype)
 
 
-def _reduced(combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _reduced(
+    combine: Any, dtype: Any, array: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None
+) -> Any:
     array = lift(array)
+    if initial is not None and axis is None:
+        array = lift(np.append(array, lift(initial).astype(array.dtype)))
+    elif initial is not None:
+        raise Refusal("gives `initial` with an axis. Use np.maximum or np.minimum of the result")
     items = lift(array.astype(dtype or (float if array.dtype == bool else array.dtype))).items
     if not items.size and dtype is None:
         heap().throw(ValueError("an empty array has no largest or smallest item"))
@@ -214,13 +220,14 @@ def _clip(array: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, 
 @routine(np.mean)
 def _mean(array: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     total = np.sum(array := lift(array), axis, dtype, keepdims=keepdims)
-    return total / (array.size // total.size)
+    return np.divide(total, array.size // total.size)
 
 
 @routine(np.var)
-def _variance(array: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _variance(array: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    array = array if dtype is None else lift(array).astype(dtype)
     total = np.sum(((array := lift(array)) - _mean(array, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
-    return total / (array.size // total.size - ddof)
+    return np.divide(total, max(array.size // total.size - ddof, 0))
 
 
 @routine(np.interp)
@@ -247,8 +254,12 @@ def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
 
 
 @routine(np.nan_to_num)
-def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    most = np.finfo((x := lift(x)).dtype).max
+def _nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if not copy:
+        raise Refusal("replaces NaN in place. Assign the result instead")
+    if (x := lift(x)).dtype.kind != "f":
+        return x.astype(x.dtype)
+    most = np.finfo(x.dtype).max
     limits = most if posinf is None else posinf, -most if neginf is None else neginf
     return _select([np.isnan(x), x == np.inf, x == -np.inf], [nan, *limits], x)
 
@@ -259,13 +270,23 @@ def _round(array: Any, decimals: int = 0) -> Any:
 
 
 @routine(np.linspace)
-def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
-    return _outer(np.multiply, np.linspace(0, 1, num, endpoint), lift(stop) - lift(start)) + lift(start)
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None) -> Any:
+    points = _outer(np.multiply, np.linspace(0, 1, num, endpoint), lift(stop) - lift(start)) + lift(start)
+    if dtype is not None and np.dtype(dtype).kind != "f":
+        raise Refusal("spaces integers between values that vary. Round the floats instead")
+    return points if dtype is None else points.astype(dtype)
 
 
 @routine(np.average)
-def _average(array: Any, *, weights: Any = None) -> Any:
-    return _mean(array) if weights is None else np.sum(lift(array) * lift(weights)) / np.sum(lift(weights))
+def _average(array: Any, axis: int | None = None, weights: Any = None) -> Any:
+    if weights is None:
+        return _mean(array, axis)
+    array, weights = lift(array), lift(weights)
+    if weights.ndim < array.ndim:
+        array, axis = _moveaxis(array, axis, -1), -1
+    total = lift(np.sum(weights, axis))
+    heap().raise_if(lift(np.any(total == 0)).items[()], ZeroDivisionError("the weights add up to zero"))
+    return np.sum(array * weights, axis) / total
 
 
 def _precedes(a: Any, b: Any) -> Any:

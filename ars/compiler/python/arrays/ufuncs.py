@@ -228,7 +228,7 @@ _ROUNDED_ONCE = {
     *(np.minimum, np.reciprocal, np.deg2rad, np.radians, np.rad2deg, np.degrees),
 }
 _CAN_OVERFLOW = {np.add, np.subtract, np.multiply, np.square, np.power, np.left_shift, np.negative, np.absolute}
-_MOST_BITS = 32
+_MOST_BITS, _MOST_COUNTED = 32, 40
 
 
 def _bitwise(ufunc: Any, a: Item, b: Item = None) -> Item:
@@ -260,6 +260,20 @@ def on_items(ufunc: Any, common: np.dtype[Any], result: np.dtype[Any], *items: I
     return converted(None, result, UFUNCS[ufunc](*items))
 
 
+def _is_small(item: Item) -> bool:
+    """Whether it is a constant or a count of a few truths, of which no episode is long enough to add too many."""
+    pending, seen = [item], set()
+    while pending:
+        if is_traced(node := pending.pop()) and node.op != "const" and node.id not in seen:
+            seen.add(node.id)
+            if node.op not in ("select", "add", "sub", "neg", "cast") or len(seen) > _MOST_COUNTED:
+                return False
+            pending += node.args[node.op == "select" :]
+        elif is_traced(node) and node.op == "const" and node is not item and abs(node.detail) > 2**20:
+            return False
+    return True
+
+
 def _on_integers(ufunc: Any, dtype: np.dtype[Any], *items: Item) -> Item:
     for item in items:
         if not is_traced(item):
@@ -275,6 +289,8 @@ def _on_integers(ufunc: Any, dtype: np.dtype[Any], *items: Item) -> Item:
     item = as_node(item, Type.DOUBLE) if is_traced(item) else int(item)
     if ufunc not in _CAN_OVERFLOW and ufunc is not np.invert:
         return item
-    if ufunc in (np.multiply, np.square, np.power, np.left_shift) or (len(items) == 2 and all(map(is_traced, items))):
+    if ufunc in (np.multiply, np.square, np.power, np.left_shift) or (
+        len(items) == 2 and not any(map(_is_small, items))
+    ):
         check_exact(item)
     return wrapped(item, dtype)

@@ -127,6 +127,20 @@ def _where(condition: Any, *choices: Any) -> Any:
     return call_pure(np.where, condition, *choices) if choices else call_pure(np.nonzero, condition)
 
 
+@written_for(np.ndenumerate)
+def _with_positions(arr: Any) -> Any:
+    return [(place, np.asarray(arr)[place]) for place in np.ndindex(np.shape(arr))]
+
+
+@written_for(np.apply_along_axis)
+def _along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **options: Any) -> Any:
+    rows = np.moveaxis(np.asarray(arr), axis, -1)
+    results = np.array([func1d(rows[place], *args, **options) for place in np.ndindex(rows.shape[:-1])])
+    own = list(range(results.ndim - 1))
+    results = results.reshape(rows.shape[:-1] + results.shape[1:])
+    return np.moveaxis(results, [rows.ndim - 1 + at for at in own], [axis % rows.ndim + at for at in own])
+
+
 @written_for(np.fromiter)
 def _from_iterable(iterable: Any, dtype: Any, count: int = -1) -> Any:
     return np.array(list(iterable), dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 import typing
 from collections.abc import Callable
@@ -21,14 +22,16 @@ from ars.compiler.python.attributes import (
 from ars.compiler.python.classes import special_method
 from ars.compiler.python.frames import Function
 from ars.compiler.python.heap import CONTAINERS, MISSING
-from ars.compiler.python.iteration import Generator, Range
+from ars.compiler.python.iteration import Generator, Range, listed
 from ars.compiler.python.library.registry import stands_for
 from ars.compiler.python.natives import call_pure, has_traced, is_constant, natively, plainly
 from ars.compiler.python.operators import ABSOLUTE, BINARY, UNARY, binary, boolean, is_present, truth, unary
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item, set_item
-from ars.compiler.python.values import ARRAYS, Choice, Method, Unknown, class_of, unknown_number
+from ars.compiler.python.values import ARRAYS, MOST_CASES, Choice, Method, Unknown, cases, class_of, unknown_number
+
+_VARYING_TEXT = "makes text of a value that varies. Compare or look up the value itself"
 
 
 def by_case(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,6 +50,11 @@ def by_case(function: Callable[..., Any]) -> Callable[..., Any]:
 def _length(value: Any) -> Any:
     if method := special_method(value, "len"):
         return run().call(method, value)
+    return _own_length(value)
+
+
+@stands_for(*(kind.__len__ for kind in (tuple, *CONTAINERS)))
+def _own_length(value: Any) -> Any:
     if isinstance(value, dict) and type(contents := sequences.contents_of(value)) is dict:
         count: Any = 0
         for part in contents.values():
@@ -110,9 +118,20 @@ def _as_text(function: Any, value: Any = "", *more: Any) -> Any:
     def text(case: Any) -> Any:
         if is_constant(case):
             return natively(function, case, *more)
-        return Unknown(f"{run().place()} makes text of a value that varies. Compare or look up the value itself")
+        return Unknown(f"{run().place()} {_VARYING_TEXT}")
 
     return by_case(text)(value)
+
+
+def as_text(method: Any, *args: Any, **options: Any) -> Any:
+    """`join` or `format` of a string. Text that varies most likely goes into a message."""
+    is_join = method.__name__ == "join"
+    parts = listed(*args) if is_join else (*args, *options.values())
+    if type(parts) is not tuple or not all(is_constant(case) for part in parts for _, case in cases(part)):
+        return Unknown(f"{run().place()} {_VARYING_TEXT}")
+    if math.prod(len(list(cases(part))) for part in parts) > MOST_CASES:
+        return Unknown(f"{run().place()} {_VARYING_TEXT}")
+    return call_pure(method, parts) if is_join else call_pure(method, *args, **options)
 
 
 def _callable(value: Any) -> bool:

@@ -143,8 +143,60 @@ def _gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
     return _scale(scale) * rng.standard_gamma(shape, _size(size, shape, scale))
 
 
+def _legacy_gamma(rng: Any, shape: float) -> float:
+    """By rejection: for a shape above one, that of Marsaglia and Tsang."""
+    if shape < 0:
+        raise ValueError("a parameter is out of range")
+    if shape in (0.0, 1.0):
+        return _exponential(rng) if shape else 0.0
+    while shape < 1.0:
+        u, bound = _random(rng), _exponential(rng)
+        extra = 0.0 if u <= 1.0 - shape else -math.log((1.0 - u) / shape)
+        if (x := math.pow(u if u <= 1.0 - shape else 1.0 - shape + shape * extra, 1.0 / shape)) <= bound + extra:
+            return x
+    centre = shape - 1.0 / 3.0
+    while True:
+        x = _legacy_normal(rng)
+        if (root := 1.0 + 1.0 / math.sqrt(9.0 * centre) * x) > 0.0:
+            cube, u = root * root * root, _random(rng)
+            if u < 1.0 - 0.0331 * x**4 or math.log(u) < 0.5 * x * x + centre * (1.0 - cube + math.log(cube)):
+                return centre * cube
+
+
+def _legacy_beta(rng: Any, a: float, b: float) -> float:
+    if a <= 0 or b <= 0:
+        raise ValueError("a parameter is out of range")
+    while a <= 1.0 and b <= 1.0:  # By Johnk's method.
+        x, y = math.pow(_random(rng), 1.0 / a), math.pow(_random(rng), 1.0 / b)
+        if x + y <= 1.0:
+            return x / (x + y)
+    return (first := _legacy_gamma(rng, a)) / (first + _legacy_gamma(rng, b))
+
+
+def _one_at_a_time(one: Callable[..., float], rng: Any, size: Any, *parameters: Any) -> Any:
+    if (size := _size(size, *parameters)) is None:
+        return one(rng, *map(float, parameters))
+    values = np.zeros(size)
+    flat, given = values.reshape(-1), [np.broadcast_to(part, values.shape).ravel() for part in parameters]
+    for place in range(values.size):
+        flat[place] = one(rng, *[float(part[place]) for part in given])
+    return values
+
+
+def _multinomial(rng: Any, n: int, pvals: Any) -> Any:
+    if not np.all(np.asarray(pvals) >= 0) or np.sum(pvals[:-1]) > 1 + 1e-12 or n < 0:
+        raise ValueError("the probabilities do not fit")
+    counts, rest = np.zeros(len(pvals), np.int64), 1.0
+    for place in range(len(counts) - 1):
+        if n > 0:
+            counts[place] = draw(rng, "binomial", int, None, float(pvals[place]) / rest, n)
+            n, rest = n - counts[place], rest - float(pvals[place])
+    counts[-1] = n
+    return counts
+
+
 def _dirichlet(rng: Any, alpha: Any) -> Any:
-    if np.max(alpha) < 0.1:
+    if np.max(alpha) < 0.1 and not _is_legacy(rng):
         _refuse("from a Dirichlet distribution with only small weights")
     gammas = rng.standard_gamma(np.asarray(alpha, float))
     return gammas * (1.0 / sum(gammas))
@@ -250,15 +302,18 @@ _SHARED: dict[str, Any] = {
         function.__name__[1:]: function
         for function in (_binomial, _multivariate_normal, _shuffle, _permutation, _choice)
     },
+    **{function.__name__[1:]: function for function in (_gamma, _dirichlet, _multinomial)},
     "standard_exponential": lambda rng, size=None: _exponential(rng, 1.0, size),
 }
 _METHODS: dict[type, dict[str, Any]] = {
     np.random.Generator: _SHARED
     | {name: partial(_direct, name, *form) for name, form in _DIRECT_IF_MODERN.items()}
-    | {"integers": _integers, "gamma": _gamma, "dirichlet": _dirichlet},
+    | {"integers": _integers},
     np.random.RandomState: _SHARED
     | {"randint": _integers, "random_sample": _random, "lognormal": _legacy_lognormal}
     | {
+        "standard_gamma": lambda rng, shape, size=None: _one_at_a_time(_legacy_gamma, rng, size, shape),
+        "beta": lambda rng, a, b, size=None: _one_at_a_time(_legacy_beta, rng, size, a, b),
         "rand": lambda rng, *size: _random(rng, size or None),
         "randn": lambda rng, *size: _standard_normal(rng, size or None),
     },

@@ -20,7 +20,7 @@ from ars.compiler.python.natives import natively
 from ars.compiler.python.operators import BINARY, binary, truth
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.values import Unknown, Window, merge
+from ars.compiler.python.values import Choice, Unknown, Window, merge
 
 _NOTHING: Any = frozenset([MISSING])  # For an argument that is not given. MISSING itself would make it undefined.
 
@@ -180,6 +180,12 @@ def _rearranging(function: Any, count: int | None, *args: Any, **options: Any) -
             return natively(function, *tuples, *args[len(tuples) :], **options)
         return sequences.with_items(contents[len(tuples)], lambda items: with_tuples((*tuples, items)))
 
+    for at, iterable in enumerate(args[:count]):
+        if type(iterable) is Choice:
+            return run().each_case(
+                iterable,
+                lambda case, at=at: _rearranging(function, count, *args[:at], case, *args[at + 1 :], **options),  # type: ignore[misc]
+            )
     contents = [listed(iterable) for iterable in args[:count]]
     if sum(type(part) is Window for part in contents) > 1 and function is not zip:
         raise Refusal("combines several lists whose lengths vary. Give them fixed lengths")
