@@ -11,20 +11,20 @@ from ars.engines.selection import GENERIC, Choice
 from ars.engines.verify import zero_policy
 from ars.messages import muted
 from ars.pool.scheduler import Limits
-from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
+from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.group import WorkerGroup
 from ars.workers.spec import WorkerReport, WorkerSpec
 
 _STEPS = 1000
 _SEEDS = [1, 2, 3, 4]
-_TIMING_SECONDS = 0.5
+_TIMING_SECONDS, _POLICIES, _NOISE, _MOST_EPISODES = 0.5, 16, 0.1, 512
 
 
 @dataclass(frozen=True)
 class Findings:
     report: WorkerReport
     engine: Choice
-    steps_per_second: dict[str, float]  # By engine, on one worker, under random actions.
+    steps_per_second: dict[str, float]  # By engine, on one worker, under random policies.
     repeats_on_fresh_instance: bool
     repeats_on_used_instance: bool
     seed_matters: bool
@@ -60,11 +60,16 @@ def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
 
 def _speed(workers: WorkerGroup) -> float:
     policy = zero_policy(workers.report.observations, workers.report.actions)
-    rollout = Rollout(policy, min(_STEPS, workers.horizon()), exploration=GaussianNoise(0.5))
-    seeds = np.arange(workers.report.engine.width)
-    workers.play(replace(rollout, horizon=1), Jobs(seeds, noise_seeds=seeds))  # The twin compiles on first use.
+    rollout = Rollout(policy, min(_STEPS, workers.horizon()), noise=_NOISE)
+
+    def jobs(count: int) -> Jobs:
+        seeds = np.arange(count)
+        return Jobs(seeds, np.ones(count, int), np.arange(_POLICIES), groups=seeds % _POLICIES)
+
+    count = workers.report.engine.width
+    workers.play(replace(rollout, horizon=1), jobs(count))  # The twin compiles on first use.
     steps, started = 0, time.perf_counter()
     while (seconds := time.perf_counter() - started) < _TIMING_SECONDS:
-        steps += int(workers.play(rollout, Jobs(seeds, noise_seeds=seeds)).lengths.sum())
-        seeds = np.arange(min(2 * len(seeds), 256))
+        steps += int(workers.play(rollout, jobs(count)).lengths.sum())
+        count = min(2 * count, _MOST_EPISODES)
     return steps / seconds

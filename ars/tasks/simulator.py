@@ -1,4 +1,4 @@
-"""`ars.Simulator`: a Gymnasium environment from a user's equations. This is its plain form; the twin traces it."""
+"""`ars.Simulator`: a Gymnasium environment from a user's equations."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ACTION_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.Mult
 
 
 class Simulator(gymnasium.Env[Any, Any]):
-    """Dynamics, reward and ending in ordinary NumPy, as a Gymnasium environment that the twin also compiles.
+    """Dynamics, reward and ending in ordinary NumPy, as a Gymnasium environment.
 
     Set `action_space`, and write `initial_state`, `dynamics` and `reward`. A state is an array of floats, and
     holds all that changes. For noise during a step, call `self.random.normal` or `self.random.uniform`.
@@ -32,7 +32,7 @@ class Simulator(gymnasium.Env[Any, Any]):
     _least_length = 0  # A run that asks for longer episodes gets them.
 
     def initial_state(self, rng: np.random.Generator) -> Any:
-        """The state in which an episode starts. It is not compiled, so it may use any Python."""
+        """The state in which an episode starts."""
         raise self._missing("initial_state(self, rng)", "the first state")
 
     def dynamics(self, state: Any, action: Any) -> Any:

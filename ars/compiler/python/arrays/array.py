@@ -270,7 +270,7 @@ def apply(function: Any, /, *args: Any, **options: Any) -> Any:
         return elementwise(function, *args, **options)
     if function not in ROUTINES:
         name = getattr(function, "__name__", function)
-        raise Refusal(f"calls NumPy's {name}, which is not compiled. Write it with arithmetic, loops and np.where")
+        raise Refusal(f"calls {name}, which is not compiled. Write it with arithmetic, loops and np.where")
     result = ROUTINES[function](*args, **options)
     is_scalar = type(result) is TracedArray and not result.shape and function not in (*VIEWS, *_KEEP_ARRAYS)
     return result[()] if is_scalar else result
