@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from ars.api.load import load
     from ars.api.maximize import maximize
     from ars.api.play import play
+    from ars.api.scorer import Played, Scorer
     from ars.api.train import resume, train
+    from ars.api.vector.base import VectorEnv
+    from ars.api.vector.make import make_vec
     from ars.comparison.api import compare
     from ars.exporters.api import export
     from ars.policy.core import Policy
@@ -56,6 +59,10 @@ _HOMES = {
     "PGPE": "algorithms.pgpe",
     "SVRPG": "algorithms.gradient.svrpg",
     "Evaluation": "api.evaluate",
+    "Played": "api.scorer",
+    "Scorer": "api.scorer",
+    "VectorEnv": "api.vector.base",
+    "make_vec": "api.vector.make",
     "Policy": "policy.core",
     "Robot": "tasks.robot.environment",
     "Run": "training.run",
@@ -91,15 +98,18 @@ __all__ = [
     "Batch",
     "Evaluation",
     "InputError",
+    "Played",
     "Policy",
     "Robot",
     "Run",
     "RunError",
+    "Scorer",
     "Simulator",
     "State",
     "Sweep",
     "Trainer",
     "Update",
+    "VectorEnv",
     "Walking",
     "compare",
     "evaluate",
@@ -107,6 +117,7 @@ __all__ = [
     "load",
     "load_run",
     "load_runs",
+    "make_vec",
     "maximize",
     "play",
     "plot",

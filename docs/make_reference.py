@@ -68,7 +68,8 @@ def text(thing: Any) -> str:
 
 def member_rows(kind: type) -> list[str]:
     """A result's fields with their types and comments, then whatever has a docstring."""
-    source = inspect.getsource(kind) if kind in (ars.Run, ars.Sweep, ars.Evaluation, ars.State, ars.Update) else ""
+    results = ars.Run, ars.Sweep, ars.Evaluation, ars.Played, ars.State, ars.Update
+    source = inspect.getsource(kind) if kind in results else ""
     fields = re.findall(r"^    ([a-z]\w*): ([^=#\n]+)[^#\n]*#? ?(.*)", source, re.MULTILINE)
     rows = [table_row([f"`{name}`", f"`{hint.strip()}` {comment}".strip()]) for name, hint, comment in fields]
     for name in vars(kind):
@@ -85,7 +86,7 @@ def api() -> str:
     lines = [API_INTRODUCTION]
     for name, thing in [*((f"ars.{name}", getattr(ars, name)) for name in ars.__all__), ("Search", Search)]:
         lines += [f"## `{name}`", ""]
-        if not inspect.isclass(thing) or thing is ars.Trainer:
+        if not inspect.isclass(thing) or thing in (ars.Trainer, ars.Scorer):
             lines += [call(name, thing.__init__ if inspect.isclass(thing) else thing), ""]
         lines += [text(thing), ""]
         if inspect.isclass(thing):

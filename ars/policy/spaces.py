@@ -144,7 +144,7 @@ def observation_size(space: Space) -> int:
 def label(space: Space) -> str:
     kind = space["type"]
     if "spaces" in space:
-        return f"{kind}({', '.join(label(part) for part in space['spaces'])})"
+        return f"{kind}({', '.join([label(part) for part in space['spaces']])})"
     if kind in ("Box", "MultiBinary"):
         return f"{kind}{tuple(space['shape'])}"
     return f"{kind}({space.get('n') or space.get('nvec') or space.get('max_length')})"

@@ -65,13 +65,26 @@ class Measures:
     @np.errstate(all="ignore")
     def reduced(self, info: Info) -> dict[str, float | None]:
         """By key, or by `key:reducer` where a key has several. What no step had is None."""
+        return {name: _reduced(info.get(key), reducer) for name, (key, reducer) in self._columns(info).items()}
+
+    @np.errstate(all="ignore")
+    def reduced_in_groups(self, info: Info, groups: int) -> dict[str, Floats]:
+        """Likewise for each of so many equal runs of episodes, with NaN for None."""
+        found = {}
+        for name, (key, reducer) in self._columns(info).items():
+            rows = info.get(key, unseen(groups)).reshape(groups, -1, len(UNSEEN))
+            sums, counts = rows[..., SUM], rows[..., COUNT]
+            each = {None: sums, "mean": sums / counts, "sum": sums, "last": rows[..., LAST], "max": rows[..., MAX]}
+            found[name] = np.where(counts > 0, each[reducer], 0).sum(1) / (counts > 0 if reducer else counts).sum(1)
+        return found
+
+    def _columns(self, info: Info) -> dict[str, tuple[str, str | None]]:
         pairs = dict.fromkeys(
             (key, one.reducer) for one in self._measures for key in sorted(filter(one.matches, info)) or [one.pattern]
         )
         keys = [key for key, _ in pairs]
         return {
-            f"{key}:{reducer}" if reducer and keys.count(key) > 1 else key: _reduced(info.get(key), reducer)
-            for key, reducer in pairs
+            f"{key}:{reducer}" if reducer and keys.count(key) > 1 else key: (key, reducer) for key, reducer in pairs
         }
 
 

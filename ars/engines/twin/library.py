@@ -30,6 +30,9 @@ class Library:
         """Those that last from step to step beside the interpreter's, such as a solver's warm start."""
         return []
 
+    def clear_leftovers(self, values: dict[Storage, Floats]) -> None:
+        """In those arrays' values, with a row for each lane, zero what no later step will read."""
+
     def state_of_simulator(self) -> list[tuple[Slots, Floats]]:
         """The real simulator's values for those of its state's arrays that the interpreter does not carry."""
         return []

@@ -31,6 +31,7 @@ from ars.engines.twin import mujoco_helpers
 from ars.engines.twin.library import Library, only_in
 from ars.envs.divergence import held_by
 from ars.physics.mujoco import api as mj
+from ars.physics.mujoco.warmstart import CONTACT_ROWS
 
 _INPUTS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "qfrc_applied", "xfrc_applied", "eq_active")
 _CHANGED_BY_A_STEP = ("qpos", "qvel", "act")
@@ -288,6 +289,13 @@ class MujocoLibrary(Library):
 
     def kept_arrays(self) -> list[Slots]:
         return [slots for simulation in self._stepped for slots in simulation.traced_data.warmstart.arrays]
+
+    def clear_leftovers(self, values: dict[Storage, Any]) -> None:
+        for warmstart in (simulation.traced_data.warmstart for simulation in self._stepped):
+            residuals, solves, last_seen = (values[slots.storage] for slots in warmstart.arrays)
+            last_seen[...], solves[...] = last_seen == solves, 1
+            residuals[:, warmstart.first_contact : warmstart.first_packed][last_seen.repeat(CONTACT_ROWS, 1) == 0] = 0
+            residuals[:, warmstart.first_packed :] = 0
 
     def is_in_contact(self) -> bool:
         return any(simulation.data.nefc for simulation in self._stepped)

@@ -1,0 +1,1 @@
+"""`make_vec`, and the two vector environments that it chooses between."""
