@@ -77,7 +77,7 @@ def test_training_in_this_process_leaves_the_global_generators_alone():
 
 
 SCRIPT = """
-import gymnasium, numpy as np, ars
+import gymnasium, numpy as np, ars, ars.training.probing
 from toy_envs import Point
 print("started")
 class Mine(Point):
@@ -88,9 +88,11 @@ gymnasium.register("Named-v0", entry_point="__main__:Mine")
 gymnasium.register("Nested-v0", entry_point=lambda: gymnasium.make("Named-v0"))
 gymnasium.register("Unsendable-v0", entry_point=Mine, kwargs={"stream": (n for n in ())})
 ways = ["Mine-v0", "Named-v0", "Nested-v0", "__main__:Mine", lambda: gymnasium.make("Mine-v0")]
-cases = [(Mine, 0), (Mine, 2), *((way, 1) for way in ways)]
-runs = [ars.train(env, workers=n, iterations=2, seed=0) for env, n in cases]
-print(len({run.policy.params.tobytes() for run in runs}), runs[0].policy.params.any())
+def params(env, workers, engine):
+    return ars.train(env, workers=workers, engine=engine, iterations=2, seed=0).policy.params
+ars.training.probing._ask_a_witness = lambda *arguments: None  # For speed.
+named = [params(Mine, 0, "gym"), *(params(way, 1, "gym") for way in ways)]
+print(len({one.tobytes() for one in named}), named[0].any(), all(params(Mine, 0, "auto") == params(Mine, 2, "auto")))
 """
 
 
@@ -99,7 +101,7 @@ def test_an_environment_defined_in_an_unguarded_program(source):
     Path("script.py").write_text(SCRIPT)
     command = [sys.executable, "script.py" if source == "script" else "-"]
     result = subprocess.run(command, input=SCRIPT, capture_output=True, text=True, timeout=100)
-    assert result.stdout == "started\n1 True\n", result.stderr
+    assert result.stdout == "started\n1 True True\n", result.stderr
     assert [path.name for path in Path().iterdir()] == ["script.py"]
 
 

@@ -13,7 +13,7 @@ from toy_envs import Point
 import ars
 from ars.cli import main
 
-QUICK = {"workers": 0, "seed": 0, "directions": 2, "iterations": 2}
+QUICK = {"engine": "gym", "workers": 0, "seed": 0, "directions": 2, "iterations": 2}
 
 
 @pytest.mark.parametrize("steps", [3, np.array(3)], ids=["plain", "no file can hold it"])
@@ -28,7 +28,7 @@ def test_a_policy_in_memory_keeps_its_environments_arguments(env, steps, capsys)
 
 def test_a_sweep_from_such_a_policy_keeps_them_too():
     policy = ars.train(Point, env_kwargs={"steps": 3}, **QUICK).policy
-    sweep = ars.sweep(Point, policy=policy, seeds=[0], iterations=1, directions=2, workers=1)
+    sweep = ars.sweep(Point, policy=policy, seeds=[0], iterations=1, directions=2, workers=1, engine="gym")
     assert sweep.runs[0].history[0]["train_length"] == 3
 
 
@@ -85,7 +85,7 @@ def test_resume_names_what_it_ignores_in_a_config_file(capsys):
 
 
 def test_resume_does_not_claim_that_the_generic_engine_was_asked_for(capsys):
-    ars.train("toy_envs:Unseeded", logdir="run", **QUICK)
+    ars.train("toy_envs:Unseeded", logdir="run", **QUICK | {"engine": "auto"})
     ars.resume("run")
     assert "gym (as so far in this run" in capsys.readouterr().err
 
@@ -104,7 +104,7 @@ def test_a_run_in_the_default_parent_does_not_block_later_ones():
 
 def test_a_trainer_that_is_open_at_exit_saves():
     script = (
-        "import ars; trainer = ars.Trainer('toy_envs:Point', logdir='run', workers=1, directions=2)\n"
+        "import ars; trainer = ars.Trainer('toy_envs:Point', logdir='run', workers=1, directions=2, engine='gym')\n"
         "rows = trainer.run(iterations=100)\n"
         "for _ in range(3): next(rows)"
     )

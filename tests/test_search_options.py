@@ -64,7 +64,7 @@ def test_terms_from_info_steer_learning_and_not_the_reported_return():
     weighted = ars.train(Point, reward_weights="near=-1", fade_timesteps=None, iterations=3, **QUICK)
     shaped = ars.train(Point, shaping=lambda o, a, r, info: info["effort"] - info["near"], iterations=3, **QUICK)
     plain = ars.train(Point, iterations=3, **QUICK)
-    assert weighted.policy.params == pytest.approx(shaped.policy.params)
+    assert weighted.policy.params == pytest.approx(shaped.policy.params, rel=1e-4)  # The twin, against Python.
     assert weighted.policy.params != pytest.approx(plain.policy.params, rel=0.1)
     assert weighted.history[0]["train_return"] == plain.history[0]["train_return"]
 
@@ -135,6 +135,11 @@ def test_a_warm_start_skips_the_presets_curricula():
     warm = ars.train(policy=cold.policy, **settings)
     assert cold.config["horizon_start"] and cold.config["reward_weights"]
     assert not (warm.config["horizon_start"] or warm.config["reward_weights"])
+
+
+def test_the_general_preset_ends_and_evaluates_in_good_time_where_episodes_are_short():
+    run = ars.train(Point, episode_length=1, target=-9, workers=0, seed=0)
+    assert (run.config["engine_used"], run.config["iterations"], len(run.history)) == ("twin", 5000, 250)
 
 
 def test_the_general_preset_shrinks_for_a_wide_observation_unless_told():

@@ -12,7 +12,7 @@ from ars.runs.checkpoint import read_checkpoint
 from ars.training.starts import TRIAL_EPISODES
 
 # Each search takes 40 steps an iteration, so a round is two iterations.
-RACE = {"directions": 2, "seed": 5, "workers": 0, "quiet": True, "starts": 5, "round_timesteps": 80}
+RACE = {"engine": "gym", "directions": 2, "seed": 5, "workers": 0, "quiet": True, "starts": 5, "round_timesteps": 80}
 
 
 class Dial(Point):

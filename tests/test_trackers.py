@@ -15,7 +15,7 @@ from ars.training import tracking
 from ars.viewing import trackers
 from ars.viewing.trackers import MLflow
 
-QUICK = {"directions": 2, "workers": 0, "seed": 0, "quiet": True}
+QUICK = {"engine": "gym", "directions": 2, "workers": 0, "seed": 0, "quiet": True}
 
 
 def test_mlflow_gets_each_row_once_across_a_resume(monkeypatch, tmp_path):

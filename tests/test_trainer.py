@@ -10,7 +10,7 @@ from toy_envs import Endless, Point
 
 import ars
 
-QUICK = {"workers": 0, "seed": 0, "directions": 4}
+QUICK = {"engine": "gym", "workers": 0, "seed": 0, "directions": 4}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def test_the_best_policy_is_the_best_evaluated_one():
 
 
 def test_stopping_changing_and_going_on_equals_resuming_with_the_change():
-    with ars.Trainer(Point, ars.ARS(4, step_size=0.05, noise=0.1), workers=2, seed=0, logdir="live") as trainer:
+    with ars.Trainer(
+        Point, ars.ARS(4, step_size=0.05, noise=0.1), engine="gym", workers=2, seed=0, logdir="live"
+    ) as trainer:
         for row in trainer.run(iterations=50):
             if row["iteration"] == 2:
                 break
@@ -142,7 +144,7 @@ def test_a_curriculum_that_is_given_after_its_end_is_warned_of(capsys):
 
 
 def test_ending_evaluations_on_a_resume_drops_the_presets_target():
-    with ars.Trainer("InvertedPendulumBulletEnv-v0", logdir="run", **QUICK) as trainer:
+    with ars.Trainer("InvertedPendulumBulletEnv-v0", logdir="run", workers=0) as trainer:
         assert trainer.result().config["target"]
     with ars.Trainer.resume("run", eval_every=0) as trainer:
         assert trainer.result().config["target"] is None
@@ -194,8 +196,10 @@ def test_evaluate_is_the_loop_that_a_user_would_write():
         assert (score.lengths, score.std) == ([200] * 3, pytest.approx(np.std(returns), rel=1e-4))
 
 
-def test_evaluation_takes_its_own_arguments_and_info_is_logged():
-    row = ars.train(Point, eval_env_kwargs={"steps": 4}, log_info="near,effort", iterations=1, **QUICK).history[0]
+@pytest.mark.parametrize("engine", ["gym", "twin"])
+def test_evaluation_takes_its_own_arguments_and_info_is_logged(engine):
+    settings = QUICK | {"engine": engine, "eval_env_kwargs": {"steps": 4}, "log_info": "near,effort"}
+    row = ars.train(Point, iterations=1, **settings).history[0]
     assert (row["train_length"], row["eval_length"]) == (10, 4)
     assert row["info_near"] + row["info_effort"] == pytest.approx(row["train_return"] / 10)
 
@@ -210,8 +214,10 @@ def test_evaluation_takes_its_own_arguments_and_info_is_logged():
         (Endless, None, 1000),
     ],
 )
-def test_the_episode_length_is_the_flags_then_the_environments_then_1000(env, episode_length, expected, capsys):
-    run = ars.train(env, episode_length=episode_length, iterations=1, eval_episodes=1, **QUICK | {"directions": 1})
+@pytest.mark.parametrize("engine", ["gym", "twin"])
+def test_the_episode_length_is_the_flags_then_the_environments_then_1000(env, episode_length, expected, engine, capsys):
+    settings = QUICK | {"engine": engine, "directions": 1}
+    run = ars.train(env, episode_length=episode_length, iterations=1, eval_episodes=1, **settings)
     assert run.history[0]["train_length"] == run.history[0]["eval_length"] == expected
     assert run.policy.obs_count == 2 * expected
     assert ("no step limit" in capsys.readouterr().err) == (expected == 1000)

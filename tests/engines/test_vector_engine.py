@@ -50,14 +50,13 @@ def test_slots_that_share_a_generator_give_the_same_bytes_on_any_workers_and_aft
     assert "vector, 4 slots" in log and "does not repeat" not in log
 
 
-def test_a_wrapper_keeps_the_preset_unless_it_changes_the_spaces(capsys):
+def test_a_wrapper_keeps_the_preset_unless_it_changes_the_spaces():
     def train(wrapper):
         run = ars.train("Acrobot-v1", wrapper=wrapper, iterations=1, episode_length=5, workers=0, seed=0)
         return run.config["step_size"], run.config["engine_used"]
 
-    assert train("gymnasium.wrappers:RecordEpisodeStatistics") == (0.3, "gym")
-    assert train("gymnasium.wrappers:ClipReward(min_reward=-0.5)") == (0.3, "gym")
-    assert "a wrapper, ClipReward, which the twin engine would skip" in capsys.readouterr().err
+    assert train("gymnasium.wrappers:RecordEpisodeStatistics") == (0.3, "twin")
+    assert train("gymnasium.wrappers:ClipReward(min_reward=-0.5)") == (0.3, "twin")
     assert train("gymnasium.wrappers:TimeAwareObservation")[0] != 0.3
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from pool_toys import await_death, run
 from support import wait_until
 
 from ars.errors import InputError, RunError
-from ars.pool import chunking
+from ars.pool import chunking, scheduler
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import JobFailed, Limits
@@ -227,6 +228,12 @@ def test_a_killed_start_is_tried_again_and_a_replacement_thrice(pools, said):
     with pytest.raises(RunError, match="could not be built"):
         run(pool, 1, 2)
     assert toys.count("tries") == 2 + 3
+
+
+def test_a_start_that_hangs_is_ended_by_a_timeout(monkeypatch):
+    monkeypatch.setattr(scheduler, "_LEAST_START_TIMEOUT_SECONDS", 0.0)
+    with pytest.raises(scheduler.DiedAtStart, match=r"hung for .* \(--episode-timeout\)"):
+        open_pool(partial(toys.Toy, on_build=(time.sleep, 600)), 1, Limits(timeout=0.05))
 
 
 @in_processes

@@ -8,7 +8,7 @@ from support import policy_bytes
 
 import ars
 
-QUICK = {"workers": 0, "seed": 0, "quiet": True, "episode_length": 1}
+QUICK = {"engine": "gym", "workers": 0, "seed": 0, "quiet": True, "episode_length": 1}
 
 
 class Drift(ars.Algorithm):
