@@ -83,7 +83,7 @@ def test_the_hint_to_train_on_is_in_the_budgets_own_unit_and_works(budget, hint,
 
 
 def test_an_export_says_which_policy_it_wrote_and_both_scores(capsys):
-    ars.train(Point, eval_every=1, iterations=6, logdir="run", workers=0, seed=0)
+    ars.train(Point, engine="gym", eval_every=1, iterations=6, logdir="run", workers=0, seed=0)
     row = ars.resume("run", Point, step_size=30, iterations=8).history[-1]
     assert row["eval_best"] > row["eval_return"]
     for flags, which in (([], "last"), (["--best"], "best")):
