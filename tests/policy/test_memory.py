@@ -19,7 +19,7 @@ from ars.policy.network import Network
 from ars.policy.normalizer import Normalizer
 from policies import MEMORIES, episode, make_policy, samples
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = ROOT / "tests" / "fixtures"
 BLIND = f"{ROOT}/examples/blind_cartpole.py:BlindCartPole"
 ALL = {"history": 2, "recurrent": 2, "action_filter": 0.3}
 

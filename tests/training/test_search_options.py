@@ -139,7 +139,9 @@ def test_a_warm_start_skips_the_presets_curricula():
 
 def test_the_general_preset_ends_and_evaluates_in_good_time_where_episodes_are_short():
     run = ars.train(Point, episode_length=1, target=-9, workers=0, seed=0)
-    assert (run.config["engine_used"], run.config["iterations"], len(run.history)) == ("twin", 5000, 250)
+    assert (run.config["engine_used"], len(run.history)) == ("twin", 250)
+    with ars.Trainer(Point, workers=0) as trainer:
+        assert trainer.config["iterations"] == 5000
 
 
 def test_the_general_preset_shrinks_for_a_wide_observation_unless_told():
