@@ -190,7 +190,7 @@ def test_a_users_own_mujoco_env_is_compiled():
     assert set(twin_episodes(task, random_policy(env), range(9), 200).lengths) <= set(range(50, 77))
 
 
-@pytest.mark.parametrize("reads", [lambda data: data.ncon, lambda data: data.body(1).cacc[0]], ids=["arena", "named"])
+@pytest.mark.parametrize("reads", [lambda data: data.nefc, lambda data: data.body(1).cacc[0]], ids=["arena", "named"])
 def test_a_field_that_is_not_computed_is_refused_only_if_it_matters(reads):
     class Counting(type(make("Hopper-v5"))):
         weight = 0
@@ -203,7 +203,7 @@ def test_a_field_that_is_not_computed_is_refused_only_if_it_matters(reads):
     env = Counting()
     twin.build(env)
     env.weight = 1
-    with pytest.raises(Unsupported, match=r"test_mujoco_twin.py, line \d+ .* reads MuJoCo's `(ncon|cacc)`"):
+    with pytest.raises(Unsupported, match=r"test_mujoco_twin.py, line \d+ .* reads MuJoCo's `(nefc|cacc)`"):
         twin.build(env)
 
 

@@ -20,6 +20,10 @@ class Library:
     is_used = False
     all_lanes: Item = None  # Those of the step, once that is being traced.
 
+    def begin_step(self, lanes: Item) -> None:
+        """Before each pass over the step's code."""
+        self.all_lanes = lanes
+
     def prepare(self) -> None:
         """Before the deferred calls are filled in."""
 

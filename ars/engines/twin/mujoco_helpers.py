@@ -50,6 +50,37 @@ def mju_quat2Vel(res: Any, quat: Any, dt: float) -> None:
     res[:] = axis * ((angle - math.tau if angle > math.pi else angle) / dt)
 
 
+def mju_mat2Quat(quat: Any, mat: Any) -> None:
+    """From the largest of its four items, which is then positive."""
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = mat
+    if xx + yy + zz > 0:
+        quat[:] = 1 + xx + yy + zz, zy - yz, xz - zx, yx - xy
+    elif xx > yy and xx > zz:
+        quat[:] = zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx
+    elif yy > zz:
+        quat[:] = xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy
+    else:
+        quat[:] = yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz
+    mju_normalize(quat)
+
+
+def mju_euler2Quat(quat: Any, euler: Any, seq: str) -> None:
+    """A small letter turns about an axis that moves along, and a capital about a fixed one."""
+    total, turn = np.array([1.0, 0.0, 0.0, 0.0]), np.zeros(4)
+    for letter, angle in zip(seq, euler, strict=True):
+        mju_axisAngle2Quat(turn, np.eye(3)["xyz".index(letter.lower())], angle)
+        mju_mulQuat(total, *((total, turn) if letter.islower() else (turn, total)))
+    quat[:] = total
+
+
+def mju_quatIntegrate(quat: Any, vel: Any, scale: float) -> None:
+    axis, turn = np.array(vel, float), np.zeros(4)
+    angle = scale * mju_normalize(axis)
+    mju_axisAngle2Quat(turn, axis, angle)
+    mju_normalize(quat)
+    mju_mulQuat(quat, quat, turn)
+
+
 def mju_subQuat(res: Any, qa: Any, qb: Any) -> None:
     between = np.zeros(4)
     mju_negQuat(between, qb)
@@ -72,6 +103,35 @@ def mj_objectVelocity(m: Any, d: Any, objtype: Any, objid: int, res: Any, flg_lo
     spin = d.cvel[body, :3]
     both = np.array([spin, d.cvel[body, 3:] + np.cross(spin, position - d.subtree_com[m.body_rootid[body]])])
     res[:] = (both @ rotation.reshape(3, 3) if flg_local else both).ravel()
+
+
+def mj_jac(m: Any, d: Any, jacp: Any, jacr: Any, point: Any, body: int) -> None:
+    both, offset = np.zeros((2, 3, m.nv)), np.asarray(point) - d.subtree_com[m.body_rootid[body]]
+    moving = m.body_weldid[body]
+    dof = m.body_dofadr[moving] + m.body_dofnum[moving] - 1 if m.body_dofnum[moving] else -1
+    while dof >= 0:
+        spin = d.cdof[dof, :3]
+        both[:, :, dof] = d.cdof[dof, 3:] + np.cross(spin, offset), spin
+        dof = m.dof_parentid[dof]
+    for result, own in zip((jacp, jacr), both, strict=True):
+        if result is not None:
+            result[:] = own
+
+
+def mj_jacBody(m: Any, d: Any, jacp: Any, jacr: Any, body: int) -> None:
+    mj_jac(m, d, jacp, jacr, d.xpos[body], body)
+
+
+def mj_jacBodyCom(m: Any, d: Any, jacp: Any, jacr: Any, body: int) -> None:
+    mj_jac(m, d, jacp, jacr, d.xipos[body], body)
+
+
+def mj_jacGeom(m: Any, d: Any, jacp: Any, jacr: Any, geom: int) -> None:
+    mj_jac(m, d, jacp, jacr, d.geom_xpos[geom], m.geom_bodyid[geom])
+
+
+def mj_jacSite(m: Any, d: Any, jacp: Any, jacr: Any, site: int) -> None:
+    mj_jac(m, d, jacp, jacr, d.site_xpos[site], m.site_bodyid[site])
 
 
 FUNCTIONS = {name: function for name, function in dict(globals()).items() if name.startswith(("mj_", "mju_"))}

@@ -6,6 +6,7 @@ The arrays of a real `MjModel` and `MjData` are memory like any other, so views 
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,10 +28,11 @@ from ars.compiler.python.natives import has_traced, natively, plainly
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.values import Method, Unknown, item_of
 from ars.compiler.tracer import current_trace, is_traced, where
-from ars.engines.twin import mujoco_helpers
+from ars.engines.twin import mujoco_contacts, mujoco_helpers
 from ars.engines.twin.library import Library, only_in
 from ars.envs.divergence import held_by
 from ars.physics.mujoco import api as mj
+from ars.physics.mujoco.contact_list import LIST_SIZE, MOST_LISTED, contact_list
 from ars.physics.mujoco.warmstart import CONTACT_ROWS
 
 _INPUTS = ("qpos", "qvel", "act", "ctrl", "mocap_pos", "mocap_quat", "qfrc_applied", "xfrc_applied", "eq_active")
@@ -47,7 +49,9 @@ _SENSORS_THAT_REQUEST = {
 }
 _LARGEST_FIELD = 2**16  # Bytes. Meshes and textures are larger, and no episode changes those.
 _LOOKUPS = ("mj_name2id", "mj_id2name", "mj_getTotalmass", "mj_version")
-_NOT_COMPUTED = "reads MuJoCo's `{}`, which the twin does not compute. Use `cfrc_ext`, a sensor or a body's pose"
+_NOT_COMPUTED = "reads MuJoCo's `{}`, which the twin does not compute. Use a sensor or a body's pose"
+_CONTACTS, _MOST_ELEMENTS = "contact", 250
+_UNLISTED = np.append(-1.0, np.zeros(LIST_SIZE - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +80,10 @@ class _Call:
                 slots.write(items)
             result = mj.step(model, data, self.steps) if self.steps else mj.forward(model, data)
             for name, slots in wanted.items():
-                slots.write(data.inputs[name].read() if name in _CHANGED_BY_A_STEP else np.ravel(getattr(result, name)))
+                if name in _CHANGED_BY_A_STEP:
+                    slots.write(data.inputs[name].read())
+                else:
+                    slots.write(contact_list(model, result) if name == _CONTACTS else np.ravel(getattr(result, name)))
 
 
 def _arrays_of(struct: Any) -> dict[str, Any]:
@@ -118,6 +125,8 @@ class _Simulation:
                 self._offered[name] = cell = Memory(np.zeros(self.fields[name].initial.size), name, 0)
                 cell.dtype = np.dtype(float)
                 run.unknowable[cell] = f"calls {stage} with no step before it. Call it just after mj_step"
+        self._listed = _UNLISTED.copy()
+        self._contacts = self._named(self._listed, _CONTACTS)
         self._placed: Any = None  # The `qpos` that the bodies' frames are of.
 
     def _named(self, array: Any, name: str) -> Memory:
@@ -135,9 +144,20 @@ class _Simulation:
             if name in (*_INPUTS, *mj.FIELDS):
                 self._run.set(memory, getattr(self._fresh, name).flatten())
         self._run.set(self._time, self._fresh.time)
+        self._run.set(self._contacts, np.zeros(LIST_SIZE))
         for name in ("qpos0", "body_pos", "body_quat"):
             if name in self._changes() and (name == "qpos0" or self.model.nmocap):
                 raise Refusal(f"resets the data after `{name}` was changed. Change it after the reset, or set the data")
+
+    def forget_contacts(self) -> None:
+        """They are no part of the state, since an audit could not copy them from the real simulator."""
+        self._run.set(self._contacts, _UNLISTED)
+
+    def contacts(self) -> Any:
+        count = self._run.get(self._contacts)[:1].tolist()[0]
+        self._run.refuse_if(count < 0, "reads contacts that this step did not find. Call mj_forward or mj_step first")
+        self._run.refuse_if(count > MOST_LISTED, f"reads a list of over {MOST_LISTED} contacts. Use a touch sensor")
+        return self._listed
 
     def _changes(self) -> dict[str, Any]:
         changes = {}
@@ -174,6 +194,10 @@ class _Simulation:
             for name in (*names, *_CHANGED_BY_A_STEP * bool(steps))
             if name in self.fields
         }
+        if stages is None:
+            outputs[_CONTACTS] = Slots(LIST_SIZE, Type.DOUBLE, temporary=True)
+        elif stages is _PLACING:  # MuJoCo finds the contacts there, and the twin only with their forces.
+            self.forget_contacts()
         inputs = {name: items.tolist() for name, items in inputs.items()}
         call = _Call(self, steps, inputs, self._changes(), outputs, run.active, is_partial)
         changed = (item for items in call.changes.values() for item in items.flat)
@@ -184,7 +208,7 @@ class _Simulation:
             if stage in _ON_REQUEST:
                 run.set(self._offered[name], items)
             if stage not in self._unrequested:
-                run.set(self.fields[name], items)
+                run.set(self._contacts if name == _CONTACTS else self.fields[name], items)
         run.discount(count)
         if steps:
             run.long_calls += 1
@@ -235,6 +259,7 @@ class MujocoLibrary(Library):
         functions: dict[str, Callable[..., Any]] = {
             "mj_step": self._step,
             "mj_forward": partial(self._evaluate, None),
+            "mj_contactForce": partial(interpreted, mujoco_contacts.contact_force),
             "mj_camlight": lambda m, d: None,
             "mj_resetData": lambda m, d: self._simulation(d).reset(),
             "mj_resetDataKeyframe": lambda m, d, key: self._simulation(d).reset(key),
@@ -259,6 +284,10 @@ class MujocoLibrary(Library):
             self._simulation(struct)
             if name in ("warning", "time"):
                 return self._calm if name == "warning" else MISSING
+            if name == "ncon":
+                return self._run.call(mujoco_contacts.count_of, self._simulation(struct).contacts())
+            if name == _CONTACTS:
+                return self._run.call(mujoco_contacts.Contacts, struct, self._simulation(struct).contacts())
             is_field = isinstance(getattr(type(struct), name, None), property)
             if is_field and name not in (*_INPUTS, *mj.FIELDS, "model"):
                 return self._run.give_up(_NOT_COMPUTED.format(name))
@@ -275,6 +304,11 @@ class MujocoLibrary(Library):
             self._run.call(_one_by_one, m, d, nstep)
         elif nstep > 0:
             self._evaluate(None, m, d, int(nstep))
+
+    def begin_step(self, lanes: Item) -> None:
+        super().begin_step(lanes)
+        for simulation in self._simulations.values():
+            simulation.forget_contacts()
 
     def prepare(self) -> None:
         calls = [call for call in deferred_calls(current_trace().program) if type(call) is _Call]
@@ -321,13 +355,37 @@ _NAMED = (
 )
 
 
+def _every_element(look_up: Callable[[int], Any], structs: list[Any]) -> tuple[Any, ...]:
+    """Nothing if they are too many to choose from. A name is None past the last element."""
+    elements = []
+    with contextlib.suppress(IndexError):
+        elements += map(look_up, range(_MOST_ELEMENTS + 1))
+    while elements and elements[-1] is None:
+        elements.pop()
+    is_whole = len(elements) <= _MOST_ELEMENTS and all(max(m.ngeom, m.nbody, m.nsite) <= _MOST_ELEMENTS for m in structs)
+    return (*elements, *[None] * len(structs)) if is_whole else ()
+
+
+def _pick(names: tuple[Any, ...], number: int) -> Any:
+    return names[number if 0 <= number < len(names) else -1]
+
+
+def _pick_or_raise(elements: tuple[Any, ...], number: int) -> Any:
+    if number < 0:
+        raise IndexError("an element's number is negative")
+    return elements[number]
+
+
 def _look_up(function: Any, *args: Any, **options: Any) -> Any:
     """An element, or its name or number."""
     structs = [arg for arg in args[:1] if isinstance(arg, mujoco.MjModel)]
 
     def with_plain(plain: tuple[Any, ...]) -> Any:
-        if has_traced(plain):
+        if not has_traced(plain):
+            return natively(function, *structs, *plain, **options)
+        elements = () if has_traced(plain[:-1]) else _every_element(partial(function, *structs, *plain[:-1]), structs)
+        if not elements:
             raise Refusal("looks an element of the model up by a value. Index the field itself, as in data.xpos[body]")
-        return natively(function, *structs, *plain, **options)
+        return interpreted(_pick if function is mujoco.mj_id2name else _pick_or_raise, elements, plain[-1])
 
     return plainly(args[len(structs) :], with_plain)

@@ -154,7 +154,7 @@ class TracedTask:
         with carrier.one_pass(self.step.body):
             run.lanes, run.mask, run.facts = self.playing[0], True, {}
             for library in self.libraries:
-                library.all_lanes = run.lanes
+                library.begin_step(run.lanes)
             action = _action(self.plain.actions.space, iter(self.action.read()))
             observation, reward, terminated, done, info = self._called(self.plain.step, action)
             self.logged = list(dict.fromkeys([*self.plain.measures.named, *self._globbed(info)]))
