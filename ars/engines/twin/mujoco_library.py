@@ -362,8 +362,8 @@ def _every_element(look_up: Callable[[int], Any], structs: list[Any]) -> tuple[A
         elements += map(look_up, range(_MOST_ELEMENTS + 1))
     while elements and elements[-1] is None:
         elements.pop()
-    is_whole = len(elements) <= _MOST_ELEMENTS and all(max(m.ngeom, m.nbody, m.nsite) <= _MOST_ELEMENTS for m in structs)
-    return (*elements, *[None] * len(structs)) if is_whole else ()
+    counts = [len(elements), *(getattr(m, name) for m in structs for name in ("ngeom", "nbody", "njnt", "nsite", "nu"))]
+    return (*elements, *[None] * len(structs)) if max(counts) <= _MOST_ELEMENTS else ()
 
 
 def _pick(names: tuple[Any, ...], number: int) -> Any:
