@@ -10,6 +10,11 @@ from ars.compiler.python.heap import MISSING, ClassAttribute, heap
 
 _CAN_BE_CHANGED = 1 << 9  # Py_TPFLAGS_HEAPTYPE
 _LIBRARIES = ("ars.compiler.", "numpy", "collections", "enum", "pandas", "scipy", "typing", "abc", "pathlib")
+_INTERPRETED = "ars.compiler.python.library.rotations"
+
+
+def _is_library(module: str) -> bool:
+    return module.startswith(_LIBRARIES) and module != _INTERPRETED
 
 
 def class_member(bases: Sequence[type], name: str) -> Any:
@@ -26,7 +31,7 @@ def class_member(bases: Sequence[type], name: str) -> Any:
 def special_method(value: Any, name: str) -> Any:
     """Its `__name__` method if that is ordinary Python, and else None."""
     kind = type(value)
-    if not kind.__flags__ & _CAN_BE_CHANGED or kind.__module__.startswith(_LIBRARIES):
+    if not kind.__flags__ & _CAN_BE_CHANGED or _is_library(kind.__module__):
         return None
     member = class_member(kind.__mro__, f"__{name}__")
-    return member if type(member) is FunctionType and not (member.__module__ or "").startswith(_LIBRARIES) else None
+    return member if type(member) is FunctionType and not _is_library(member.__module__ or "") else None

@@ -13,6 +13,7 @@ from ars.compiler.python.library.distributions import generator_method
 from ars.compiler.python.library.objects import dataclass_method, enum_member, tuple_method
 from ars.compiler.python.library.outside import outside_function
 from ars.compiler.python.library.registry import STAND_INS, interpreted
+from ars.compiler.python.library.rotations import rotation_function
 from ars.compiler.python.library.scientific import scipy_function
 
 __all__ = ["as_text", "call_array_method", "dataclass_method", "enum_member", "stand_in_for"]
@@ -23,4 +24,4 @@ def stand_in_for(function: Any) -> Callable[..., Any] | None:
         return partial(interpreted, containers.from_keys)
     found = STAND_INS.get(id(function))
     found = found or generator_method(function) or outside_function(function)
-    return found or tuple_method(function) or scipy_function(function)
+    return found or tuple_method(function) or rotation_function(function) or scipy_function(function)
