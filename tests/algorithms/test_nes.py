@@ -34,7 +34,8 @@ def test_initial_parameters_are_small_normals():
     assert (params.mean(), params.std()) == approx((0, 0.1), abs=0.003)
 
 
-def test_a_generation_starts_from_one_reset():
+def test_a_generation_starts_from_one_reset(monkeypatch):
+    monkeypatch.setattr("ars.workers.repeats.RepeatCheck.sample", lambda *_: None)  # Its replays are shaped too.
     seen = []
 
     def shaping(observation, action, reward, info):

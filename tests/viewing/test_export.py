@@ -162,8 +162,8 @@ def test_the_command_writes_a_file_that_needs_only_numpy():
 def test_another_tools_matrix_gets_its_statistics_and_bounds():
     np.save("theta.npy", np.full((1, 3), 5.0))
     with pytest.raises(ars.InputError, match="--env"):
-        export("theta.npy", "p.py")
-    content = runpy.run_path(str(export("theta.npy", "p.py", env="Pendulum-v1")))["POLICY"]
+        export("theta.npy", "p.py", estimate_statistics=True)
+    content = runpy.run_path(str(export("theta.npy", "p.py", env="Pendulum-v1", estimate_statistics=True)))["POLICY"]
     assert content["actions"]["high"] == [1.0] and content["std"] != [1.0] * 3
 
 
