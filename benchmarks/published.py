@@ -30,6 +30,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ars.arrays import Floats
+from ars.compiler.python.refusals import UNFORESEEN
 from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.twin import build
@@ -138,7 +139,7 @@ def judged(name: str, only_gym: bool) -> Verdict:
         seconds = time.process_time() - start
         found = twin.run(trial.rollout, trial.params, trial.seeds, trial.noise)
     except Unsupported as refusal:
-        return Verdict(REFUSED, str(refusal), time.process_time() - start)
+        return Verdict(CRASHED if UNFORESEEN in str(refusal) else REFUSED, str(refusal), time.process_time() - start)
     except Exception:
         return Verdict(CRASHED, traceback.format_exc(-4), time.process_time() - start)
     count, replayed = len(trial.seeds), found.replayed.total()

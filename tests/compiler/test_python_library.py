@@ -68,6 +68,26 @@ def through_masks(x):
     return grid
 
 
+def what_a_long_mask_picks(x):
+    grid = GRID + x[0]
+    free = np.argwhere(grid > 2)
+    if len(free) == 0:
+        return np.zeros(7)
+    far, own = np.linalg.norm(free - x[1:3], axis=1), grid[grid > 2]
+    spreads = own.std() + own[own < 3].sum() + free.mean(axis=0)[1] + sum(row * column for row, column in free)
+    return np.array([*free[len(free) // 2], *free[np.argmin(far)], far.max(), spreads, own.size])
+
+
+def through_a_long_mask(x):
+    grid, other = GRID * x[0], GRID.T + x[1]
+    grid[grid > 0.3] -= x[2]
+    low = other < 0
+    grid[low] = np.maximum(other[low], -1) / grid[low]
+    rows, columns = np.where(other > 1)
+    grid[columns, rows] = other[rows, columns] * 2
+    return grid
+
+
 def zipped_choices(x):
     points = x[:4] if x[0] > 0 else x[::-1]
     return sum(a * b for a, b in zip(points[::2], points[1::2], strict=True))
@@ -78,6 +98,10 @@ FORMS = {
     "dicts": from_nested_dicts,
     "pairs as keys": lambda x: COSTS[int(np.argmax(x[:5])), int(np.argmax(x[1:]))] + COSTS.get((x[0] > 0, 9), 1),
     "masks": through_masks,
+    "picked": what_a_long_mask_picks,
+    "through a long mask": through_a_long_mask,
+    "picked by count": lambda x: np.cumsum(np.tile(x, 3)[np.tile(x, 3) > 0])[-3:].sum(),
+    "from an empty list": lambda x: [[], [1.0]][int(x[0] > 0)][int(x[1] > 1)],
     "zip": zipped_choices,
     "places": lambda x: np.vstack(np.where(x.reshape(2, 3) > 0)).sum(1),
     "descriptor": lambda x: GRAPH.table[1] * x[0] + positives(x).__len__(),

@@ -16,6 +16,9 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
+
+from ars.compiler.python import selections
 from ars.compiler.python.arrays.array import TracedArray, view
 from ars.compiler.python.classes import class_member, special_method
 from ars.compiler.python.heap import CONTAINERS, MISSING, Attribute, ClassAttribute, Contents, Field, Global
@@ -27,7 +30,7 @@ from ars.compiler.python.paths import Target, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import set_item
 from ars.compiler.python.tabulated import Tabulated, tabulated
-from ars.compiler.python.values import ARRAYS, Choice, Method, Unknown, class_of, is_array
+from ars.compiler.python.values import ARRAYS, Choice, Method, Selection, Unknown, class_of, is_array
 
 # Those of arrays and numbers that are not methods. `library/` fills this.
 ARRAY_PROPERTIES: dict[str, Callable[[Any], Any]] = {}
@@ -57,6 +60,10 @@ def get_attribute(owner: Any, name: str) -> Any:
         return Method(ArrayMethod(name), owner) if name not in (*_ABOUT_FORM, *ARRAY_PROPERTIES) else owner
     if name == "__class__":
         return class_of(owner)
+    if kind is Selection:
+        if name in ARRAY_PROPERTIES or not hasattr(np.ndarray, name):
+            return get_attribute(owner.by_count(), name)
+        return selections.attribute(owner, name) if name in _ABOUT_FORM else Method(ArrayMethod(name), owner)
     if isinstance(owner, ARRAYS):
         return _of_array(owner, name)
     if kind is Super:
@@ -166,7 +173,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         paths.set(paths.cell(ClassAttribute, owner, name), value)
     elif owner is None:
         _absent(owner, name)
-    elif isinstance(owner, ARRAYS) or is_constant(owner) or isinstance(owner, FunctionType):
+    elif isinstance(owner, (*ARRAYS, Selection)) or is_constant(owner) or isinstance(owner, FunctionType):
         raise Refusal(f"sets `{name}` of a {class_of(owner).__name__}, which is not compiled. Keep it in an attribute")
     elif method := special_method(owner, "delattr" if value is MISSING else "setattr"):
         paths.call(method, owner, name, *[value] * (value is not MISSING))

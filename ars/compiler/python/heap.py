@@ -24,6 +24,9 @@ TOO_LONG = (
     f"takes the step past {MOST_OPERATIONS:,} operations, since loops over items and arrays are written out. "
     "Use smaller arrays or fewer turns"
 )
+# Work that adds no operation, such as merging, must end too. It is counted, so the outcome is the same on any machine.
+MOST_EFFORT = 600_000
+_TOO_HARD = "has more cases than can be followed. Keep numbers in arrays of one shape, in place of lists of objects"
 CONTAINERS = (list, dict, set, deque)
 
 
@@ -172,6 +175,7 @@ class Heap(abc.ABC):
         self.tables: dict[int, tuple[Any, Slots]] = {}  # Flat items that lie in an array of the program's, by id.
         self.copies: set[Cell] = set()  # Of objects that are carried by their contents, and not as themselves.
         self.first_operation = current_trace().count
+        self.effort = 0
         self._births: dict[int, tuple[int, Any]] = {}
         self._memories: dict[int, tuple[Memory, Any]] = {}
         self._borrowed: list[tuple[range, Memory]] = []  # Those that are no array's own, with their addresses.
@@ -272,6 +276,11 @@ class Heap(abc.ABC):
     def check_length(self, more: int = 0) -> None:
         if self.operations() + more > MOST_OPERATIONS:
             raise TooLong(TOO_LONG)
+
+    def spend(self, effort: int) -> None:
+        self.effort += effort
+        if self.effort > MOST_EFFORT:
+            raise TooLong(_TOO_HARD)
 
     @abc.abstractmethod
     def raise_if(self, condition: Item, error: BaseException) -> None:

@@ -14,7 +14,7 @@ from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ars.compiler.python import library
+from ars.compiler.python import library, selections
 from ars.compiler.python.attributes import ArrayMethod, get_attribute
 from ars.compiler.python.classes import class_member, special_method
 from ars.compiler.python.expressions import evaluate
@@ -30,7 +30,7 @@ from ars.compiler.python.refusals import Refusal, quoted
 from ars.compiler.python.source import names_of
 from ars.compiler.python.statements import execute
 from ars.compiler.python.tabulated import Tabulated, tabulated
-from ars.compiler.python.values import Choice, Method, Unknown, rebuilt
+from ars.compiler.python.values import Choice, Method, Selection, Unknown, rebuilt
 
 _DEEPEST_CALL, _PYTHON_FRAMES = 60, 6000
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -89,6 +89,9 @@ class Interpreter(Paths):
             return self.each_case(function, lambda case: self.call(case, *args, **options))
         if kind is Unknown:
             raise unknown_refusal(function)
+        is_picked = any(type(arg) is Selection for arg in args)
+        if is_picked and (result := selections.call(function, *args, **options)) is not MISSING:
+            return result
         if stand_in := self.stand_ins.get(id(function)) or library.stand_in_for(function):
             return stand_in(*args, **options)
         if kind is MethodType and not is_constant(function.__self__):

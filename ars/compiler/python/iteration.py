@@ -22,7 +22,7 @@ from ars.compiler.python.operators import truth
 from ars.compiler.python.paths import Target, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item
-from ars.compiler.python.values import Choice, Unknown, Window, is_array, item_of
+from ars.compiler.python.values import Choice, Selection, Unknown, Window, is_array, item_of
 from ars.compiler.tracer import invert
 
 Visit = Callable[[Any], Any]
@@ -59,6 +59,9 @@ def iterate(items: Any, visit: Visit) -> None:
         paths.refuse_if(truth(paths.get(items.used)), "goes on with an iterator that was used before. Index a list")
         paths.set(items.used, True)
         items.produce(visit)
+    elif type(items) is Selection:
+        for place, is_set in enumerate(items.mask):
+            paths.branch(is_set, partial(visit, items.rows[place]))
     elif type(items) is Range:
         _count(items, visit)
     elif method := special_method(items, "iter"):

@@ -21,7 +21,17 @@ from ars.compiler.python.heap import CONTAINERS, MISSING
 from ars.compiler.python.paths import Gone, run
 from ars.compiler.python.refusals import Refusal, TooLong
 from ars.compiler.python.sequences import contents_of, with_items
-from ars.compiler.python.values import Choice, Unknown, Window, class_of, for_reading, item_of, kind_of, merge
+from ars.compiler.python.values import (
+    Choice,
+    Selection,
+    Unknown,
+    Window,
+    class_of,
+    for_reading,
+    item_of,
+    kind_of,
+    merge,
+)
 
 # Functions of these packages give results that depend on their arguments alone, and change nothing.
 _PURE_HOMES = (
@@ -76,7 +86,7 @@ def plainly(values: Any, function: Callable[[Any], Any]) -> Any:
 
 
 def _plain(value: Any, chosen: dict[int, Any], is_argument: bool = False) -> Any:
-    if id(value) in chosen and type(value) is Choice:
+    if id(value) in chosen and type(value) in (Choice, Selection):
         return _plain(chosen[id(value)], chosen)
     if type(read := for_reading(value)) in (Choice, Unknown):
         raise _NotPlain(read, value)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.compiler.python import sequences
+from ars.compiler.python import selections, sequences
 from ars.compiler.python.arrays import ufuncs
 from ars.compiler.python.arrays.array import PYTHON_NUMBERS, Number, TracedArray, number, truth_of, view
 from ars.compiler.python.arrays.items import check_exact, converted
@@ -22,7 +22,18 @@ from ars.compiler.python.natives import as_number, call_pure, has_traced, is_con
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.shapes import is_same, maker_of
-from ars.compiler.python.values import ARRAYS, Choice, Unknown, cases, class_of, for_reading, is_array, item_of, kind_of
+from ars.compiler.python.values import (
+    ARRAYS,
+    Choice,
+    Selection,
+    Unknown,
+    cases,
+    class_of,
+    for_reading,
+    is_array,
+    item_of,
+    kind_of,
+)
 from ars.compiler.tracer import invert, is_traced
 
 
@@ -72,6 +83,8 @@ def truth(value: Any) -> Item:
         return item_of(run().each_case(value, lambda case: boolean(truth(case))))
     if type(value) is Unknown:
         return run().unknown_truth(value)
+    if type(value) is Selection:
+        return truth(value.by_count())
     if is_array(value):
         if value.size != 1:
             run().throw(ValueError("the truth of an array of several items is ambiguous"))
@@ -110,6 +123,8 @@ def _is_identical(a: Any, b: Any) -> Item:
 
 
 def unary(op: Operator, value: Any) -> Any:
+    if type(value) is Selection:
+        return selections.item_by_item(partial(unary, op), value)
     if type(value := for_reading(value)) is Choice:
         return run().each_case(value, partial(unary, op))
     if type(value) is Unknown:
@@ -127,6 +142,11 @@ def unary(op: Operator, value: Any) -> Any:
 
 
 def binary(op: Operator, a: Any, b: Any) -> Any:
+    is_picked = Selection in (type(a), type(b)) and op.name != "matmul"
+    if is_picked and Choice in (type(a), type(b)):
+        return run().each_case(a, lambda first: run().each_case(b, partial(binary, op, first)))
+    if is_picked and (result := selections.item_by_item(partial(binary, op), a, b)) is not MISSING:
+        return result
     a, b = for_reading(a), for_reading(b)
     if type(a) is Unknown or type(b) is Unknown:
         return a if type(a) is Unknown else b
@@ -213,6 +233,8 @@ def _on_python_numbers(op: Operator, a: Any, b: Any) -> Any:
 
 def in_place(op: Operator, a: Any, b: Any) -> Any:
     """The value of `a` after `a += b`."""
+    if any(type(case) is Selection for _, case in cases(a)):
+        raise Refusal(selections.CHANGES_A_SELECTION)
     if type(a) is Choice and any(maker_of(case) for _, case in a.cases):
         return run().each_case(a, lambda case: in_place(op, case, b))
     if is_array(a):

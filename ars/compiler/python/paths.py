@@ -17,6 +17,7 @@ from ars.compiler.python.values import Choice, Unknown, merge, merge_in
 from ars.compiler.tracer import invert, is_traced
 
 _DEEPEST_FACT = 4
+_RESET_EFFORT = 3  # A reset is given up sooner, since it can run in Python.
 
 
 class Gone(Exception):
@@ -77,6 +78,9 @@ class Paths(Heap):
         self.writers = ChainMap[Cell, str]()  # For each old cell, the latest procedure's first line that writes it.
         self.keeps_real_objects = True  # Whether those of the user's outlast an episode, as they do if reset is traced.
 
+    def spend(self, effort: int) -> None:
+        super().spend(effort if self.guards_refusals else _RESET_EFFORT * effort)
+
     def set(self, cell: Cell, value: Any) -> None:
         if cell.born < self.scope.start and cell not in self.writers.maps[0]:
             self.writers[cell] = self.place()
@@ -124,6 +128,7 @@ class Paths(Heap):
         """The result of `then` where the condition holds, and that of `otherwise` elsewhere."""
         if not is_traced(condition := self.known(condition)):
             return then() if condition else otherwise()
+        self.spend(4 + len(self.values) // 16)
         start, waiting = self.here(), len(self.pending)
         arrivals, refusals = list[Arrival](), list[Refusal]()
         for truth, arm in (True, then), (False, otherwise):

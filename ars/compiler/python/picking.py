@@ -23,6 +23,8 @@ _TABLE = (
 
 def picked(items: Sequence[Any], position: Item) -> Any:
     """The item at a position that is known to be in range."""
+    if not items:
+        run().throw(IndexError("an index is out of range"))
     if not is_traced(position):
         return items[int(position)]
     return _picked(items, position, _DEEPEST if _objects(items, 2) > MOST_CASES else 0)

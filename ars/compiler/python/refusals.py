@@ -6,6 +6,8 @@ import linecache
 
 from ars.compiler.tracer import TraceError
 
+UNFORESEEN = "does something that the compiler does not foresee"
+
 
 class Refusal(TraceError):
     """The message finishes a sentence that begins with a line of the user's code, which `place` quotes."""

@@ -20,7 +20,7 @@ from ars.compiler.python.arrays.array import Number, view
 from ars.compiler.python.arrays.items import storage_type
 from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, Contents, Memory
 from ars.compiler.python.instances import is_blank_at_first
-from ars.compiler.python.values import Choice, Method, Unknown, Window, identity, is_array, kind_of
+from ars.compiler.python.values import Choice, Method, Selection, Unknown, Window, identity, is_array, kind_of
 from ars.compiler.tracer import is_traced
 
 KEPT_ITEMS = 64  # Of a list whose length varies.
@@ -147,7 +147,7 @@ def shape_in(cell: Cell, value: Any, access: Access) -> Shape:
 def shape_of(value: Any, access: Access, depth: int = 0) -> Shape:
     if type(value) is Number:
         return Numeric(value.kind, value.item.type)
-    if type(value) is Unknown or depth > _DEEPEST:
+    if type(value) in (Unknown, Selection) or depth > _DEEPEST:
         return Lost(value.reason if type(value) is Unknown else access.reason)
     if type(value) is Choice:
         return reduce(join, (shape_of(case, access, depth) for _, case in value.cases))

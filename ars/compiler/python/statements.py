@@ -20,8 +20,9 @@ from ars.compiler.python.loops import loop
 from ars.compiler.python.natives import is_constant
 from ars.compiler.python.operators import BINARY, EQUAL, binary, in_place, is_identical, truth
 from ars.compiler.python.paths import Arrival, Target, run
-from ars.compiler.python.refusals import Refusal
+from ars.compiler.python.refusals import UNFORESEEN, Refusal
 from ars.compiler.python.subscripts import get_item, set_item
+from ars.compiler.python.values import Selection
 from ars.compiler.tracer import current_trace, invert, is_traced
 
 _MOST_UNROLLED = 1500  # Operations, for a loop that does not use its counter. One that does may have ten times more.
@@ -34,9 +35,16 @@ def execute(statements: list[Any], frame: Frame) -> None:
     for node in statements:
         paths.frame, frame.line = frame, node.lineno
         paths.check_length()
+        paths.spend(5)
         if (rule := _RULES.get(type(node))) is None:
             raise Refusal(f"uses syntax that is not compiled ({type(node).__name__}). Move it out of the method")
-        rule(node, frame)
+        try:
+            rule(node, frame)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            if isinstance(error, Refusal):
+                raise
+            # The user's own exceptions are never raised here. As a refusal, this has a line, and a guard may cover it.
+            raise Refusal(f"{UNFORESEEN} ({type(error).__name__}: {error}). Write the line another way") from error
 
 
 def _assign(node: Any, frame: Frame) -> None:
@@ -59,7 +67,10 @@ def _augment(node: ast.AugAssign, frame: Frame) -> None:
         set_attribute(owner, target.attr, updated(get_attribute(owner, target.attr)))
     else:
         owner, index = evaluate(target.value, frame), evaluate(target.slice, frame)
-        set_item(owner, index, updated(get_item(owner, index)))
+        if type(part := get_item(owner, index)) is Selection:  # It is a copy that has no other name.
+            return set_item(owner, index, binary(BINARY[type(node.op)], part, evaluate(node.value, frame)))
+        set_item(owner, index, updated(part))
+    return None
 
 
 def _if(node: ast.If, frame: Frame) -> None:

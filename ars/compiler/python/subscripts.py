@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.python import mappings, sequences
+from ars.compiler.python import mappings, selections, sequences
 from ars.compiler.python.arrays.array import Number, TracedArray, apply, lift, mapped, new_array, varies, view
 from ars.compiler.python.arrays.items import each, select
 from ars.compiler.python.classes import special_method
@@ -21,10 +21,19 @@ from ars.compiler.python.natives import call_pure, has_traced, is_constant, nati
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.tabulated import Tabulated, tabulated
-from ars.compiler.python.values import ARRAYS, Choice, Unknown, for_reading, is_array, item_of, kind_of, unknown_number
+from ars.compiler.python.values import (
+    ARRAYS,
+    Choice,
+    Selection,
+    Unknown,
+    for_reading,
+    is_array,
+    item_of,
+    kind_of,
+    unknown_number,
+)
 
-_MOST_MASKED = 40
-_INTEGER = np.dtype(int)
+_INTEGER, _PLAIN = np.dtype(int), (int, type(None))
 
 
 def _known(index: Any) -> Any:
@@ -61,6 +70,10 @@ def get_item(owner: Any, index: Any) -> Any:
     if type(index) is Unknown and is_array(owner):  # It may be an array, so the result's shape is unknown too.
         return index
     index = _known(index)
+    if type(owner) is Selection:
+        return run().each_case(index, partial(_from_selection, owner))
+    if is_array(owner) and owner.dtype.kind in "biuf" and (found := _selected(owner, index)) is not MISSING:
+        return found
     if owner is np.r_ or owner is np.c_:
         join = np.hstack if owner is np.r_ else np.column_stack
         parts = index if type(index) is tuple else (index,)
@@ -121,28 +134,60 @@ def _each_form(array: Any, index: Any, function: Callable[[tuple[Any, ...]], Any
                 axis = array.ndim - sum(other is not None for other in parts[place:])
             return sequences.each_span(part, array.shape[axis], replaced)
         if _is_varying_mask(part):
-            return plainly(nonzero(part), lambda positions: replaced(*positions))
+            return plainly(_nonzero(part), lambda positions: replaced(*positions))
         if isinstance(part, enum.Enum):
             return replaced(int(part))  # type: ignore[call-overload]
     return function(parts)
 
 
-def nonzero(mask: Any) -> Any:
+def _nonzero(mask: Any) -> Any:
     """As np.nonzero, with a case for each count."""
     mask = lift(lift(mask).astype(bool))
-    if mask.size > _MOST_MASKED:
-        raise Refusal(
-            f"picks by a mask from over {_MOST_MASKED} items. Use np.where(mask, a, b), which keeps the shape"
-        )
-    count: Item = 0
-    positions: list[Item] = [0] * mask.size
-    for place, is_set in enumerate(mask.items.flat):
-        for rank in range(place + 1):
-            positions[rank] = select(_INTEGER, is_set & (count == rank), place, positions[rank])
-        count = count + select(_INTEGER, is_set, 1, 0)
-    flat = new_array(positions, int)
+    flat, count = selections.positions(tuple(mask.items.flat))
     along = apply(np.unravel_index, flat, mask.shape) if mask.ndim > 1 else (flat,)
     return sequences.each_count(count, mask.size, lambda size: tuple(lift(axis)[:size] for axis in along))
+
+
+def _selected(array: Any, index: Any) -> Any:
+    """By a long mask, or by positions that one has picked. Else MISSING."""
+    parts = index if type(index) is tuple else (index,)
+    first, rest = for_reading(parts[0]) if parts and is_array(parts[0]) else None, parts[1:]
+    if _is_varying_mask(first) and first.size > selections.LONG_MASK and all(map(_is_simple, rest)):
+        if array.shape[: first.ndim] != first.shape:
+            run().throw(IndexError("a mask has another shape than the array"))
+        rows = view(array).reshape(first.size, *array.shape[first.ndim :])
+        return selections.selection(rows[(slice(None), *rest)], tuple(first.items.flat))
+    if not (mask := selections.shared_mask(parts[:1]) and selections.shared_mask(parts)):
+        return MISSING
+    if not all(_is_positions(part) or kind_of(part) for part in parts):
+        return MISSING
+    given = tuple(selections.filled(part, 0) if type(part) is Selection else part for part in parts)
+    return selections.selection(view(array)[given], mask)
+
+
+def _is_simple(part: Any) -> bool:
+    return bool(kind_of(part)) or (type(part) is slice and all(type(end) in _PLAIN for end in _ends(part)))
+
+
+def _ends(part: slice) -> tuple[Any, ...]:
+    return part.start, part.stop, part.step
+
+
+def _is_positions(part: Any) -> bool:
+    return type(part) is Selection and part.rows.ndim == 1 and part.rows.dtype.kind in "iu"
+
+
+def _from_selection(owner: Selection, index: Any) -> Any:
+    first, *rest = index if type(index) is tuple else (index,)
+    if kind_of(first):
+        row = selections.row_at(owner, integer(first))
+        return get_item(row, tuple(rest)) if rest else row
+    if _is_simple(first) and first == slice(None) and all(part is None or _is_simple(part) for part in rest):
+        return selections.selection(owner.rows[(first, *rest)], owner.mask)
+    is_mask = type(index) is Selection and index.rows.ndim == 1 and index.rows.dtype == bool
+    if is_mask and selections.shared_mask([owner, index]):
+        return selections.selection(owner.rows, tuple(selections.filled(index, False).items))
+    return get_item(owner.by_count(), index)
 
 
 def _from_array(array: Any, index: Any) -> Any:
@@ -172,6 +217,8 @@ def set_item(owner: Any, index: Any, value: Any) -> None:
             _in_array(view(owner), _known(index), value)
     elif isinstance(owner, list | deque):
         _each_index(_known(index), partial(_in_sequence, owner, value))
+    elif type(owner) is Selection:
+        raise Refusal(selections.CHANGES_A_SELECTION)
     elif type(owner) is not Unknown:
         raise Refusal(f"assigns to an item of a {type(owner).__name__}, which is not compiled. Use an array or a list")
 
@@ -206,7 +253,29 @@ def _slices(parts: tuple[Any, ...]) -> int:
     return sum(type(part) is slice for part in parts)
 
 
+def _through_selection(array: TracedArray, index: Any, value: Any) -> bool:
+    """Assign what a mask has picked through that mask, or assign at positions that it has picked."""
+    if type(value) is Selection and _is_varying_mask(mask := for_reading(index) if is_array(index) else None):
+        is_same = list(map(id, mask.items.flat)) == list(map(id, value.mask))
+        if is_same and array.shape == (*mask.shape, *value.rows.shape[1:]):
+            rows = selections.filled(value, array.reshape(value.rows.shape), value.rows.astype(array.dtype))
+            array[...] = lift(rows).reshape(array.shape)
+            return True
+    parts = index if type(index) is tuple else (index,)
+    if not (parts and all(map(_is_positions, parts)) and (own := selections.shared_mask([*parts, value]))):
+        return False
+    if not (kind_of(value) or (type(value) is Selection and value.rows.ndim == array.ndim - len(parts) + 1)):
+        return False
+    for place, is_set in enumerate(own):
+        new = value if kind_of(value) else value.rows[place]
+        run().branch(is_set, partial(_assign, array, tuple(part.rows[place] for part in parts), new))
+    return True
+
+
 def _in_array(array: TracedArray, index: Any, value: Any) -> None:
+    if _through_selection(array, index, value):
+        return
+
     def assign(plain: tuple[Any, Any]) -> None:
         where, new = plain
         try:

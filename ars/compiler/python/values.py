@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from types import MethodType
@@ -56,6 +56,15 @@ class Window:
 
 
 @dataclass(frozen=True, eq=False)
+class Selection:
+    """An array of those `rows` whose item of `mask` is set. `by_count` gives it as a choice of ordinary arrays."""
+
+    rows: TracedArray
+    mask: tuple[Item, ...]
+    by_count: Callable[[], Any]
+
+
+@dataclass(frozen=True, eq=False)
 class Method:
     """A function that is bound to any value, be it a traced one."""
 
@@ -83,7 +92,9 @@ def item_of(value: Any) -> Item:
 
 def class_of(value: Any) -> type:
     """What `type` says of the real value."""
-    return value.kind if type(value) is Number else np.ndarray if type(value) is TracedArray else type(value)
+    return (
+        value.kind if type(value) is Number else np.ndarray if type(value) in (TracedArray, Selection) else type(value)
+    )
 
 
 def is_array(value: Any) -> bool:
@@ -119,6 +130,7 @@ def merge(condition: Item, a: Any, b: Any) -> Any:
     if type(a) is Unknown or type(b) is Unknown:
         return a if type(a) is Unknown else b
     left, right = ({identity(value): (mask, value) for mask, value in cases(side)} for side in (a, b))
+    heap().spend(len(left) + len(right))
     alike = [key for key in (*left, *right) if key in _ALIKE]
     shared = None
     if len(set(alike)) > 1:
@@ -206,6 +218,8 @@ def as_window(contents: Any) -> Window:
 
 def for_reading(value: Any) -> Any:
     """The value with its arrays as they are now. Those of a choice that have one shape and dtype become one."""
+    if type(value) is Selection:
+        return value.by_count()
     if type(value) is not Choice:
         return current_array(value) if isinstance(value, np.ndarray) and value.dtype != object else value
     groups: dict[Hashable, tuple[Item, Any]] = {}
@@ -216,7 +230,7 @@ def for_reading(value: Any) -> Any:
             earlier_mask, earlier = groups[key]
             groups[key] = earlier_mask | mask, selected(mask, view(case), lift(earlier))
         else:
-            groups[key] = mask, for_reading(case)
+            groups[key] = mask, case if type(case) is Selection else for_reading(case)
     return Choice(tuple(groups.values())) if len(groups) > 1 else next(iter(groups.values()))[1]
 
 

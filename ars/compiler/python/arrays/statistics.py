@@ -83,7 +83,10 @@ def _correlation(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     heap().raise_if(lift(np.any((x := lift(x)) < 0)).items[()], ValueError("an item is negative"))
     reason = "counts into a number of bins that varies. Give the most as minlength"
-    heap().refuse_if(lift(np.any(x >= minlength)).items[()] if minlength else True, reason)
+    heap().refuse_if(lift(np.any(x >= minlength)).items[()] if minlength and varies(x) else varies(x), reason)
+    if not varies(x):
+        bins = np.bincount(x.plain(), minlength=minlength)
+        return lift([np.sum(lift(weights).astype(float)[x.plain() == at]) for at in range(len(bins))])
     hits = x == np.arange(minlength)[:, None]
     return np.sum(hits if weights is None else _where(hits, lift(weights).astype(float), 0.0), 1)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.python import sequences
-from ars.compiler.python.arrays.array import Number, TracedArray, lift, number, routine, varies
+from ars.compiler.python import selections, sequences
+from ars.compiler.python.arrays.array import Number, TracedArray, lift, number, varies
 from ars.compiler.python.attributes import ARRAY_PROPERTIES
 from ars.compiler.python.library.numbers import bit_length
 from ars.compiler.python.library.registry import stands_for, written_for
@@ -18,8 +18,8 @@ from ars.compiler.python.mappings import unknown_refusal
 from ars.compiler.python.natives import as_number, call_pure, natively
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.subscripts import get_item, nonzero, set_item
-from ars.compiler.python.values import Unknown, for_reading, item_of
+from ars.compiler.python.subscripts import get_item, set_item
+from ars.compiler.python.values import Selection, Unknown, for_reading, item_of
 
 _AS_FUNCTIONS = {
     *(
@@ -49,6 +49,14 @@ def call_array_method(name: str, owner: Any, /, *args: Any, **options: Any) -> A
         if name not in _HARMLESS:
             raise unknown_refusal(owner)
         return owner
+    if type(owner) is Selection and name not in _AS_FUNCTIONS:
+        if name in ("astype", "copy"):
+            return selections.selection(_METHODS[name](owner.rows, *args, **options), owner.mask)
+        if name == "tolist":
+            return run().call(_rows_as_lists, owner)
+        if name in ("fill", "sort", "put"):
+            raise Refusal(selections.CHANGES_A_SELECTION)
+        return run().each_case(owner.by_count(), lambda case: call_array_method(name, case, *args, **options))
     if name in _METHODS:
         return _METHODS[name](owner, *args, **options)
     if name in _AS_FUNCTIONS:
@@ -56,6 +64,10 @@ def call_array_method(name: str, owner: Any, /, *args: Any, **options: Any) -> A
     if varies(read := for_reading(owner)):
         return run().give_up(f"calls .{name}() of a value that varies, which is not compiled. Use NumPy's functions")
     return call_pure(getattr(read.plain() if isinstance(read, TracedArray) else read, name), *args, **options)
+
+
+def _rows_as_lists(rows: Any) -> list[Any]:
+    return [row.tolist() for row in rows]
 
 
 def _astype(array: Any, dtype: Any, copy: bool = True, **options: Any) -> Any:
@@ -114,17 +126,23 @@ def _put(a: Any, ind: Any, v: Any) -> None:
 
 @written_for(np.argwhere)
 def _argwhere(a: Any) -> Any:
-    return np.stack(np.nonzero(a), axis=1)
+    return np.moveaxis(np.indices(np.shape(a)), 0, -1)[np.asarray(a).astype(bool)]
 
 
 @written_for(np.flatnonzero)
 def _flat_nonzero(a: Any) -> Any:
-    return np.nonzero(np.ravel(a))[0]
+    return np.arange(np.size(a))[np.ravel(a).astype(bool)]
+
+
+@written_for(np.nonzero)
+def _nonzero(a: Any) -> Any:
+    mask = np.asarray(a).astype(bool)
+    return tuple(along[mask] for along in np.indices(mask.shape))
 
 
 @stands_for(np.where)
 def _where(condition: Any, *choices: Any) -> Any:
-    return call_pure(np.where, condition, *choices) if choices else call_pure(np.nonzero, condition)
+    return call_pure(np.where, condition, *choices) if choices else run().call(np.nonzero, condition)
 
 
 @written_for(np.ndenumerate)
@@ -146,7 +164,6 @@ def _from_iterable(iterable: Any, dtype: Any, count: int = -1) -> Any:
     return np.array(list(iterable), dtype)
 
 
-routine(np.nonzero)(nonzero)
 # What np.empty leaves in an array must not bear on the compiled code.
 stands_for(np.empty)(partial(call_pure, np.zeros))
 stands_for(np.empty_like)(partial(call_pure, np.zeros_like))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ars.compiler.python import mappings, sequences
+from ars.compiler.python import mappings, selections, sequences
 from ars.compiler.python.attributes import (
     Super,
     catching,
@@ -29,7 +29,17 @@ from ars.compiler.python.operators import ABSOLUTE, BINARY, UNARY, binary, boole
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item, set_item
-from ars.compiler.python.values import ARRAYS, MOST_CASES, Choice, Method, Unknown, cases, class_of, unknown_number
+from ars.compiler.python.values import (
+    ARRAYS,
+    MOST_CASES,
+    Choice,
+    Method,
+    Selection,
+    Unknown,
+    cases,
+    class_of,
+    unknown_number,
+)
 
 _VARYING_TEXT = "makes text of a value that varies. Compare or look up the value itself"
 
@@ -55,6 +65,8 @@ def _length(value: Any) -> Any:
 
 @stands_for(*(kind.__len__ for kind in (tuple, *CONTAINERS)))
 def _own_length(value: Any) -> Any:
+    if type(value) is Selection:
+        return selections.count_of(value)
     if isinstance(value, dict) and type(contents := sequences.contents_of(value)) is dict:
         count: Any = 0
         for part in contents.values():
@@ -74,7 +86,7 @@ def _is_instance(value: Any, kinds: Any) -> Any:
         value = {Function: _length, Method: _length, Generator: (_ for _ in ()), Range: range(0)}[type(value)]
     return (
         natively(issubclass, class_of(value), kinds)
-        if isinstance(value, ARRAYS)
+        if isinstance(value, (*ARRAYS, Selection))
         else natively(isinstance, value, kinds)
     )
 

@@ -22,7 +22,7 @@ from ars.compiler.python.operators import EQUAL, ON_CONTAINERS, binary, boolean,
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import integer
-from ars.compiler.python.values import ARRAYS, Unknown, Window, item_of
+from ars.compiler.python.values import ARRAYS, Selection, Unknown, Window, item_of
 
 _NOTHING: Any = frozenset([MISSING])
 
@@ -39,8 +39,8 @@ def _contains(container: Any, value: Any) -> Any:
     if isinstance(container, dict):
         found = mappings.lookup(container, value)
         return found if type(found) is Unknown else boolean(is_present(found))
-    if isinstance(container, ARRAYS):
-        return call_pure(np.any, binary(EQUAL, container, value))
+    if isinstance(container, (*ARRAYS, Selection)):
+        return run().call(np.any, binary(EQUAL, container, value))
     if isinstance(container, str) or (is_constant(container) and is_constant(value)):
         return call_pure(operator.contains, container, value)
     if isinstance(container, range) and len(container) > 8 and container.step == 1:

@@ -23,7 +23,7 @@ from ars.compiler.python.library.registry import primitive, stands_for, written_
 from ars.compiler.python.natives import as_number, call_pure, has_traced, natively, plainly, traced
 from ars.compiler.python.operators import BINARY, binary
 from ars.compiler.python.paths import run
-from ars.compiler.python.values import for_reading, item_of, kind_of
+from ars.compiler.python.values import Selection, for_reading, item_of, kind_of
 from ars.compiler.tracer import fma, invert, operation, where
 
 _FLOAT, _INTEGER = np.dtype(float), np.dtype(int)
@@ -40,6 +40,8 @@ def _convert(kind: Any, name: str, value: Any = 0, *more: Any) -> Any:
     def one(value: Any) -> Any:
         if method := special_method(value, name):
             return run().call(method, value)
+        if type(value) is Selection:
+            return _convert(kind, name, value.by_count())
         if not isinstance(value := for_reading(value), TracedArray):
             return natively(kind, value, *more)
         result = type(natively(kind, sample(value)))  # NumPy says whether an array may be converted.
