@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from interpreting import assert_as_python, traced
 
+from ars.compiler.python import heap, statements
 from ars.compiler.python.refusals import Refusal
 from ars.engines import twin
+from ars.engines.base import Unsupported
 from ars.envs.building import BuiltEnv
 from benchmarks.published import Trial
 
@@ -28,6 +30,7 @@ SITES = [Site(n / 7, list(range(n % 3 + 1))) for n in range(320)]
 MOVES = {
     state: {move: [(0.5, state + move, move == 1, -1 if move else 0.5)] for move in range(3)} for state in range(110)
 }
+WALLS = [(n / 3, 1 - n / 9) for n in range(8)]
 COSTS = {(row, column): row - column / 3 for row in range(5) for column in range(5) if row != column}
 
 
@@ -88,6 +91,22 @@ def through_a_long_mask(x):
     return grid
 
 
+def rays_against_walls(x):
+    nearest = np.zeros(6)
+    for ray, angle in enumerate(np.linspace(0, 6, 6)):
+        for left, right in WALLS:
+            if (gap := x[0] * math.cos(x[2] * angle + left) + math.exp(x[1] * angle * right / 9)) > nearest[ray]:
+                nearest[ray] = gap
+    return nearest
+
+
+def a_set_in_any_order(x):
+    cells, grid = {(int(x[n] > 0), int(x[n + 1] > 0) + 1) for n in range(4)}, np.zeros((2, 3))
+    for row, column in cells:
+        grid[row, column] = 2
+    return grid + min(abs(row - x[0]) + column for row, column in cells) + sorted(cells)[0][1]
+
+
 def zipped_choices(x):
     points = x[:4] if x[0] > 0 else x[::-1]
     return sum(a * b for a, b in zip(points[::2], points[1::2], strict=True))
@@ -102,6 +121,7 @@ FORMS = {
     "through a long mask": through_a_long_mask,
     "picked by count": lambda x: np.cumsum(np.tile(x, 3)[np.tile(x, 3) > 0])[-3:].sum(),
     "from an empty list": lambda x: [[], [1.0]][int(x[0] > 0)][int(x[1] > 1)],
+    "set": a_set_in_any_order,
     "zip": zipped_choices,
     "places": lambda x: np.vstack(np.where(x.reshape(2, 3) > 0)).sum(1),
     "descriptor": lambda x: GRAPH.table[1] * x[0] + positives(x).__len__(),
@@ -129,6 +149,24 @@ FORMS = {
 def test_a_form(name):
     FORMS[name](np.linspace(1, 2, 6)[[1, 0, 5, 2, 3, 4]] * [1, 1, 1, 1, 1, 3])  # SciPy imports its parts on first use.
     assert_as_python(FORMS[name], ROWS)
+
+
+def test_long_loops_over_rows_stay_loops(monkeypatch):
+    monkeypatch.setattr(statements, "_MOST_UNROLLED", 10)
+    monkeypatch.setattr(statements, "_MOST_UNROLLED_ROWS", 100)
+    monkeypatch.setattr(heap, "MOST_OPERATIONS", 3000)  # Too few to write them out.
+    assert_as_python(rays_against_walls, ROWS[:2])
+
+
+def test_a_set_whose_order_matters_is_refused():
+    def last(x):
+        grid = np.zeros(1)
+        for cell in {int(x[0] * 9), int(x[1] * 9)}:
+            grid[0] = cell
+        return grid
+
+    with pytest.raises(Refusal, match="and so does their order"):
+        traced(last, ROWS)
 
 
 def test_a_change_to_one_of_many_objects_is_not_lost():
@@ -194,6 +232,31 @@ def test_a_list_that_only_grows_keeps_its_totals():
         return sum(own) + np.mean(own) + np.std(own) + max(own) - np.min(own) + np.mean(own[-5:]) if own else 0.0
 
     assert_plays_as_python(score, 200)
+
+
+def test_all_of_a_growing_list_may_be_used_in_short_episodes():
+    class Plain(Task):
+        def step(self, action):
+            self.history.append(float(action[0]))
+            return action, sum(push * push for push in self.history), False, False, {}
+
+    assert twin.build(Plain(None), horizon=30).remark == ""
+    with pytest.raises(Unsupported, match="uses all of a list"):
+        twin.build(Plain(None), horizon=100)
+
+
+def test_a_view_of_an_array_from_reset_may_be_dropped():
+    class Walker(Task):
+        def reset(self, seed=None, options=None):
+            super().reset(seed=seed)
+            self.place, self.goal = self.np_random.uniform(size=(2, 2))
+            return np.zeros(1), {}
+
+        def step(self, action):
+            self.place = (self.place[0] + action[0], self.place[1])
+            return np.zeros(1), self.place[0] * self.goal[1], False, False, {}
+
+    assert twin.build(Walker(None), horizon=5).remark == ""
 
 
 def test_draws_are_those_of_numpy_and_scipy():

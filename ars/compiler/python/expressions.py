@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ars.compiler.python import mappings, operators, sequences
+from ars.compiler.python import mappings, operators, orderless, sequences
 from ars.compiler.python.attributes import Super, get_attribute, set_attribute
 from ars.compiler.python.frames import Frame, Function, with_defaults
 from ars.compiler.python.heap import MISSING, Item
@@ -95,6 +95,12 @@ def _call(node: ast.Call, frame: Frame) -> Any:
     function = evaluate(node.func, frame)
     if function is super and not node.args:
         return Super(frame.load("__class__"), frame.first)
+    if len(node.args) == 1 and not node.keywords and any(function is own for own in orderless.CONSUMERS):
+        (given,) = node.args
+        if type(given) in (ast.GeneratorExp, ast.ListComp):
+            return run().call(function, _collected(given, frame, in_any_order=True))
+        if type(given) is not ast.Starred:
+            return run().call(function, orderless.as_list(evaluate(given, frame)))
     args, options = _gathered(node.args, frame), {}
     for keyword in node.keywords:
         value = evaluate(keyword.value, frame)
@@ -133,8 +139,10 @@ def _comprehension(node: Any, frame: Frame, take: Callable[[Frame], Any], first:
     level(0)
 
 
-def _collected(node: Any, frame: Frame) -> Any:
+def _collected(node: Any, frame: Frame, in_any_order: bool = False) -> Any:
     first, paths = evaluate(node.generators[0].iter, frame), run()
+    if (in_any_order or type(node) is ast.SetComp) and orderless.has_no_effect(node):
+        first = orderless.as_list(first)
     if type(node) is ast.GeneratorExp:
         frame.own.clear()
         return generator(

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from ars.compiler.python.values import Choice, Selection, Unknown, Window, is_ar
 from ars.compiler.tracer import invert
 
 Visit = Callable[[Any], Any]
+_RESIZED = "changes the length of a list while going through it. Go through a copy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,27 @@ class Range:
 
 def generator(produce: Callable[[Visit], Any]) -> Generator:
     return run().made(Generator(produce, run().local("a generator", False)))
+
+
+class Rows(NamedTuple):
+    """Items whose number is known, and that can be had by their place."""
+
+    length: int
+    at: Callable[[Any], Any]
+    finish: Callable[[], Any] = lambda: None
+
+
+def indexable(items: Any) -> Rows | None:
+    if type(items) is tuple or (is_array(items) and items.ndim and items.dtype.kind in "biuf"):
+        return Rows(len(items), partial(get_item, items))
+    if type(items) is not list or type(first := sequences.contents_of(items)) is not tuple:
+        return None
+
+    def check() -> None:
+        length = item_of(sequences.length_of(sequences.contents_of(items)))
+        run().refuse_if(type(length) is Unknown or length != len(first), _RESIZED)
+
+    return Rows(len(first), lambda place: (check(), get_item(items, place))[1], check)
 
 
 def iterate(items: Any, visit: Visit) -> None:
@@ -92,7 +114,7 @@ def _through_container(container: Any, visit: Visit) -> None:
     if type(contents) is Unknown:
         return _while_unknown(contents, visit)
     if isinstance(container, set):
-        if type(contents) is Window or has_traced(contents):
+        if type(contents) is Window or _has_choices(contents) or has_traced(contents):
             raise Refusal("goes through a set whose members vary, and so does their order. Use a list")
         contents = contents if contents == tuple(container) else tuple(set(contents))
     length = item_of(sequences.length_of(contents))
@@ -102,9 +124,7 @@ def _through_container(container: Any, visit: Visit) -> None:
         if type(now) is Unknown:
             raise mappings.unknown_refusal(now)
         is_same = (own := item_of(sequences.length_of(now))) is length
-        paths.refuse_if(
-            not is_same and own != length, "changes the length of a list while going through it. Go through a copy"
-        )
+        paths.refuse_if(not is_same and own != length, _RESIZED)
         visit((now.items if type(now) is Window else now)[place])
 
     for back in range(len(contents.items if type(contents) is Window else contents), 0, -1):
@@ -117,6 +137,10 @@ def _through_container(container: Any, visit: Visit) -> None:
             True if type(own) is Unknown else own > length, "adds to a list while going through it. Go through a copy"
         )
     return None
+
+
+def _has_choices(value: Any) -> bool:
+    return any(map(_has_choices, value)) if isinstance(value, tuple) else type(value) in (Choice, Unknown)
 
 
 def _count(ends: Range, visit: Visit) -> None:

@@ -152,6 +152,7 @@ class Reader:
     def __init__(self, carrier: Carrier, wanted: Collection[Cell] | None = None) -> None:
         self._carrier = carrier
         self._placed: dict[int, tuple[Memory, Any] | None] = {}
+        self._last_items: dict[Cell, Any] = {}
         self.widened = False
         cells = [cell for cell, shape in carrier.shapes.items() if not is_code(cell, shape)]
         if wanted is not None:
@@ -175,7 +176,7 @@ class Reader:
         reading, carrier = Reading(self), self._carrier
         for cell in self._cells:
             shape = carrier.shapes[cell]
-            if (value := _value(cell, shape, reading)) is _UNREADABLE:
+            if (value := _value(cell, shape, reading, self._last_items)) is _UNREADABLE:
                 continue
             try:
                 reading.store(shape, value, (cell,))
@@ -186,14 +187,17 @@ class Reader:
         return reading
 
 
-def _value(cell: Cell, shape: Any, reading: Reading) -> Any:
+def _value(cell: Cell, shape: Any, reading: Reading, last_items: dict[Cell, Any]) -> Any:
     if type(cell) is Memory:
         views = reading.views.get(cell, [])
         if cell.dtype.kind not in "biuf" or (cell.born and not views):
             return _UNREADABLE
         flat = (shape.constants if cell.born else cell.owner).copy() if views else cell.owner
+        if cell.born and cell in last_items:  # Items to which no view is left are as they were last seen.
+            flat[shape.varies] = last_items[cell][shape.varies]
         for places, array in views:
             flat[places] = array.ravel()
+        last_items[cell] = flat
         return flat
     owner = reading.standing.get(id(cell.owner), _UNREADABLE if cell.born else cell.owner)
     if type(cell) is Seeded and owner is not _UNREADABLE:

@@ -66,8 +66,9 @@ def whole(window: Any) -> Any:
     if type(window) is not Window:
         return window
     reason = _TOO_MANY.format(len(window.items))
-    if window.cut and window.grows:
-        return Unknown(f"{run().place()} {reason}")
+    if window.cut and window.grows and (placed := f"{run().place()} {reason}") not in run().lessons.guarded:
+        run().in_a_branch.add(placed)  # If it is more than a log, episodes may yet be short enough for a guard.
+        return Unknown(placed)
     if window.cut:
         run().refuse_if(item_of(window.length) > len(window.items), reason)
     return window

@@ -9,23 +9,24 @@ from functools import partial
 from importlib.util import resolve_name
 from typing import Any
 
-from ars.compiler.python import sequences
+from ars.compiler.python import orderless, sequences
 from ars.compiler.python.attributes import get_attribute, set_attribute
 from ars.compiler.python.classes import special_method
 from ars.compiler.python.expressions import assign, closure, evaluate, test
 from ars.compiler.python.frames import Frame
 from ars.compiler.python.heap import MISSING, Contents, Item
-from ars.compiler.python.iteration import Range, iterate
+from ars.compiler.python.iteration import Range, Rows, indexable, iterate
 from ars.compiler.python.loops import loop
 from ars.compiler.python.natives import is_constant
 from ars.compiler.python.operators import BINARY, EQUAL, binary, in_place, is_identical, truth
 from ars.compiler.python.paths import Arrival, Target, run
 from ars.compiler.python.refusals import UNFORESEEN, Refusal
 from ars.compiler.python.subscripts import get_item, set_item
-from ars.compiler.python.values import Selection
+from ars.compiler.python.values import Selection, cases
 from ars.compiler.tracer import current_trace, invert, is_traced
 
 _MOST_UNROLLED = 1500  # Operations, for a loop that does not use its counter. One that does may have ten times more.
+_MOST_UNROLLED_ROWS, _FEW_TURNS = 30_000, 3  # For a loop over a list or an array, whose rows a real loop must look up.
 _MOST_NARROWED_TURNS, _MOST_TURNS = 64, 100_000
 _NO_EFFECT = ("numpy", "warnings", "_thread", "threading")  # The homes of context managers that change no result.
 
@@ -86,21 +87,39 @@ def _turn(node: ast.For | ast.While, frame: Frame, broken: Target) -> None:
         frame.loops = outer
 
 
+def _items_of(node: Any, frame: Frame) -> tuple[Any, Rows | None]:
+    is_simple = type(node) is ast.Call and type(node.func) is ast.Name and len(node.args) == 1 and not node.keywords
+    if not is_simple or type(node.args[0]) is ast.Starred or evaluate(node.func, frame) is not enumerate:
+        return (items := evaluate(node, frame)), indexable(items)
+    rows = indexable(items := evaluate(node.args[0], frame))
+    return run().call(enumerate, items), rows and rows._replace(at=lambda place: (place, rows.at(place)))
+
+
 def _for(node: ast.For, frame: Frame) -> None:
-    paths, broken, items = run(), Target(), evaluate(node.iter, frame)
+    paths, broken, (items, rows) = run(), Target(), _items_of(node.iter, frame)
+    if rows is None and any(type(case) is set for _, case in cases(items)) and orderless.only_marks(node):
+        items = orderless.as_list(items)
 
     def visit(item: Any) -> None:
         assign(node.target, item, frame)
         _turn(node, frame, broken)
 
+    def by_place(place: Any) -> None:
+        assert rows is not None
+        visit(rows.at(place))
+
     def turns() -> None:
-        iterate(_rest_of(node, items, visit) if type(items) is range and len(items) > 1 else items, visit)
+        if rows is not None and rows.length > _FEW_TURNS:
+            iterate(_rest_of(node, range(rows.length), by_place, _MOST_UNROLLED_ROWS), by_place)
+            rows.finish()
+        else:
+            iterate(_rest_of(node, items, visit) if type(items) is range and len(items) > 1 else items, visit)
         execute(node.orelse, frame)
 
     paths.meeting(broken, turns)
 
 
-def _rest_of(node: ast.For, items: range, visit: Callable[[int], None]) -> Any:
+def _rest_of(node: ast.For, items: range, visit: Callable[[int], None], least: int = 0) -> Any:
     """Take the first turn. If all of them would be too much code, take it back, and make the loop a real one."""
     paths, trace = run(), current_trace()
     start, waiting, count = paths.here(), len(paths.pending), paths.operations()
@@ -111,7 +130,7 @@ def _rest_of(node: ast.For, items: range, visit: Callable[[int], None]) -> Any:
     uses_counter = type(node.target) is not ast.Name or node.target.id in names
     changed = (cell for cell, value in paths.values.items() if start.values.get(cell) is not value)
     builds = any(type(cell) is Contents and cell.born < era and not isinstance(cell.owner, dict) for cell in changed)
-    most = _MOST_UNROLLED * (50 if builds else 10 if uses_counter else 1)
+    most = max(least, _MOST_UNROLLED * (50 if builds else 10 if uses_counter else 1))
     if (paths.operations() - count) * len(items) <= most and paths.long_calls == long_calls:
         return items[1:]
     assert trace.block is not None

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.python import mappings, sequences
+from ars.compiler.python import mappings, orderless, sequences
 from ars.compiler.python.classes import special_method
 from ars.compiler.python.heap import MISSING
 from ars.compiler.python.instances import blank
@@ -25,6 +25,7 @@ from ars.compiler.python.subscripts import integer
 from ars.compiler.python.values import ARRAYS, Selection, Unknown, Window, item_of
 
 _NOTHING: Any = frozenset([MISSING])
+_members = primitive(orderless.as_list)
 
 
 def _methods(name: str, *kinds: type) -> list[Any]:
@@ -219,13 +220,6 @@ def _update_set(self: set[Any], *others: Iterable[Any]) -> None:
     for values in others:
         for value in _members(values):
             self.add(value)
-
-
-@primitive
-@by_case
-def _members(values: Any) -> Any:
-    """In any order."""
-    return sequences.holding([], sequences.contents_of(values)) if isinstance(values, set) else values
 
 
 @stands_for(set.add)
