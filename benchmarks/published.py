@@ -46,7 +46,7 @@ from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 
 HORIZON, MOST_EPISODES, FEWEST_EPISODES, STEPS = 300, 200, 16, 5000
-CPU_SECONDS, SLOW_SECONDS = 120, 10  # One whose first episodes are so slow gets only three more.
+CPU_SECONDS, SLOW_SECONDS = 60, 10  # One whose first episodes are so slow gets only three more.
 TOLERANCE = 1e-4  # Of the largest that each value gets.
 COMPILED, WRONG, REFUSED, CRASHED, UNUSABLE = "compiled", "WRONG", "refused", "CRASHED", "does not run on gym"
 
