@@ -245,6 +245,18 @@ def test_all_of_a_growing_list_may_be_used_in_short_episodes():
         twin.build(Plain(None), horizon=100)
 
 
+def test_a_key_that_comes_and_goes_is_read_from_the_real_dict():
+    class Dosing(Task):
+        def step(self, action):
+            if action[0] > 0:
+                self.log["dose"] = self.log.get("dose", 0.0) + float(action[0])
+            else:
+                self.log.pop("dose", None)
+            return action, self.log.get("dose", -1.0), False, False, {}
+
+    assert twin.build(Dosing(None), horizon=20).remark == ""
+
+
 def test_a_view_of_an_array_from_reset_may_be_dropped():
     class Walker(Task):
         def reset(self, seed=None, options=None):

@@ -122,7 +122,7 @@ def _fits(shape: Any, value: Any) -> bool:
     if is_generator(sample):
         return type(sample) is type(value)
     if type(sample).__module__.startswith("ars.compiler."):  # Made by interpreted code, and so not comparable.
-        return value is not MISSING
+        return value is not MISSING and sample is not MISSING
     return shapes.is_same(sample, value) if kind_of(sample) else identity(sample) == identity(value)
 
 
