@@ -49,7 +49,7 @@ class Upright(HalfCheetahEnv):
 
 
 def wrapped() -> Any:
-    env = wrappers.TransformReward(gymnasium.make(CHEETAH), lambda reward: 0.1 * float(reward))
+    env: Any = wrappers.TransformReward(gymnasium.make(CHEETAH), lambda reward: 0.1 * float(reward))
     env = wrappers.TransformObservation(env, lambda seen: np.clip(seen, -30, 30), env.observation_space)
     return wrappers.RecordEpisodeStatistics(env)
 

@@ -357,7 +357,7 @@ _NAMED = (
 
 def _every_element(look_up: Callable[[int], Any], structs: list[Any]) -> tuple[Any, ...]:
     """Nothing if they are too many to choose from. A name is None past the last element."""
-    elements = []
+    elements: list[Any] = []
     with contextlib.suppress(IndexError):
         elements += map(look_up, range(_MOST_ELEMENTS + 1))
     while elements and elements[-1] is None:
