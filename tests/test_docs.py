@@ -55,7 +55,7 @@ def shortened(command, page):
     }
     workers = " --workers 0" * (verb in ("train", "resume", "eval"))
     # Each variant of a model would be compiled. The README has the same models on the twin.
-    engine = " --engine gym" * (verb == "train" and page.name in ("robots.md", "training.md"))
+    engine = " --engine gym --directions 4" * (verb == "train" and page.name in ("robots.md", "training.md"))
     return f"{command.partition('#')[0]} {tiny.get(verb, '')}{workers}{engine}"
 
 
