@@ -4,6 +4,13 @@ python -m benchmarks.published [WORD ...]
 
 A word picks a set by its number, or environments by a part of their name. `published.txt` lists them. Their packages
 are installed from PyPI into a cache folder on first use, and their code runs with your rights.
+
+An environment is in a set if it is for one agent, has Gymnasium's interface, is built without arguments, runs on the
+`gym` engine, and is written in Python and NumPy. Each set was fixed before it was read or tried. An environment counts
+as compiled if `build` accepts it, under half of its episodes are replayed, and all of them are as in Python.
+
+Set 3 is the latest. At its first try 10 of its 20 compiled, and none was wrong. The compiler has been changed for the
+failures of all three sets, so only a new set shows how unseen code fares.
 """
 
 from __future__ import annotations

@@ -107,6 +107,12 @@ def a_set_in_any_order(x):
     return grid + min(abs(row - x[0]) + column for row, column in cells) + sorted(cells)[0][1]
 
 
+def a_loop_that_only_raises(x):
+    for _ in range(int(x[0] * -2)):
+        raise ValueError
+    return x[1]
+
+
 def zipped_choices(x):
     points = x[:4] if x[0] > 0 else x[::-1]
     return sum(a * b for a, b in zip(points[::2], points[1::2], strict=True))
@@ -122,6 +128,7 @@ FORMS = {
     "picked by count": lambda x: np.cumsum(np.tile(x, 3)[np.tile(x, 3) > 0])[-3:].sum(),
     "from an empty list": lambda x: [[], [1.0]][int(x[0] > 0)][int(x[1] > 1)],
     "set": a_set_in_any_order,
+    "raising loop": a_loop_that_only_raises,
     "zip": zipped_choices,
     "places": lambda x: np.vstack(np.where(x.reshape(2, 3) > 0)).sum(1),
     "descriptor": lambda x: GRAPH.table[1] * x[0] + positives(x).__len__(),

@@ -53,6 +53,10 @@ def loop(turn: Callable[[], None]) -> None:
                     going[0] = paths.lanes & stays & paths.untripped()
                 else:
                     paths.discount(count)
+    except Gone:  # Every lane trips a guard in its first turn, and the body that holds those guards is dropped.
+        paths.lanes = lanes
+        paths.trip(start.mask, paths.last_reason)
+        raise
     finally:
         paths.lanes = lanes
         paths.resume(start)

@@ -15,6 +15,8 @@ import numpy as np
 
 from ars.compiler.python.library.generators import draw, is_generator, keep_spare, seed_generator, spare
 from ars.compiler.python.library.registry import interpreted, primitive
+from ars.compiler.python.operators import truth
+from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 
 # These are NumPy's C functions as they are: the parameters with their defaults, and the class of the result.
@@ -289,9 +291,13 @@ def _choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = N
     return np.array(a)[index]
 
 
+@primitive
+def _guard_bits(too_many: Any) -> None:
+    run().refuse_if(truth(too_many), "draws over 32 bits at once, which is not compiled. Draw smaller numbers")
+
+
 def _random_bits(rng: Any, count: int) -> int:
-    if count > 32:
-        _refuse("over 32 bits at once")
+    _guard_bits(count > 32)
     return draw(rng, "word", int) >> (32 - count) if count else 0
 
 
