@@ -38,12 +38,13 @@ def compare(title: str, ours: Callable[[], int], theirs: Callable[[], int]) -> N
 
 
 def scorer_beside_training() -> None:
-    """Both play random vectors about one trained policy, so their episodes are as long."""
+    """Both play random vectors about one trained policy, whose statistics stay, so their episodes are as long."""
     policy = ars.train("Hopper-v5", seed=0, timesteps=10**7, quiet=True, workers=0).policy
     search, rng = ars.ARS(directions=VECTORS // 2, noise=NOISE, step_size=0), np.random.default_rng(0)
+    bare: dict[str, Any] = {"preset": "none", "adapt": "none", "normalize": False, "eval_every": 0}
     with (
         ars.Scorer(policy=policy, workers=0) as scorer,
-        ars.Trainer("Hopper-v5", search, policy=policy, adapt="none", workers=0, eval_every=0, quiet=True) as trainer,
+        ars.Trainer("Hopper-v5", search, policy=policy, workers=0, quiet=True, **bare) as trainer,
     ):
         rows, counts = iter(trainer.run(iterations=10**6)), [0]
 

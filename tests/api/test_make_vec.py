@@ -163,7 +163,7 @@ def test_a_task_that_does_not_compile_says_so(capsys):
             with pytest.raises(ars.InputError, match=f"{name} needs the twin.*own_code_envs.py, line"):
                 getattr(envs, name)(*arguments)
         envs.set_attr("scale", 2.0)
-        assert envs.get_attr("scale") == (2.0, 2.0)
+        assert envs.get_attr("scale") == (2.0, 2.0) and type(envs.envs[0].unwrapped) is Opaque
     with pytest.raises(ars.InputError, match="engine='twin' is not possible"):
         ars.make_vec(Opaque, engine="twin")
 

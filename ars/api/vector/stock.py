@@ -72,6 +72,10 @@ class _Slot(gymnasium.Env[Any, Any]):
         truncated = (done and not terminated) or diverged or self._steps == self._limit
         return observation, reward, terminated, truncated, _as_dict(info)
 
+    @property
+    def unwrapped(self) -> Any:
+        return getattr(self.env, "unwrapped", self.env)
+
     def render(self) -> Any:
         return self.env.render()
 
@@ -91,6 +95,7 @@ class StockVectorEnv(VectorEnv, SyncVectorEnv):
         self._generators, self._has_episodes, warn = OwnGenerators(), False, WarnOnce()
         makers = [partial(_Slot, build, limit, partial(self._seeds.advance, slot), warn) for slot in range(slots)]
         SyncVectorEnv.__init__(self, makers, autoreset_mode=mode)
+        self.spec = getattr(self.envs[0].unwrapped, "spec", None)
         self._actions, self._mode = spaces.describe(self.single_action_space), mode.name
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
