@@ -68,7 +68,11 @@ def indexable(items: Any) -> Rows | None:
         length = item_of(sequences.length_of(sequences.contents_of(items)))
         run().refuse_if(type(length) is Unknown or length != len(first), _RESIZED)
 
-    return Rows(len(first), lambda place: (check(), get_item(items, place))[1], check)
+    def at(place: Any) -> Any:
+        check()
+        return get_item(items, place)
+
+    return Rows(len(first), at, check)
 
 
 def iterate(items: Any, visit: Visit) -> None:

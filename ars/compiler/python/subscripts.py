@@ -151,7 +151,7 @@ def _nonzero(mask: Any) -> Any:
 def _selected(array: Any, index: Any) -> Any:
     """By a long mask, or by positions that one has picked. Else MISSING."""
     parts = index if type(index) is tuple else (index,)
-    first, rest = for_reading(parts[0]) if parts and is_array(parts[0]) else None, parts[1:]
+    first, rest = _as_read(parts[0] if parts else None), parts[1:]
     if _is_varying_mask(first) and first.size > selections.LONG_MASK and all(map(_is_simple, rest)):
         if array.shape[: first.ndim] != first.shape:
             run().throw(IndexError("a mask has another shape than the array"))
@@ -163,6 +163,10 @@ def _selected(array: Any, index: Any) -> Any:
         return MISSING
     given = tuple(selections.filled(part, 0) if type(part) is Selection else part for part in parts)
     return selections.selection(view(array)[given], mask)
+
+
+def _as_read(part: Any) -> Any:
+    return for_reading(part) if is_array(part) else part
 
 
 def _is_simple(part: Any) -> bool:
@@ -255,7 +259,7 @@ def _slices(parts: tuple[Any, ...]) -> int:
 
 def _through_selection(array: TracedArray, index: Any, value: Any) -> bool:
     """Assign what a mask has picked through that mask, or assign at positions that it has picked."""
-    if type(value) is Selection and _is_varying_mask(mask := for_reading(index) if is_array(index) else None):
+    if type(value) is Selection and _is_varying_mask(mask := _as_read(index)):
         is_same = list(map(id, mask.items.flat)) == list(map(id, value.mask))
         if is_same and array.shape == (*mask.shape, *value.rows.shape[1:]):
             rows = selections.filled(value, array.reshape(value.rows.shape), value.rows.astype(array.dtype))

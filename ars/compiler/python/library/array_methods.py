@@ -137,7 +137,8 @@ def _flat_nonzero(a: Any) -> Any:
 @written_for(np.nonzero)
 def _nonzero(a: Any) -> Any:
     mask = np.asarray(a).astype(bool)
-    return tuple(along[mask] for along in np.indices(mask.shape))
+    places: Any = np.indices(mask.shape)
+    return tuple(along[mask] for along in places)
 
 
 @stands_for(np.where)

@@ -49,7 +49,7 @@ def _summary(function: Any, usual: Callable[..., Any], *args: Any, **options: An
     item = _FORMULAS[function](totals, count)
     if function in (max, min):
         run().refuse_if(item != item, "takes the largest or smallest of a long list that holds NaN")
-        kind = np.result_type(*kinds).type if len(kinds) > 1 and kind is not float else kind  # type: ignore[arg-type]
+        kind = np.result_type(*kinds).type if len(kinds) > 1 and kind is not float else kind
     value = number(converted(None, np.dtype(kind), item), kind)
     if function in (sum, np.sum):
         return merge(count == 0, function([]), value)
