@@ -264,6 +264,20 @@ def test_a_key_that_comes_and_goes_is_read_from_the_real_dict():
     assert twin.build(Dosing(None), horizon=20).remark == ""
 
 
+@pytest.mark.parametrize("keys", [lambda log: log, lambda log: log.keys(), lambda log: log.copy()])
+def test_the_order_in_which_keys_came_is_not_guessed(keys):
+    class Dosing(Task):
+        def step(self, action):
+            self.log["up" if action[0] > 0 else "down"] = 1.0
+            reward = 0.0
+            for key in keys(self.log):
+                reward = 2 * reward + (key == "up")
+            return action, reward, False, False, {}
+
+    with pytest.raises(Unsupported, match="so that their order varies"):
+        twin.build(Dosing(None), horizon=20)
+
+
 def test_a_view_of_an_array_from_reset_may_be_dropped():
     class Walker(Task):
         def reset(self, seed=None, options=None):

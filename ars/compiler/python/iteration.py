@@ -94,6 +94,8 @@ def iterate(items: Any, visit: Visit) -> None:
         if (made := paths.call(method, items)) is items:
             raise Refusal("goes through an iterator of its own making. Write it as a generator")
         iterate(made, visit)
+    elif isinstance(items, dict) and type(contents := mappings.in_order(items)) is Unknown:
+        _while_unknown(contents, visit)
     elif isinstance(items, dict):
         mappings.each_entry(items, lambda key, _: visit(key))
     elif isinstance(items, list | deque | set):

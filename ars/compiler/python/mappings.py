@@ -12,16 +12,20 @@ import numpy as np
 
 from ars.compiler.python.arrays.array import Number
 from ars.compiler.python.arrays.items import select
-from ars.compiler.python.heap import MISSING, Item
+from ars.compiler.python.heap import MISSING, Contents, Item
 from ars.compiler.python.operators import EQUAL, binary, if_present, is_present, truth
 from ars.compiler.python.paths import run
 from ars.compiler.python.picking import picked
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.sequences import contents_of, fill, holding
 from ars.compiler.python.values import Choice, Unknown, is_array, item_of, kind_of, merge, rebuilt
-from ars.compiler.tracer import invert
+from ars.compiler.tracer import invert, is_traced
 
 _NEW_KEY = "adds a key that varies to a dict. Enter all the keys beforehand, or use an array"
+_NO_ORDER = (
+    "goes through a dict whose keys come and go, so that their order varies. "
+    "Go through a fixed list of all keys, and skip those that are absent"
+)
 _LONG_TABLE = 8
 
 
@@ -110,6 +114,8 @@ def _set_item(mapping: Any, value: Any, key: Any) -> None:
         if value is MISSING:
             del changed[key]
         return fill(mapping, changed)
+    if type(key) is Unknown:
+        return fill(mapping, key)
     is_growing = not any(is_present(part) is True for part in contents.values())
     if is_growing or isinstance(mapping, defaultdict | Counter):  # Most likely a log, which nothing reads.
         return fill(mapping, Unknown(f"{run().place()} {_NEW_KEY}"))
@@ -122,8 +128,20 @@ def _set_item(mapping: Any, value: Any, key: Any) -> None:
     return fill(mapping, changed)
 
 
+def in_order(mapping: Any) -> Any:
+    """The contents, which are unknown if lanes may have entered the keys in different orders."""
+    contents, paths = contents_of(mapping), run()
+    if type(contents) is Unknown:
+        return contents
+    present = [own for own in map(is_present, contents.values()) if own is not False]
+    is_kept = (cell := paths.cell(Contents, mapping)).born < paths.scope.start or cell in paths.copies
+    if len(present) > 1 and any(map(is_traced, present)) and is_kept:
+        return Unknown(f"{paths.place()} {_NO_ORDER}")
+    return contents
+
+
 def each_entry(mapping: Any, visit: Callable[[Any, Any], None]) -> None:
-    if type(contents := contents_of(mapping)) is Unknown:
+    if type(contents := in_order(mapping)) is Unknown:
         raise unknown_refusal(contents)
     for key in contents:
         value = contents_of(mapping).get(key, MISSING)

@@ -173,7 +173,7 @@ def _raise(node: ast.Raise, frame: Frame) -> None:
     error: Any = node.exc
     if type(error) is ast.Call and isinstance(kind := evaluate(error.func, frame), type):
         # A message that is put together for the occasion need not be compiled.
-        run().throw(kind.__new__(kind, *(arg.value for arg in error.args if type(arg) is ast.Constant)))  # type: ignore[call-overload]
+        run().throw(kind.__new__(kind, *(arg.value for arg in error.args if type(arg) is ast.Constant)))  # type: ignore[arg-type]
     run().each_case(evaluate(error, frame) if error else frame.handling, throw)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ars.compiler.python import mappings, orderless, sequences
 from ars.compiler.python.classes import special_method
-from ars.compiler.python.heap import MISSING
+from ars.compiler.python.heap import MISSING, Contents
 from ars.compiler.python.instances import blank
 from ars.compiler.python.iteration import listed
 from ars.compiler.python.library.builtins import by_case
@@ -141,6 +141,13 @@ def _take_contents(container: Any, other: Any) -> None:
 
 @stands_for(*_methods("copy", list, deque, set, dict, OrderedDict, defaultdict))
 def copy_of(container: Any) -> Any:
+    if isinstance(container, dict) and type(mappings.in_order(container)) is Unknown:
+        run().copies.add(run().cell(Contents, made := _plain_copy(container)))  # Its order is as unsure.
+        return made
+    return _plain_copy(container)
+
+
+def _plain_copy(container: Any) -> Any:
     detail = getattr(container, "maxlen", None) or getattr(container, "default_factory", None)
     return sequences.holding(blank(type(container), detail), sequences.contents_of(container))
 
@@ -327,7 +334,7 @@ def _pop_key(self: dict[Any, Any], key: Any, default: Any = _NOTHING) -> Any:
 
 
 def _entries(pick: Any, mapping: Any) -> Any:
-    if type(contents := sequences.contents_of(mapping)) is Unknown:
+    if type(contents := mappings.in_order(mapping)) is Unknown:
         return contents
     made = sequences.new_list()
     mappings.each_entry(mapping, lambda key, value: sequences.append(made, pick(key, value)))

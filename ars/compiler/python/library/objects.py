@@ -141,11 +141,12 @@ def tuple_method(function: Any) -> Callable[..., Any] | None:
     """Those of a named tuple."""
     if getattr(function, "__module__", None) != "collections":
         return None
-    return {
+    methods: dict[str, Callable[..., Any]] = {
         "_replace": lambda row, **changes: rebuilt(type(row), map(changes.get, row._fields, row)),
         "_asdict": lambda row: new_dict(dict(zip(row._fields, row, strict=True))),
         "_make": lambda kind, values: rebuilt(kind, run().call(tuple, values)),
-    }.get(function.__name__)
+    }
+    return methods.get(function.__name__)
 
 
 stands_for(dataclasses.asdict)(by_case(partial(_unpacked, new_dict)))
