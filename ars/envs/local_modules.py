@@ -28,7 +28,17 @@ _holds = 0
 
 
 def is_local(path: str) -> bool:
-    return not path.startswith(_NOT_THE_USERS)
+    return not path.startswith(_NOT_THE_USERS) and not any(path.startswith(_installed_in(own)) for own in sys.path)
+
+
+@lru_cache(maxsize=256)
+def _installed_in(folder: str) -> tuple[str, ...]:
+    """The packages that an installer put in a folder of the import path, as `pip install --target` does."""
+    if not os.path.isabs(folder) or os.path.join(folder, "").startswith(_NOT_THE_USERS):
+        return ()
+    records = (path.read_text("utf-8", "replace") for path in Path(folder).glob("*.dist-info/RECORD"))
+    names = {line.partition("/")[0] for record in records for line in record.splitlines() if "/" in line}
+    return tuple(os.path.join(folder, name, "") for name in names)
 
 
 def local_file(module: str) -> str | None:

@@ -11,6 +11,7 @@ from toy_envs import Point
 
 import ars
 from ars.envs.fingerprint import Fingerprint
+from ars.envs.local_modules import sources
 from ars.envs.model_files import models_named, parts_of
 
 QUICK = {"workers": 0, "directions": 2, "iterations": 2, "eval_every": 1, "eval_episodes": 1}
@@ -123,6 +124,14 @@ MODEL = {
     "bot/meshes/tip.obj": "v 0 0 0\nv 0.100 0 0\nv 0 0.1 0\nv 0 0 0.1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n",
     "bot/unused.xml": "<mujoco/>",
 }
+
+
+def test_a_package_that_pip_put_on_the_import_path_is_a_library(monkeypatch, tmp_path):
+    for name in ("bought/__init__.py", "made/__init__.py", "bought-1.0.dist-info/RECORD"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("bought/__init__.py,,\n" * name.endswith("RECORD"))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert list(sources(["bought", "made"], ())) == [str(tmp_path / "made/__init__.py")]
 
 
 def test_a_model_has_its_includes_and_meshes():
