@@ -82,6 +82,10 @@ def numbered_as(space: Space, earlier: Space) -> Space:
     return space
 
 
+def has_text(space: Space) -> bool:
+    return space["type"] == "Text" or any(map(has_text, space.get("spaces", ())))
+
+
 def keyed_parts(space: Space) -> list[tuple[Any, Space]] | None:
     """A Dict's or Tuple's spaces, each with the key that finds its member. None for any other space."""
     if space["type"] not in ("Dict", "Tuple"):

@@ -408,3 +408,9 @@ def test_numbers_in_info_are_measured_as_in_python():
     assert found.keys() == expected.keys() == {"speed_x", "speed_up"}
     for key, rows in expected.items():
         np.testing.assert_allclose(found[key], rows, 1e-6, 1e-6)
+
+
+def test_an_observation_with_text_is_refused():
+    env = wrappers.TransformObservation(Slider(), lambda _: ("a",), spaces.Tuple([spaces.Text(1, charset="ab")]))
+    with pytest.raises(Unsupported, match="has a Text"):
+        twin.build(env)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ars.engines.base import Unsupported
 from ars.envs.contract import read_spaces
-from ars.policy.spaces import flat_size
+from ars.policy.spaces import flat_size, has_text
 
 if TYPE_CHECKING:
     from ars.engines.twin.engine import Twin
@@ -23,7 +23,9 @@ def build(
     horizon: int | None = None,
 ) -> Twin:
     """The twin of an environment, once it has passed its first audit. From then on the instance is the twin's."""
-    if (size := flat_size(read_spaces(env)[0])) > _MOST_OBSERVED:
+    if has_text(observations := read_spaces(env)[0]):
+        raise Unsupported("its observation has a Text, whose characters each policy may number in its own order")
+    if (size := flat_size(observations)) > _MOST_OBSERVED:
         raise Unsupported(f"its observation has {size:,} numbers, and the limit is {_MOST_OBSERVED:,}")
     # These load LLVM, which a run on another engine can do without.
     from ars.engines.twin.engine import Twin
