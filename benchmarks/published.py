@@ -9,8 +9,8 @@ An environment is in a set if it is for one agent, has Gymnasium's interface, is
 `gym` engine, and is written in Python and NumPy. Each set was fixed before it was read or tried. An environment counts
 as compiled if `build` accepts it, under half of its episodes are replayed, and all of them are as in Python.
 
-Set 3 is the latest. At its first try 10 of its 20 compiled, and none was wrong. The compiler has been changed for the
-failures of all three sets, so only a new set shows how unseen code fares.
+Set 3 is the latest. At its first try 11 of its 20 compiled, and none was wrong. The compiler has been changed for
+failures in all three sets, so only a new set shows how unseen code fares.
 """
 
 from __future__ import annotations
