@@ -78,7 +78,7 @@ class Fourier(Climb):
 def test_a_run_leaves_the_twin_once_most_episodes_are_replayed_and_loses_nothing(capsys):
     run = ars.train(Fourier, iterations=12, logdir="one", **CLIMBING)
     log = capsys.readouterr().err
-    assert "played again in Python" in log and "NumPy's fft" in log and "goes back" not in log
+    assert "played again in Python" in log and "calls fft" in log and "goes back" not in log
     plain = ars.train(Fourier, iterations=12, engine="gym", **CLIMBING)
     assert run.config["engine_used"] == "gym" and run.policy.params == pytest.approx(plain.policy.params, rel=1e-5)
     ars.train(Fourier, iterations=5, logdir="two", **CLIMBING | {"workers": 2})

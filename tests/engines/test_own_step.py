@@ -252,6 +252,38 @@ class HardensInAResetThatNeedsPython(Slider):
 
 
 @refused
+class KeysInEitherOrder(Slider):
+    def pay(self, x):
+        prices = {}
+        for name in ("a", "b") if x > 0 else ("b", "a"):
+            prices[name] = ord(name)
+        return x * list(prices.values())[0]  # order varies
+
+
+@refused
+class KeyThatMovesToTheEnd(Slider):
+    def begin(self):
+        self.prices = {"a": 1.0, "b": 2.0}
+
+    def pay(self, x):
+        first, _ = self.prices.values()  # order varies
+        self.prices["a"] = self.prices.pop("a")
+        return x * first
+
+
+@compiles
+class KeysInEitherOrderThatAreOnlyLookedUp(Slider):
+    def pay(self, x):
+        prices, some = {}, {}
+        for name in ("a", "b") if x > 0 else ("b", "a"):
+            prices[name] = len(prices)
+        for name in "abc":
+            if name != "b" or x > 0.2:
+                some[name] = x + ord(name)
+        return prices["a"] + list(some.values())[1]
+
+
+@refused
 class ReadsTheClock(Slider):
     def pay(self, x):
         return x + (time.time() < 0)  # the clock
@@ -267,7 +299,7 @@ class DrawsFromAnUnseededGenerator(Slider):
 class CatchesEverything(Slider):
     def pay(self, x):
         try:
-            return np.fft.fft([x, 1])[1].real  # NumPy's fft
+            return np.fft.fft([x, 1])[1].real  # calls fft
         except Exception:
             return 0.0
 
@@ -352,7 +384,7 @@ def test_a_rare_branch_that_cannot_be_compiled_is_played_in_python():
 
     found = assert_as_python(twin.build(Rare()), Rare(), replays=True)
     ((reason, count),) = found.replayed.items()
-    assert "NumPy's fft" in reason and count == sum(path.observations[1:].max() > 0.9 for path in found.trajectories)
+    assert "calls fft" in reason and count == sum(path.observations[1:].max() > 0.9 for path in found.trajectories)
 
 
 def test_what_the_step_raises_is_raised():

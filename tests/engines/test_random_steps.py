@@ -4,6 +4,7 @@ import numpy as np
 from random_steps import random_environment
 from twin_parity import traced_task
 
+from ars.compiler.python.refusals import UNFORESEEN
 from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.twin.lanes import Lanes
@@ -23,7 +24,8 @@ def episodes_that_agree(seed):
     noise = np.random.default_rng(seed).normal(0, 0.6, (EPISODES, STEPS, 2))
     try:
         found = Lanes(traced_task(kind())).run(rollout, params, seeds, noise)
-    except Unsupported:
+    except Unsupported as refusal:
+        assert UNFORESEEN not in str(refusal), text
         return 0
     rows = np.flatnonzero(found.endings >= 0)
     expected = LoopEngine(GymSimulator(kind()), policy.observations).run(rollout, params[rows], rows, noise[rows])

@@ -23,6 +23,7 @@ from ars.compiler.python.totals import Totals
 from ars.compiler.python.values import (
     Choice,
     Unknown,
+    Unordered,
     Window,
     as_window,
     cases,
@@ -314,8 +315,8 @@ class Carrier:
             seen.add(id(value))
             if type(value) in (Choice, Window):
                 pending += value.items if type(value) is Window else [case for _, case in value.cases]
-            elif type(value) is tuple or (type(value) is dict and id(value) not in self._run.cells):
-                pending += value.values() if type(value) is dict else value
+            elif type(value) is tuple or (type(value) in (dict, Unordered) and id(value) not in self._run.cells):
+                pending += value.values() if isinstance(value, dict) else value
             elif shapes.maker_of(value) and self._run.born(value) + is_array(value):
                 cells = self.before.cells_of(value)
                 if source in cells:
@@ -415,7 +416,9 @@ _LOADERS: dict[type, Callable[[Carrier, Any, Path], Any]] = {
     Row: lambda own, shape, path: rebuilt(
         tuple if shape.kind is list else shape.kind, [own._load(p, (*path, n)) for n, p in enumerate(shape.parts)]
     ),
-    Keyed: lambda own, shape, path: {key: own._load(part, (*path, key)) for key, part in shape.parts.items()},
+    Keyed: lambda own, shape, path: (dict if shape.is_ordered else Unordered)(
+        (key, own._load(part, (*path, key))) for key, part in shape.parts.items()
+    ),
     Items: Carrier._load_items,
     Ring: Carrier._load_ring,
     Union: Carrier._load_union,

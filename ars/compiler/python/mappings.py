@@ -18,7 +18,7 @@ from ars.compiler.python.paths import run
 from ars.compiler.python.picking import picked
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.sequences import contents_of, fill, holding
-from ars.compiler.python.values import Choice, Unknown, is_array, item_of, kind_of, merge, rebuilt
+from ars.compiler.python.values import Choice, Unknown, Unordered, is_array, item_of, kind_of, merge, rebuilt
 from ars.compiler.tracer import invert, is_traced
 
 _NEW_KEY = "adds a key that varies to a dict. Enter all the keys beforehand, or use an array"
@@ -110,16 +110,18 @@ def _set_item(mapping: Any, value: Any, key: Any) -> None:
     if type(contents := contents_of(mapping)) is Unknown:
         return
     if not _varies(key):
-        changed = contents | {key: value}
+        changed = type(contents)(contents | {key: value})
         if value is MISSING:
             del changed[key]
+        elif key in contents and is_present(contents[key]) is not True and key is not next(reversed(contents)):
+            changed = Unordered(changed)  # Where it was absent, it now comes last.
         return fill(mapping, changed)
     if type(key) is Unknown:
         return fill(mapping, key)
     is_growing = not any(is_present(part) is True for part in contents.values())
     if is_growing or isinstance(mapping, defaultdict | Counter):  # Most likely a log, which nothing reads.
         return fill(mapping, Unknown(f"{run().place()} {_NEW_KEY}"))
-    changed, found = dict(contents), False
+    changed, found = type(contents)(contents), False
     for mask, other in _matches(contents, key):
         changed[other], found = merge(mask, value, contents[other]), mask | found
     if found is False:
@@ -135,7 +137,7 @@ def in_order(mapping: Any) -> Any:
         return contents
     present = [own for own in map(is_present, contents.values()) if own is not False]
     is_kept = (cell := paths.cell(Contents, mapping)).born < paths.scope.start or cell in paths.copies
-    if len(present) > 1 and any(map(is_traced, present)) and is_kept:
+    if len(present) > 1 and (type(contents) is Unordered or (is_kept and any(map(is_traced, present)))):
         return Unknown(f"{paths.place()} {_NO_ORDER}")
     return contents
 

@@ -15,7 +15,7 @@ from ars.compiler.python.instances import slot_names
 from ars.compiler.python.library.generators import Seeded, is_generator
 from ars.compiler.python.paths import run
 from ars.compiler.python.shapes import Copied, Fixed, Items, Keyed, Numeric, Ring, Row, Shape
-from ars.compiler.python.values import identity, is_array, kind_of
+from ars.compiler.python.values import identity, is_array, keeps_order, kind_of
 
 
 class Misfit(Exception):
@@ -66,6 +66,8 @@ class Reading(Sink):
                 return
         elif kind is Keyed:
             fits = value.keys() <= shape.parts.keys()
+            if self._reader.is_thorough and shape.is_ordered and len(path) == 1:
+                fits = fits and keeps_order(shape.parts, value)
         elif kind is Ring:
             fits = len(value) <= shape.capacity or shape.cut
         else:
@@ -153,7 +155,7 @@ class Reader:
         self._carrier = carrier
         self._placed: dict[int, tuple[Memory, Any] | None] = {}
         self._last_items: dict[Cell, Any] = {}
-        self.widened = False
+        self.widened, self.is_thorough = False, wanted is None
         cells = [cell for cell, shape in carrier.shapes.items() if not is_code(cell, shape)]
         if wanted is not None:
             leads = {cell: set(map(id, _objects_in(carrier.shapes[cell]))) for cell in cells}

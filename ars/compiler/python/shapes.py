@@ -20,7 +20,18 @@ from ars.compiler.python.arrays.array import Number, view
 from ars.compiler.python.arrays.items import storage_type
 from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, Contents, Memory
 from ars.compiler.python.instances import is_blank_at_first
-from ars.compiler.python.values import Choice, Method, Selection, Unknown, Window, identity, is_array, kind_of
+from ars.compiler.python.values import (
+    Choice,
+    Method,
+    Selection,
+    Unknown,
+    Unordered,
+    Window,
+    identity,
+    is_array,
+    joined_keys,
+    kind_of,
+)
 from ars.compiler.tracer import is_traced
 
 KEPT_ITEMS = 64  # Of a list whose length varies.
@@ -96,6 +107,7 @@ class Keyed:
     """A dict's contents, or an object's attributes."""
 
     parts: dict[Any, Shape]
+    is_ordered: bool = True
 
 
 @dataclass(frozen=True)
@@ -184,7 +196,8 @@ def _contents(container: Any, contents: Any, access: Access, depth: int) -> Shap
     if type(contents) is Unknown:
         return Lost(contents.reason)
     if isinstance(contents, dict):
-        return Keyed({key: shape_of(part, access, depth) for key, part in contents.items()})
+        parts = {key: shape_of(part, access, depth) for key, part in contents.items()}
+        return Keyed(parts, type(contents) is not Unordered)
     if type(contents) is not Window:
         return Row(list, tuple(shape_of(part, access, depth) for part in contents))
     part = _joined_parts([shape_of(part, access, depth) for part in contents.items])
@@ -224,8 +237,9 @@ def join(a: Shape, b: Shape) -> Shape:
     if type(a) is Items and type(b) is Items:
         return _join_items(a, b)
     if type(a) is Keyed and type(b) is Keyed:
-        keys = {**a.parts, **b.parts}
-        return Keyed({key: join(a.parts.get(key, ABSENT), b.parts.get(key, ABSENT)) for key in keys})
+        keys = joined_keys(a.parts, b.parts)
+        parts = {key: join(a.parts.get(key, ABSENT), b.parts.get(key, ABSENT)) for key in keys}
+        return Keyed(parts, a.is_ordered and b.is_ordered and type(keys) is not Unordered)
     if Ring in (type(a), type(b)) or (type(a) is Row and type(b) is Row and a.kind is list and key_of(a) != key_of(b)):
         return _join_lists(a, b)
     options = list(a.options if type(a) is Union else [a])

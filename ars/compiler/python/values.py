@@ -165,6 +165,22 @@ def _merge_alike(condition: Item, a: Any, b: Any) -> Any:
     return rebuilt(type(a), map(partial(merge, condition), a, b)) if isinstance(a, tuple) else a
 
 
+class Unordered(dict[Any, Any]):
+    """The contents of a dict whose keys are not in the same order in all lanes."""
+
+
+def joined_keys(a: dict[Any, Any], b: dict[Any, Any]) -> dict[Any, Any]:
+    """Those of both, in an order that keeps each one's own if there is such."""
+    for first, second in () if Unordered in (type(a), type(b)) else ((a, b), (b, a)):
+        if keeps_order(keys := {**first, **second}, second):
+            return keys
+    return Unordered({**a, **b})
+
+
+def keeps_order(whole: dict[Any, Any], part: dict[Any, Any]) -> bool:
+    return [key for key in whole if key in part] == list(part)
+
+
 def merge_in(cell: Cell, condition: Item, a: Any, b: Any) -> Any:
     """As `merge`, for two values of this cell."""
     if type(cell) is Memory:
@@ -172,7 +188,8 @@ def merge_in(cell: Cell, condition: Item, a: Any, b: Any) -> Any:
     if type(cell) is not Contents or type(a) is Unknown or type(b) is Unknown:
         return merge(condition, a, b)
     if isinstance(a, dict):
-        return {key: merge(condition, a.get(key, MISSING), b.get(key, MISSING)) for key in {**a, **b}}
+        keys = joined_keys(a, b)
+        return type(keys)((key, merge(condition, a.get(key, MISSING), b.get(key, MISSING))) for key in keys)
     if type(a) is type(b) is tuple and len(a) == len(b):
         return tuple(map(partial(merge, condition), a, b))
     a, b = as_window(a), as_window(b)

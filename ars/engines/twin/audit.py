@@ -58,22 +58,23 @@ class Audit:
     def play(self, seed: int, act: Act, steps: int) -> str:
         """Note an episode's steps. The result is what makes it a mismatch in any case, if anything."""
         task, machine, plain = self._task, self._machine, self._task.plain
-        tripped = machine[task.tripped][0]  # Such a step is left to Python, so there is nothing to compare.
+        tripped = machine[task.tripped][0]  # Such an episode is left to Python, so there is nothing to compare.
         machine[task.start][...] = task.starts(np.array([seed])).T
         machine[task.starting][...] = machine[task.playing][...] = -1
         machine.run(task.reset)
         observation, done = plain.flatten(plain.watched.reset(seed)), False
         results: list[float] = [0.0] * (3 + len(task.terms))
         for number in range(steps + 1):
+            if tripped[0]:
+                return ""
             try:
                 (state, known), ported = task.state.of_environment(), self._port_state()
             except Misfit as misfit:
-                return "" if tripped[0] or done else f"{misfit}, {_when(number)}"
+                return "" if done else f"{misfit}, {_when(number)}"
             if not (np.isfinite(observation).all() and math.isfinite(results[0])):
                 return ""  # A simulation that blows up does so in its own way.
-            if not tripped[0]:
-                real = np.concatenate([*(values for _, values in ported), state, observation, results])
-                self._note(number, real, known & (not done), [slots for slots, _ in ported])
+            real = np.concatenate([*(values for _, values in ported), state, observation, results])
+            self._note(number, real, known & (not done), [slots for slots, _ in ported])
             if done or number == steps:
                 break
             task.state.put(machine, self._nudged(state, task.state.numbers), known)
