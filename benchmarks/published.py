@@ -151,6 +151,8 @@ def judged(name: str, only_gym: bool) -> Verdict:
         return Verdict(CRASHED, traceback.format_exc(-4), time.process_time() - start)
     count, replayed = len(trial.seeds), found.replayed.total()
     if notes := trial.differences(found):
+        if trial.differences(apart(Trial, built, count).real) and replayed:
+            return Verdict(REFUSED, "its episodes do not repeat in Python, so it cannot be judged", seconds)
         return Verdict(WRONG, f"{len(notes)} of {count} episodes differ; {notes[0]}", seconds)
     remarks = [f"right in {count} episodes, {replayed / count:.0%} replayed", twin.remark or "its reset is compiled"]
     remarks += [f"replayed where {reason}" for reason, _ in found.replayed.most_common(1)]

@@ -257,7 +257,7 @@ class KeysInEitherOrder(Slider):
         prices = {}
         for name in ("a", "b") if x > 0 else ("b", "a"):
             prices[name] = ord(name)
-        return x * list(prices.values())[0]  # order varies
+        return x * next(iter(prices.values()))  # order varies
 
 
 @refused
