@@ -73,12 +73,14 @@ def share_of_nets(env: str, timesteps: float) -> float:
     """Of a run with default settings: the audits, the start's among them, and guarding the constants."""
     from ars.engines.twin import engine, task
 
-    spent = [0.0]
+    spent, depth = [0.0], [0]
 
     def timed(function: Any) -> Any:
         def call(*args: Any) -> Any:
+            depth[0] += 1
             started, result = time.process_time(), function(*args)
-            spent[0] += time.process_time() - started
+            depth[0] -= 1
+            spent[0] += 0.0 if depth[0] else time.process_time() - started
             return result
 
         return call
@@ -147,7 +149,8 @@ def main() -> None:
         own = {"env": f"{__file__}:{name}", "episode_length": 1000}
         compare(f"`{name}`, over the stock cheetah", shipped(CHEETAH), own, {"env": CHEETAH})
     for env in OWN["Crane"], CHEETAH, BULLET[0]:
-        print(f"{Path(env).name}: the nets take {sample('share_of_nets', env, 2e7):.1%} of a run of 20M steps")
+        share = statistics.median(sample("share_of_nets", env, 2e7) for _ in range(options.repeats))
+        print(f"{Path(env).name}: the nets take {share:.1%} of a run of 20M steps")
     seconds = [sample("first_iteration", OWN["Crane"], cold=True) for _ in range(options.repeats)]
     return print(f"Crane: the first iteration ends after {statistics.median(seconds):.1f} s, from a cold cache")
 

@@ -5,12 +5,23 @@ from __future__ import annotations
 import operator
 from collections import deque
 from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from ars.compiler.ir import Block
-from ars.compiler.python.heap import MISSING, Attribute, Cell, ClassAttribute, Contents, Global, Memory, address_of
+from ars.compiler.python.heap import (
+    MISSING,
+    Attribute,
+    Cell,
+    ClassAttribute,
+    Contents,
+    Field,
+    Global,
+    Memory,
+    address_of,
+)
 from ars.compiler.python.paths import Outliving, Paths
 from ars.compiler.python.shapes import is_same
 from ars.compiler.python.values import Unknown, kind_of
@@ -77,16 +88,25 @@ class Constants:
         self._named, self._held = named, [self._values[cell] for cell in named]
         self._places = [(cell.owner if type(cell) is Global else vars(cell.owner), cell.key) for cell in named]
         self._bytes = {cell: cell.initial.tobytes() for cell in self._values if type(cell) is Memory}
-        quick = set(named)
+        self._arrays, self._all_bytes = [cell.owner for cell in self._bytes], list(self._bytes.values())
+        numbers = [cell for cell, value in self._values.items() if type(cell) is Field and type(value) in (int, float)]
+        self._numbers, self._fields = numbers, ([cell.owner for cell in numbers], [cell.key for cell in numbers])
+        self._typed_numbers = [(type(self._values[cell]), self._values[cell]) for cell in numbers]
+        quick = {*named, *numbers}
         self._others = [cell for cell in self._values if type(cell) is not Memory and cell not in quick]
 
     def changed(self) -> Cell | None:
         """The first that is no longer as it was."""
         now = [names.get(key, MISSING) for names, key in self._places]
         suspects = [] if all(map(operator.is_, now, self._held)) else self._named
+        numbers = list(map(getattr, *self._fields, repeat(MISSING)))
+        if list(zip(map(type, numbers), numbers, strict=True)) != self._typed_numbers:
+            suspects = suspects + self._numbers
         for cell in (*suspects, *self._others):
             if not _equal(cell, self._values[cell], cell.read(cell.owner), unknowns_match=True):
                 return cell
+        if list(map(np.ndarray.tobytes, self._arrays)) == self._all_bytes:
+            return None
         for cell, earlier in self._bytes.items():
             if cell.owner.tobytes() != earlier:
                 known = ~np.array(list(map(is_traced, self._values[cell])), bool)

@@ -20,7 +20,7 @@ from ars.policy.core import Policy, forward_pass
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 
-_FIRST_AUDIT_STEPS, _MOST_AUDITED_EPISODES = 150, 5
+_FIRST_AUDIT_STEPS, _ENOUGH_AUDITED_STEPS, _MOST_AUDITED_EPISODES = 150, 250, 5
 _TRIAL_STEPS, _MOST_TRIPPED = 1000, 0.5
 _ACTION_NOISE = 0.7
 
@@ -77,7 +77,7 @@ class Twin:
         return episodes
 
     def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
-        """What differs along this policy's episodes, for about as many steps as the horizon. Nothing if all is well."""
+        """What differs along this policy's episodes, for one whole one or a few short ones. Nothing if all is well."""
         if self._refusal:
             return self._refusal
         if self.traced.changed_constant():
@@ -94,7 +94,7 @@ class Twin:
         """Likewise, with a new actor for each episode."""
         audit, mismatch = Audit(self.traced, self._machine), ""
         for seed in seeds:
-            if not mismatch and 2 * len(audit.steps) < steps:
+            if not mismatch and len(audit.steps) < min(steps / 2, _ENOUGH_AUDITED_STEPS):
                 mismatch = audit.play(seed, new_actor(), steps)
         if cell := self.traced.changed_constant():
             return f"playing it changes {cell}, by code that is not compiled"

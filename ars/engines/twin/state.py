@@ -25,6 +25,7 @@ class Part(NamedTuple):
     slots: Slots
     items: Any  # Those of the array's that the step reads.
     columns: slice
+    places: Any  # The items again, as a slice where they can be, which is quicker.
 
 
 class State:
@@ -53,7 +54,8 @@ class State:
             self.is_ordered[part.columns] = not isinstance(part.cell.owner, set)
 
     def _add(self, key: Any, cell: Cell, slots: Slots, items: Any) -> None:
-        self.parts[key] = Part(cell, slots, items, slice(self.size, self.size + len(items)))
+        places = slice(len(items)) if items[-1] == len(items) - 1 else items
+        self.parts[key] = Part(cell, slots, items, slice(self.size, self.size + len(items)), places)
         self.size += len(items)
 
     def of_environment(self) -> tuple[Floats, Array]:
@@ -74,15 +76,15 @@ class State:
         """A column for each lane."""
         rows = np.empty((self.size, machine.program.width))
         for part in self.parts.values():
-            values = _view(machine, part)[part.items]
+            values = _view(machine, part)[part.places]
             rows[part.columns] = values < 0 if part.slots.storage.type is Type.MASK else values
         return rows
 
     def put(self, machine: Machine, rows: Floats, known: Array) -> None:
         for part in self.parts.values():
             if known[part.columns.start]:
-                sign = -1 if part.slots.storage.type is Type.MASK else 1
-                _view(machine, part)[part.items] = sign * rows[part.columns]
+                values = rows[part.columns]
+                _view(machine, part)[part.places] = -values if part.slots.storage.type is Type.MASK else values
 
     def cell_at(self, column: int) -> Cell:
         return next(part.cell for part in self.parts.values() if column < part.columns.stop)
