@@ -38,7 +38,6 @@ _SETTINGS = (
     "activation", "bias", "history", "recurrent", "action_filter", "controller", "action_mapping", "action_bins",
     "normalize", "variance_floor", "obs_clip", *STATISTICS_SETTINGS, "workers", "episode_timeout",
 )  # fmt: skip
-_AUDITED_SEEDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +217,8 @@ class Scorer:
         assert self._unaudited is not None
         (policy, seed), self._unaudited = self._unaudited, None
         steps = min(self._workers.horizon(), auditing.MOST_AUDITED_STEPS)
-        return self._workers.audit(policy, seed + np.arange(_AUDITED_SEEDS), steps) if self.engine == TWIN else ""
+        seeds = seed + np.arange(auditing.AUDITED_SEEDS)
+        return self._workers.audit(policy, seeds, steps) if self.engine == TWIN else ""
 
     def _leave_twin(self, finding: str) -> None:
         if self._settings.engine != "auto":

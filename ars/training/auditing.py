@@ -11,7 +11,7 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 
 # In whole episodes of training. An audit plays about one on the real step, which takes as long as some hundreds.
 _FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 12_000, 4, 64_000
-MOST_AUDITED_STEPS, _SEEDS = 2_000, 5
+MOST_AUDITED_STEPS, AUDITED_SEEDS = 2_000, 5
 _MOST_REPLAYED, _REPLAYED_WORTH_A_NOTE = 0.5, 0.02
 
 
@@ -29,7 +29,7 @@ def is_due(workers: WorkerGroup, before: Clock, after: Clock) -> bool:
 
 def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str:
     """A sentence that says how the twin differs along the policy's episodes, if it does."""
-    seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), _SEEDS)
+    seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), AUDITED_SEEDS)
     if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), MOST_AUDITED_STEPS)):
         return f"The twin fails its audit: {found}"
     return ""

@@ -65,9 +65,8 @@ class WorkerGroup:
 
     def _adopt(self, spec: WorkerSpec, number: int, reports: list[WorkerReport]) -> None:
         self.spec, self.report = spec, reports[0]
-        self.edits: list[
-            str
-        ] = []  # The user's files that a replacement has found changed, and so runs unlike the rest.
+        # The user's files that a replacement has found changed, and so runs unlike the rest.
+        self.edits: list[str] = []
         self.pool.on_replacement = partial(_note_edits, self.edits, self.report.checksums)
         engines = sorted({engines_of(report) for report in reports})
         if len(engines) > 1:
