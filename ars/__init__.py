@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ars import tasks
-from ars.errors import ArsError, InputError, RunError
+from ars.common.errors import ArsError, InputError, RunError
 
 if TYPE_CHECKING:
     from ars.algorithms.ars import ARS

@@ -17,10 +17,10 @@ import psutil
 
 import ars
 from ars.algorithms.base import Clock, Outcome
+from ars.common.threads import single_threaded
 from ars.envs.shaping import SHAPINGS
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
-from ars.threads import single_threaded
 
 FRESH = 2**31  # Training and its evaluations reset with smaller seeds.
 CHEETAH: dict[str, Any] = {"env": "HalfCheetah-v5", "algo": "es", "preset": "paper", "seed": 0, "quiet": True}

@@ -14,8 +14,8 @@ import numpy as np
 import ars
 from ars.algorithms.gradient.ddpg import DDPG
 from ars.algorithms.gradient.replay import Replay
-from ars.arrays import Floats
-from ars.threads import SINGLE_THREAD_ENVIRONMENT, single_threaded
+from ars.common.arrays import Floats
+from ars.common.threads import SINGLE_THREAD_ENVIRONMENT, single_threaded
 from benchmarks.speed.peers import peer_python
 
 CARTPOLE = "ars:ContinuousCartPole-v0"

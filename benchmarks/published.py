@@ -36,7 +36,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.python.refusals import UNFORESEEN
 from ars.engines.base import Unsupported
 from ars.engines.loop import LoopEngine

@@ -10,8 +10,8 @@ from typing import Any
 import ars
 from ars.algorithms.search import Search
 from ars.cli import COMMANDS, command_parser
+from ars.common.options import described, settings_of
 from ars.config.signatures import KEYWORDS_HEADING
-from ars.options import described, settings_of
 from ars.tasks.walking.arguments import Arguments
 
 INTRODUCTION = """# Reference

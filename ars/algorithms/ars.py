@@ -10,8 +10,8 @@ import numpy as np
 
 from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.deltas import LARGEST_SENT_WHOLE, draw_deltas, orthogonalized, weighted_sum
-from ars.errors import InputError
-from ars.options import option
+from ars.common.errors import InputError
+from ars.common.options import option
 from ars.policy.core import Policy
 
 FLAT_RETURNS = (

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ars.arrays import Array, Floats, Ints
-from ars.errors import InputError
-from ars.options import Options
+from ars.common.arrays import Array, Floats, Ints
+from ars.common.errors import InputError
+from ars.common.options import Options
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import Episodes

@@ -10,10 +10,10 @@ import numpy as np
 
 from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance, Update
 from ars.algorithms.ranks import ALL_TIED
-from ars.arrays import Array
-from ars.errors import InputError, RunError, import_extra
-from ars.limits import MAX_BATCH_BYTES, MAX_PARAMETERS
-from ars.options import option
+from ars.common.arrays import Array
+from ars.common.errors import InputError, RunError, import_extra
+from ars.common.limits import MAX_BATCH_BYTES, MAX_PARAMETERS
+from ars.common.options import option
 from ars.policy.core import Policy
 
 # The library spends size**3 operations on each sample of a full covariance.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ars.algorithms.base import Algorithm, Batch, State, Update
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.policy.core import Policy
 
 _CURES = {

@@ -6,7 +6,7 @@ order, and `einsum` is compiled once for all the CPUs of an architecture.
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.rollout.jobs import expand_deltas
 
 # Up to here, sending a row is cheaper than seeding a generator on both sides of the pipe.

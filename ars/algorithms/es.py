@@ -14,9 +14,9 @@ from ars.algorithms.deltas import draw_seeds, length, weighted_sum
 from ars.algorithms.optimizers import Adam, ClipUp, Momentum
 from ars.algorithms.population import grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
-from ars.arrays import Floats
-from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.options import option
+from ars.common.arrays import Floats
+from ars.common.limits import MAX_EPISODES_PER_BATCH
+from ars.common.options import option
 from ars.policy.core import Policy
 from ars.rollout.jobs import GaussianNoise
 

@@ -12,8 +12,8 @@ from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Ste
 from ars.algorithms.deltas import draw_deltas, weighted_sum
 from ars.algorithms.optimizers import Momentum
 from ars.algorithms.ranks import ALL_TIED, log_rank_utilities
-from ars.arrays import Floats
-from ars.options import option
+from ars.common.arrays import Floats
+from ars.common.options import option
 from ars.policy.core import Policy
 
 _INITIAL_STD = 0.1

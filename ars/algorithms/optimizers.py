@@ -16,7 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ars.algorithms.deltas import length
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 
 Memory = dict[str, Array]
 

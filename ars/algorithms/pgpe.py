@@ -14,8 +14,8 @@ from ars.algorithms.deltas import draw_deltas, length
 from ars.algorithms.optimizers import ClipUp
 from ars.algorithms.population import Population, grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
-from ars.arrays import Floats
-from ars.options import option
+from ars.common.arrays import Floats
+from ars.common.options import option
 from ars.policy.core import Policy
 from ars.rollout.jobs import expand_deltas
 

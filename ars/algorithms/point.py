@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.limits import MAX_PARAMETERS
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.limits import MAX_PARAMETERS
 
 _OPEN = (-np.inf, np.inf)
 

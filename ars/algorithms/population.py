@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ars.algorithms.base import Batch, Outcome
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 
 
 @dataclass(frozen=True)

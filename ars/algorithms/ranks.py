@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 ALL_TIED = (
     "every member of an iteration had the same score, so there was nothing to learn from it. Unless the task "

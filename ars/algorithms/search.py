@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update
 from ars.algorithms.point import Point, read_point, real_array
 from ars.algorithms.stepper import Stepper, first_state
-from ars.arrays import Floats
-from ars.errors import InputError, RunError
-from ars.limits import MAX_BATCH_BYTES
-from ars.messages import WarnOnce
-from ars.options import Option, Setting
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError
+from ars.common.limits import MAX_BATCH_BYTES
+from ars.common.messages import WarnOnce
+from ars.common.options import Option, Setting
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, Episodes

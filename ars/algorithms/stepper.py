@@ -10,9 +10,9 @@ import numpy as np
 
 from ars.algorithms import contract
 from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update, is_built_in
+from ars.common.threads import single_threaded
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
-from ars.threads import single_threaded
 from ars.workers.streams import Purpose, stream
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ars.common.messages import muted
 from ars.engines.selection import GENERIC, Choice
 from ars.engines.verify import zero_policy
-from ars.messages import muted
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.group import WorkerGroup

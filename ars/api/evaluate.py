@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from ars.api.recording import refuse_large_recording, write_recording
+from ars.common.destinations import destination
+from ars.common.errors import InputError, RunError
+from ars.common.files import is_json
+from ars.common.limits import MAX_EPISODES_PER_BATCH
+from ars.common.messages import WarnOnce, warn
+from ars.common.options import Option, Setting
 from ars.config.grid import ENV_ARGUMENT, combinations, env_arguments, label_of, read_grid, refuse_fixed_arguments
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
-from ars.destinations import destination
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
-from ars.errors import InputError, RunError
-from ars.files import is_json
-from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.messages import WarnOnce, warn
-from ars.options import Option, Setting
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits

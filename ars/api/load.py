@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ars.common.errors import InputError
 from ars.config.settings import Settings
 from ars.envs.naming import EnvLike
-from ars.errors import InputError
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector, needs_statistics
 from ars.runs.loading import open_to_play, own_spec, playable, single_worker, with_env_name, with_trusted_env

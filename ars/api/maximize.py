@@ -16,20 +16,20 @@ from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
 from ars.algorithms.point import Point
 from ars.algorithms.search import Search
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError, Terminated, did_you_mean
+from ars.common.files import is_json, to_json, user_path
+from ars.common.limits import MAX_BATCH_BYTES
+from ars.common.messages import note
+from ars.common.options import Option, Setting, settings_of
+from ars.common.signals import sigterm_as_exception
 from ars.config.algorithm_choice import AlgorithmLike, class_of, find_algorithm, label_of
 from ars.config.plan import Plan, checked_values, refuse_oversized
 from ars.config.resolve import function_plan, with_algorithm
 from ars.config.signatures import showing_settings
 from ars.envs.user_files import differences, of_function
-from ars.errors import InputError, RunError, Terminated, did_you_mean
-from ars.files import is_json, to_json, user_path
-from ars.limits import MAX_BATCH_BYTES
-from ars.messages import note
-from ars.options import Option, Setting, settings_of
 from ars.runs.metrics import Row
 from ars.runs.search_folder import SearchFolder
-from ars.signals import sigterm_as_exception
 from ars.training.maximizing import Maximizer
 
 _SEARCHES = tuple(name for name, kind in ALGORITHMS.items() if kind.black_box)

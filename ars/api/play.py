@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ars.api.evaluate import EPISODES, SEED, Evaluation
+from ars.common.destinations import destination
+from ars.common.errors import InputError
+from ars.common.messages import in_notebook
+from ars.common.options import Option, Setting
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
-from ars.destinations import destination
 from ars.engines.selection import GENERIC
 from ars.envs.naming import EnvLike
-from ars.errors import InputError
-from ars.messages import in_notebook
-from ars.options import Option, Setting
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.jobs import Rollout
 from ars.runs.inputs import files_behind

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Ints
-from ars.errors import InputError
-from ars.files import atomic_write
-from ars.limits import MAX_BATCH_BYTES
+from ars.common.arrays import Ints
+from ars.common.errors import InputError
+from ars.common.files import atomic_write
+from ars.common.limits import MAX_BATCH_BYTES
 from ars.policy.actions import ActionMap
 from ars.policy.spaces import flattener
 from ars.rollout.episodes import TERMINATED, Episodes, Trajectory

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from ars.api.evaluate import EPISODES, SEED
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError
+from ars.common.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
+from ars.common.messages import WarnOnce, note, warn
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
-from ars.errors import InputError, RunError
-from ars.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
-from ars.messages import WarnOnce, note, warn
 from ars.policy.core import Policy, advanced
 from ars.policy.flat_batches import numbers
 from ars.policy.statistics import STATISTICS_SETTINGS

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ars.common.errors import RunError, Terminated
+from ars.common.messages import in_notebook, note
 from ars.config.algorithm_choice import AlgorithmLike
 from ars.config.signatures import showing_settings
 from ars.envs.naming import EnvLike
-from ars.errors import RunError, Terminated
-from ars.messages import in_notebook, note
 from ars.training.run import Run
 from ars.training.trainer import Trainer
 

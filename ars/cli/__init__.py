@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 # Only small modules here: until `main` runs, Ctrl-C gives a traceback.
 from ars import __version__
 from ars.cli.console import guarded_streams
-from ars.errors import ArsError, InputError, RunError, Terminated, causes_of, did_you_mean
-from ars.signals import first_report_of, sigterm_as_exception, uninterrupted
+from ars.common.errors import ArsError, InputError, RunError, Terminated, causes_of, did_you_mean
+from ars.common.signals import first_report_of, sigterm_as_exception, uninterrupted
 
 if TYPE_CHECKING:
     from ars.cli.parser import Parser

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ars.errors import RunError
+from ars.common.errors import RunError
 
 
 class _Stream:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from ars.errors import InputError, did_you_mean
-from ars.messages import warn
-from ars.options import Additions, Setting, described, read_argument, read_bool, read_object
+from ars.common.errors import InputError, did_you_mean
+from ars.common.messages import warn
+from ars.common.options import Additions, Setting, described, read_argument, read_bool, read_object
 
 _METAVARS = {"int": "N", "float": "X", "bool": "0|1", "dict[str, Any]": "JSON"}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from ars.api.evaluate import EPISODES, GRID, RECORD, SEED, SHARED_SETTINGS, Evaluation, evaluate
 from ars.api.play import FPS, PLAY_EPISODES, PLAY_SETTINGS, WIDTH, play
-from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
+from ars.common.chatter import stdout_to_stderr
+from ars.common.files import to_json, user_path
+from ars.common.messages import aligned, note, short
+from ars.common.options import settings_of
 from ars.config.grid import label_of
 from ars.config.settings import Settings
 from ars.exporters.api import EXPORT_SETTINGS, FORMAT, export
-from ars.files import to_json, user_path
-from ars.messages import aligned, note, short
-from ars.options import settings_of
 from ars.training.summary import choice_of_policy
 
 

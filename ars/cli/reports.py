@@ -6,17 +6,17 @@ import shlex
 from typing import Any
 
 from ars.api.check import Findings, check_env
-from ars.chatter import stdout_to_stderr
 from ars.cli.parser import Parser, add_setting
+from ars.common.chatter import stdout_to_stderr
+from ars.common.files import to_json
+from ars.common.messages import note
+from ars.common.options import flag, settings_of
 from ars.comparison.api import AGAINST, compare
 from ars.comparison.scores import EPISODES, TARGET
 from ars.comparison.tables import as_json
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
-from ars.files import to_json
-from ars.messages import note
-from ars.options import flag, settings_of
 from ars.policy.spaces import flat_size, label
 from ars.viewing.plotting import METRIC, X, plot
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH

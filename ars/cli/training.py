@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ars.cli.parser import Parser, add_setting
+from ars.common.errors import InputError
+from ars.common.options import Option, Setting, settings_of
 from ars.config.algorithm_choice import class_of, find_algorithm
 from ars.config.settings import DEFAULT_ENV, RUN, Settings
 from ars.config.signatures import CONFIG_FILE, algorithm_settings
-from ars.errors import InputError
-from ars.options import Option, Setting, settings_of
 from ars.sweeps.settings import SweepSettings
 
 if TYPE_CHECKING:

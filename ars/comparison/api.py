@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.destinations import destination
+from ars.common.errors import InputError, did_you_mean, import_extra
+from ars.common.files import atomic_write
+from ars.common.messages import note, warn
+from ars.common.options import Option, Setting
 from ars.comparison.scores import EPISODES, TARGET, Measures, refuse_unknown_tasks, scores_of, target_of
 from ars.comparison.tables import FORMATS, Comparison, with_interval
 from ars.config.settings import BUDGETS, Settings
-from ars.destinations import destination
 from ars.envs.naming import EnvLike
 from ars.envs.user_files import differences, title
-from ars.errors import InputError, did_you_mean, import_extra
-from ars.files import atomic_write
-from ars.messages import note, warn
-from ars.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
 from ars.runs.grouping import Group, grouped, versions_of
 from ars.runs.inputs import files_behind

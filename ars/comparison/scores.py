@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.api.evaluate import Evaluator
+from ars.common.errors import InputError, RunError, did_you_mean
+from ars.common.limits import MAX_EPISODES_PER_BATCH
+from ars.common.messages import note
+from ars.common.options import Option, Setting, read_float, read_items
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
 from ars.envs.user_files import Checksums, differences, edited
-from ars.errors import InputError, RunError, did_you_mean
-from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.messages import note
-from ars.options import Option, Setting, read_float, read_items
 from ars.runs.collection import LoggedRun
 
 Measures = dict[str, float | None]

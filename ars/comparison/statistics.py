@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 ENOUGH_RUNS = 10
 _RESAMPLES = 9999

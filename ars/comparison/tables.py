@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ars.files import to_csv, to_json
-from ars.messages import aligned
+from ars.common.files import to_csv, to_json
+from ars.common.messages import aligned
 from ars.runs.metrics import Row
 
 _LATEX = {

@@ -13,8 +13,8 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from ars.files import WriteError, atomic_write
-from ars.messages import warn
+from ars.common.files import WriteError, atomic_write
+from ars.common.messages import warn
 
 _DAY_SECONDS = 24 * 3600
 _KEEP_SECONDS = 30 * _DAY_SECONDS

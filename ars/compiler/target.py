@@ -8,8 +8,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from ars.common.errors import InputError
 from ars.compiler.ir import Type
-from ars.errors import InputError
 
 _AVX2 = ("avx2", "fma", "bmi", "bmi2", "f16c", "lzcnt", "movbe")
 _AVX512 = (*_AVX2, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")

@@ -11,9 +11,9 @@ from typing import Any
 
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm, declare_fields
+from ars.common.errors import InputError, did_you_mean
+from ars.common.options import flag, settings_of
 from ars.envs.naming import imported, names_file
-from ars.errors import InputError, did_you_mean
-from ars.options import flag, settings_of
 
 AlgorithmLike = str | Algorithm | type[Algorithm]
 

@@ -8,9 +8,9 @@ import re
 import sys
 from typing import Any
 
-from ars.errors import InputError
-from ars.files import decode_text, read_bytes, user_path
-from ars.limits import MAX_CONFIG_FILE_BYTES
+from ars.common.errors import InputError
+from ars.common.files import decode_text, read_bytes, user_path
+from ars.common.limits import MAX_CONFIG_FILE_BYTES
 
 if sys.version_info >= (3, 11):
     import tomllib

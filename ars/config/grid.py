@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ars.errors import InputError
-from ars.files import is_json, to_json
-from ars.options import read_argument
+from ars.common.errors import InputError
+from ars.common.files import is_json, to_json
+from ars.common.options import read_argument
 
 ENV_ARGUMENT = "env."
 MOST_COMBINATIONS = 1000

@@ -10,13 +10,13 @@ from typing import Any
 
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
+from ars.common.errors import InputError, did_you_mean
+from ars.common.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
+from ars.common.options import Setting, flag, settings_of
 from ars.config.algorithm_choice import build_algorithm, class_of, label_of, refuse_clashes
 from ars.config.settings import Settings
 from ars.envs.naming import EnvSource
 from ars.envs.shaping import SHAPINGS
-from ars.errors import InputError, did_you_mean
-from ars.limits import MAX_BATCH_BYTES, MAX_EPISODES_PER_BATCH
-from ars.options import Setting, flag, settings_of
 from ars.policy.network import Network
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import LearningReward

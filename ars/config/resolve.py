@@ -14,12 +14,12 @@ from typing import Any
 
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
+from ars.common.errors import InputError
+from ars.common.options import Additions, Setting, flag
 from ars.config.algorithm_choice import build_algorithm, built_in_base, find_algorithm, redeclared_settings
 from ars.config.plan import Plan, checked_values, known_settings, plan_of
 from ars.config.presets import preset_values, shrinking_settings
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
-from ars.errors import InputError
-from ars.options import Additions, Setting, flag
 from ars.policy.controller import Controller, is_controller
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector

@@ -8,12 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
+from ars.common.errors import InputError
+from ars.common.limits import (
+    MAX_EPISODE_LENGTH,
+    MAX_EPISODES_PER_BATCH,
+    MAX_HISTORY,
+    MAX_SLOTS,
+    MAX_STARTS,
+    MAX_WORKERS,
+)
+from ars.common.options import Options, option, read_items, read_text
 from ars.config.algorithm_choice import read_algorithm
 from ars.envs.shaping import SHAPINGS
 from ars.envs.wrappers import read_wrappers
-from ars.errors import InputError
-from ars.limits import MAX_EPISODE_LENGTH, MAX_EPISODES_PER_BATCH, MAX_HISTORY, MAX_SLOTS, MAX_STARTS, MAX_WORKERS
-from ars.options import Options, option, read_items, read_text
 from ars.policy.actions import MAPPINGS
 from ars.policy.controller import is_controller
 from ars.policy.core import Policy

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from ars.algorithms import ALGORITHMS
+from ars.common.options import Option, Setting, described, settings_of
 from ars.config.settings import Settings
-from ars.options import Option, Setting, described, settings_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 

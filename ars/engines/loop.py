@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.envs import contract
 from ars.envs.shaping import Shaping
 from ars.policy import spaces

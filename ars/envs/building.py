@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ars.chatter import silenced
+from ars.common.chatter import silenced
+from ars.common.errors import InputError, broken_import, causes_of, did_you_mean, import_extra
+from ars.common.limits import MAX_EPISODE_LENGTH
+from ars.common.messages import logger
 from ars.envs.bullet_contacts import clear_contacts_on_reset, is_walker
 from ars.envs.contract import is_envpool, is_vector, read_spaces
 from ars.envs.naming import EnvSource, is_simulator
 from ars.envs.wrappers import Wrapper, is_routine, layers
-from ars.errors import InputError, broken_import, causes_of, did_you_mean, import_extra
-from ars.limits import MAX_EPISODE_LENGTH
-from ars.messages import logger
 from ars.policy.spaces import label
 
 _MAKE_VEC_ARGUMENTS = {"vectorization_mode", "vector_kwargs"}

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ars.common.errors import InputError, did_you_mean
 from ars.envs.contract import GymSimulator
 from ars.envs.shared_data import changing_once
-from ars.errors import InputError, did_you_mean
 
 
 def encode_call(method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:

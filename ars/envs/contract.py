@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.policy import spaces
 
 _FIVE_VALUES = "(observation, reward, terminated, truncated, info)"

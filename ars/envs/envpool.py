@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from ars.arrays import Ints
-from ars.errors import InputError
+from ars.common.arrays import Ints
+from ars.common.errors import InputError
 
 
 class SeededPool(VectorEnv[Any, Any, Any]):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ars.files import MODEL_SUFFIXES
+from ars.common.files import MODEL_SUFFIXES
 
 # These are read as text, since MuJoCo takes files that an XML parser refuses.
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)

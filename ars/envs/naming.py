@@ -17,9 +17,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeGuard, Union
 
 from ars import tasks
+from ars.common.errors import InputError, did_you_mean
 from ars.envs.local_modules import forget_outdated, noting_imports
 from ars.envs.registrations import MAIN_PREFIX, Registrations, from_main, portable
-from ars.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from ars.tasks.simulator import Simulator

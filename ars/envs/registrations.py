@@ -8,7 +8,7 @@ import pickle
 import sys
 from typing import Any
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.pool.packing import pack_code
 
 MAIN_PREFIX = "__main__:"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 
 # (the observation after the step, the action, the environment's reward, info) -> the reward to learn from.
 Shaping = Callable[[Any, Any, float, dict[str, Any]], float]

@@ -11,13 +11,13 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
 from ars.envs import envpool
 from ars.envs.contract import GymSimulator, OnReset, is_envpool, read_spaces, refuse_odd_step
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.terms import step_with_terms
 from ars.envs.wrappers import layers
-from ars.errors import InputError
 from ars.policy.spaces import Space, keyed_parts
 
 

@@ -11,12 +11,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ars.common.files import is_json
 from ars.envs.fingerprint import Fingerprint
 from ars.envs.local_modules import is_local, mentions, sources
 from ars.envs.model_files import models_named, parts_of
 from ars.envs.naming import EnvSource, names_robot
 from ars.envs.wrappers import Wrapper, layers
-from ars.files import is_json
 
 # By path, or for an object that has no file, by a name in angle brackets.
 Checksums = dict[str, str]

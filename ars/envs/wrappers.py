@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ars.common.errors import InputError, did_you_mean
 from ars.envs.naming import import_named, names_file
-from ars.errors import InputError, did_you_mean
 
 _GYMNASIUM = "gymnasium.wrappers"
 _NAME = re.compile(r"(?P<origin>.+?):(?P<attribute>[^\W\d][\w.]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)

@@ -7,17 +7,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ars.common.destinations import destination
+from ars.common.errors import InputError
+from ars.common.files import atomic_write
+from ars.common.options import Option, Setting
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
-from ars.destinations import destination
 from ars.envs.naming import EnvLike
-from ars.errors import InputError
 from ars.exporters.c_header import c_header
 from ars.exporters.matrix import matrix_file
 from ars.exporters.onnx_graph import onnx_file
 from ars.exporters.python_file import python_file
-from ars.files import atomic_write
-from ars.options import Option, Setting
 from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.reading import needs_statistics

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ars import __version__
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 from ars.exporters.c_operations import COperations, Vector, array, literal
 from ars.exporters.singles import in_two_parts, singles
 from ars.policy import spaces

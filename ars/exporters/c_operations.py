@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.exporters.singles import inner_bounds, singles
 from ars.policy.operations import Layer
 

@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 
-from ars.errors import InputError
-from ars.messages import note
+from ars.common.errors import InputError
+from ars.common.messages import note
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ars import __version__
-from ars.arrays import Array, Floats
-from ars.errors import import_extra
+from ars.common.arrays import Array, Floats
+from ars.common.errors import import_extra
+from ars.common.files import to_json
 from ars.exporters.singles import in_two_parts, inner_bounds, singles
-from ars.files import to_json
 from ars.policy.core import Policy
 from ars.policy.operations import Layer
 

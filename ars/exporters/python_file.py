@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
-from ars.errors import InputError
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
 from ars.policy.core import Policy
 from ars.policy.operations import Layer
 from ars.policy.spaces import Space

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 
 
 def singles(values: Any) -> Array:

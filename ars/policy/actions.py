@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Array, Floats
-from ars.errors import InputError
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
 from ars.policy.operations import Arrays, Operations, V
 from ars.policy.spaces import Space, box_bounds, flat_size, keyed_parts, label
 

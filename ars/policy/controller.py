@@ -11,9 +11,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.limits import MAX_PARAMETERS
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.limits import MAX_PARAMETERS
 from ars.policy import spaces
 from ars.policy.network import Network
 

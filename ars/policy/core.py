@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
-from ars.destinations import destination
-from ars.errors import InputError
+from ars.common.arrays import Array, Floats
+from ars.common.destinations import destination
+from ars.common.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.batches import unbatched

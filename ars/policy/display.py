@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 _MOST_CELLS = 8000
 _WIDTH = 640

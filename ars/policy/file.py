@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
-from ars.errors import InputError
-from ars.files import atomic_write, to_json
-from ars.limits import MAX_EPISODE_LENGTH
-from ars.options import read_bool, read_float, read_int, read_object, read_sizes, read_text
+from ars.common.arrays import Array
+from ars.common.errors import InputError
+from ars.common.files import atomic_write, to_json
+from ars.common.limits import MAX_EPISODE_LENGTH
+from ars.common.options import read_bool, read_float, read_int, read_object, read_sizes, read_text
 from ars.policy import spaces
 from ars.policy.actions import MAPPINGS, ActionMap
 from ars.policy.controller import Controller

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ars.errors import InputError
-from ars.messages import note, warn
+from ars.common.errors import InputError
+from ars.common.messages import note, warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.controller import Controller

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 from ars.policy.spaces import Space, flat_size, item_count, keyed_parts, label
 
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.limits import MAX_PARAMETERS
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.limits import MAX_PARAMETERS
 from ars.policy.operations import Layer, Operations, V, Weights
 
 ACTIVATIONS = ("tanh", "relu")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 
 # With no variance floor, an input that varies less than this is switched off, as in the ARS paper's code.
 CONSTANT_STD = 1e-7

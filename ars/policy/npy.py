@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ars.arrays import Array, Floats
-from ars.files import decode_text
-from ars.limits import MAX_POLICY_FILE_BYTES
+from ars.common.arrays import Array, Floats
+from ars.common.files import decode_text
+from ars.common.limits import MAX_POLICY_FILE_BYTES
 
 MAGIC = npy_format.MAGIC_PREFIX
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 
 V = TypeVar("V")  # A vector, or whatever stands for one.
 Weights = tuple[Floats, Floats | None]  # A layer's matrix and its bias.

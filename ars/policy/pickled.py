@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.policy.npy import Unreadable
 
 _NUMPY = {"numpy.ndarray", "numpy.dtype", "_codecs.encode"} | {

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.files import read_bytes
-from ars.limits import MAX_POLICY_FILE_BYTES
-from ars.messages import note
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.files import read_bytes
+from ars.common.limits import MAX_POLICY_FILE_BYTES
+from ars.common.messages import note
 from ars.policy import sb3
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.files import read_bytes
-from ars.limits import MAX_POLICY_FILE_BYTES
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.files import read_bytes
+from ars.common.limits import MAX_POLICY_FILE_BYTES
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.policy.spaces import Space, flat_size, item_count
 
 

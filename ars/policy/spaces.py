@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
-from ars.errors import InputError
-from ars.limits import MAX_OBSERVATION_SIZE
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
+from ars.common.limits import MAX_OBSERVATION_SIZE
 
 Space = dict[str, Any]
 

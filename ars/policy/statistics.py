@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
-from ars.files import read_bytes, user_path
-from ars.limits import MAX_POLICY_FILE_BYTES
-from ars.options import read_text
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.files import read_bytes, user_path
+from ars.common.limits import MAX_POLICY_FILE_BYTES
+from ars.common.options import read_text
 from ars.policy.normalizer import CONSTANT_STD, Moments, Normalizer
 from ars.policy.npy import Unreadable, parse_numbers
 from ars.policy.sb3 import read_vecnormalize

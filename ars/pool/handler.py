@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from ars.errors import InputError, Terminated
+from ars.common.errors import InputError, Terminated
 from ars.pool.protocol import Builder, Fault, Handler, Reply
 
 # Reading the memory takes as long as a short episode.

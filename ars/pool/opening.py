@@ -2,7 +2,7 @@
 
 import traceback
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.pool.handler import HandlerHost
 from ars.pool.machine import usable_cores, usable_memory
 from ars.pool.protocol import Builder

@@ -12,7 +12,7 @@ from typing import Any
 
 import cloudpickle
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.pool.protocol import Builder
 
 

@@ -9,7 +9,7 @@ import selectors
 import time
 from typing import Any
 
-from ars.errors import InputError, RunError
+from ars.common.errors import InputError, RunError
 from ars.pool.packing import Packer, pack
 from ars.pool.process import GRACE_SECONDS, WorkerProcess
 from ars.pool.protocol import Builder, Reply

@@ -13,8 +13,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from ars.common.threads import SINGLE_THREAD_ENVIRONMENT
 from ars.pool.protocol import Fault
-from ars.threads import SINGLE_THREAD_ENVIRONMENT
 
 # Not `fork`, which copies locks and GL state, nor multiprocessing's `spawn`, which runs the user's script again.
 _BOOTSTRAP = (

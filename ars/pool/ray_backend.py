@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ars.errors import InputError, RunError, import_extra
-from ars.limits import MAX_WORKERS
-from ars.messages import warn
+from ars.common.errors import InputError, RunError, import_extra
+from ars.common.limits import MAX_WORKERS
+from ars.common.messages import warn
 from ars.pool.machine import usable_cores, usable_memory
 from ars.pool.packing import Packer, pack
 from ars.pool.process import GRACE_SECONDS

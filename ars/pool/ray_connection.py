@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from concurrent import futures
 from typing import Any, ClassVar
 
-from ars.errors import InputError, RunError
-from ars.messages import note
+from ars.common.errors import InputError, RunError
+from ars.common.messages import note
 
 LOCAL = "local"
 _PROBE_SECONDS = 5.0

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ars.errors import InputError, RunError
-from ars.limits import WORKERS_MEMORY_SHARE
-from ars.messages import WarnOnce, warn
+from ars.common.errors import InputError, RunError
+from ars.common.limits import WORKERS_MEMORY_SHARE
+from ars.common.messages import WarnOnce, warn
 from ars.pool.chunking import ChunkTimes, Workload
 from ars.pool.protocol import Backend, Builder, Fault, Reply
 from ars.pool.ticket import ATTEMPTS, Ticket

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ars.common.threads import single_threaded
 from ars.pool.handler import HandlerHost
 from ars.pool.protocol import Builder, Reply
-from ars.threads import single_threaded
 
 
 class SerialBackend:

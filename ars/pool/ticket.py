@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from typing import Any
 
-from ars.messages import WarnOnce
+from ars.common.messages import WarnOnce
 from ars.pool.chunking import Workload
 from ars.pool.protocol import Fault
 

@@ -16,7 +16,7 @@ import warnings
 from multiprocessing.connection import Connection
 from typing import Any
 
-from ars.errors import Terminated
+from ars.common.errors import Terminated
 from ars.pool.handler import HandlerHost, fault_of
 from ars.pool.protocol import Reply
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ars.arrays import Array, Floats, Ints
+from ars.common.arrays import Array, Floats, Ints
 from ars.policy.normalizer import Moments
 from ars.rollout.measures import Info, joined_info
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ars.arrays import Array, Floats, Ints
+from ars.common.arrays import Array, Floats, Ints
 from ars.policy.core import Policy
 
 # The parts of a stock task's reward. The three add up to the reward.

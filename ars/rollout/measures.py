@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 REDUCERS = ("mean", "sum", "last", "max")
 # What an episode keeps of one key, over the steps that had a finite value for it.

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ars.algorithms.base import Clock, State
-from ars.arrays import Array
-from ars.files import to_json
+from ars.common.arrays import Array
+from ars.common.files import to_json
 from ars.policy.core import Policy
 from ars.policy.file import NewerFormat, from_record, to_record
 from ars.policy.npy import Unreadable, parse_npy

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
+from ars.common.errors import InputError
+from ars.common.files import to_json, user_path
+from ars.common.messages import warn
+from ars.common.options import settings_of
 from ars.config.grid import ENV_ARGUMENT, shown
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
 from ars.envs.user_files import Checksums, differences
-from ars.errors import InputError
-from ars.files import to_json, user_path
-from ars.messages import warn
-from ars.options import settings_of
 from ars.runs.folder import CONFIG, METRICS, existing_run, holds_run
 from ars.runs.ledger import FINISHED, Cells, Entries, read_ledger
 from ars.runs.manifest import read_manifest, values_in

@@ -10,8 +10,8 @@ from typing import Any
 
 import cloudpickle
 
+from ars.common.errors import InputError
 from ars.envs.naming import imported, names_file
-from ars.errors import InputError
 from ars.policy.controller import Controller, controller_of
 from ars.policy.core import Policy
 from ars.policy.fitting import from_controller, with_code

@@ -12,10 +12,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ars.destinations import holds_run as holds_run
-from ars.errors import InputError, RunError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
-from ars.messages import note, warn
+from ars.common.destinations import holds_run as holds_run
+from ars.common.errors import InputError, RunError
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
+from ars.common.messages import note, warn
 from ars.policy.core import Policy
 from ars.policy.file import to_record
 from ars.policy.npy import Unreadable

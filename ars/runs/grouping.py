@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ars.common.options import settings_of
 from ars.config.grid import ENV_ARGUMENT, shown
 from ars.config.settings import BUDGET, EVALUATION, RUN, WORKERS, Settings
 from ars.envs.user_files import Checksums, differences, title
-from ars.options import settings_of
 from ars.runs.collection import EVAL_ARGUMENT, LoggedRun
 
 Shown = dict[str, str]  # Settings as text.

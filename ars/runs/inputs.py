@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ars.destinations import holds_run
+from ars.common.destinations import holds_run
+from ars.common.errors import InputError
 from ars.envs.model_files import parts_of
 from ars.envs.naming import names_robot
 from ars.envs.user_files import is_file
-from ars.errors import InputError
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.runs.folder import CONFIG
 from ars.runs.manifest import read_manifest

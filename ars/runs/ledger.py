@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ars.errors import InputError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, read_bytes, to_json, try_lock
-from ars.limits import MAX_CONFIG_FILE_BYTES
+from ars.common.errors import InputError
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, read_bytes, to_json, try_lock
+from ars.common.limits import MAX_CONFIG_FILE_BYTES
 from ars.policy.file import NewerFormat
 from ars.runs.folder import holds_run
 

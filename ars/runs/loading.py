@@ -11,12 +11,12 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any, Protocol, runtime_checkable
 
+from ars.common.errors import InputError
+from ars.common.files import is_json, to_json, user_path
+from ars.common.messages import note, warn
 from ars.config.settings import Settings
 from ars.envs.naming import EnvLike, EnvSource, find_env, names_code, names_robot
 from ars.envs.wrappers import is_harmless, recorded_name
-from ars.errors import InputError
-from ars.files import is_json, to_json, user_path
-from ars.messages import note, warn
 from ars.policy.actions import ActionMap
 from ars.policy.controller import Controller, controller_of, is_controller
 from ars.policy.core import Policy, advanced

@@ -14,15 +14,15 @@ from typing import Any
 
 from ars import __version__
 from ars.algorithms import ALGORITHMS
+from ars.common.errors import InputError
+from ars.common.files import is_json
+from ars.common.messages import note
+from ars.common.options import flag, read_int, settings_of
 from ars.config.algorithm_choice import OwnAlgorithm
 from ars.config.files import read_config
 from ars.config.plan import Plan, checked_values
 from ars.config.settings import Settings
 from ars.envs.user_files import differences
-from ars.errors import InputError
-from ars.files import is_json
-from ars.messages import note
-from ars.options import flag, read_int, settings_of
 from ars.policy.file import NewerFormat
 from ars.runs.checkpoint import RUN_FORMAT_VERSION
 from ars.runs.moving import NAMING_SETTINGS, Move, named_files, namesakes

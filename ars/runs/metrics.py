@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ars.files import WriteError
-from ars.messages import warn
+from ars.common.files import WriteError
+from ars.common.messages import warn
 
 Row = dict[str, Any]
 

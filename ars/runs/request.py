@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ars.common.errors import InputError
+from ars.common.files import user_path
+from ars.common.messages import note, warn
+from ars.common.options import settings_of
 from ars.config.algorithm_choice import class_of, find_algorithm, label_of
 from ars.config.plan import Plan
 from ars.config.resolve import NewRun, chosen_values, resolve, saved_plan, with_algorithm
 from ars.config.settings import DEFAULT_ENV, Settings
 from ars.engines.selection import TWIN, for_training
 from ars.envs.naming import EnvSource, find_env
-from ars.errors import InputError
-from ars.files import user_path
-from ars.messages import note, warn
-from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.runs.controllers import find_controller
 from ars.runs.folder import CONFIG

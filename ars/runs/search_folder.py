@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ars.algorithms.base import Clock
-from ars.arrays import Array, Floats
-from ars.errors import InputError
-from ars.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, try_lock
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, try_lock
+from ars.common.signals import uninterrupted
 from ars.runs.metrics import MetricsFile, Row, lines_up_to, read_rows
-from ars.signals import uninterrupted
 
 # Only the rows have a run folder's name, so that no command takes this for a run.
 SETTINGS, CHECKPOINT, METRICS, BEST = "search.json", "search.npz", "metrics.jsonl", "x.npy"

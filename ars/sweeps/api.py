@@ -12,14 +12,14 @@ from shlex import quote
 from typing import Any
 
 from ars.algorithms.base import Algorithm
+from ars.common.errors import InputError, Terminated
+from ars.common.files import folder_stem
+from ars.common.messages import note
+from ars.common.signals import first_report_of, sigterm_as_exception
 from ars.config.grid import label_of
 from ars.config.signatures import showing_settings
 from ars.envs.naming import EnvLike
-from ars.errors import InputError, Terminated
-from ars.files import folder_stem
-from ars.messages import note
 from ars.runs.ledger import CellRecord, Cells, Ledger
-from ars.signals import first_report_of, sigterm_as_exception
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.campaign import Campaign
 from ars.sweeps.dispatch import Dispatcher

@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.files import is_json, to_json, user_path
+from ars.common.options import settings_of
 from ars.config.plan import known_settings, limits_of, refuse_oversized, worker_spec
 from ars.config.resolve import fitted_to_width
 from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, ENGINE_CHOICES, Settings
 from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import names_file
 from ars.envs.user_files import Checksums, edited
-from ars.errors import InputError
-from ars.files import is_json, to_json, user_path
-from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.policy.spaces import flat_size
 from ars.runs.checkpoint import RUN_FORMAT_VERSION

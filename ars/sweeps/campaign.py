@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.files import atomic_write, is_json, to_json
-from ars.messages import note, warn
+from ars.common.files import atomic_write, is_json, to_json
+from ars.common.messages import note, warn
 from ars.runs.ledger import Entry, Ledger
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.dispatch import Dispatcher

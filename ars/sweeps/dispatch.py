@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from ars.common.errors import InputError, RunError
+from ars.common.limits import WORKERS_MEMORY_SHARE
+from ars.common.messages import WarnOnce, note, short, warn
 from ars.envs.registrations import Registrations
 from ars.envs.user_files import Checksums, is_file
-from ars.errors import InputError, RunError
-from ars.limits import WORKERS_MEMORY_SHARE
-from ars.messages import WarnOnce, note, short, warn
 from ars.pool.machine import usable_memory
 from ars.pool.opening import worker_count
 from ars.pool.pipes import PipeBackend

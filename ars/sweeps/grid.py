@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
+from ars.common.errors import InputError
+from ars.common.messages import note
+from ars.common.options import Additions, flag, settings_of
 from ars.config.grid import ENV_ARGUMENT, Axes, combinations, env_arguments, label_of, refuse_fixed_arguments, shown
 from ars.config.plan import checked_values, known_settings
 from ars.config.settings import Settings
-from ars.errors import InputError
-from ars.messages import note
-from ars.options import Additions, flag, settings_of
 from ars.runs.request import new_request
 from ars.sweeps.baseline import MAY_DIFFER, SWEEPS_OWN, Baseline, Probe
 

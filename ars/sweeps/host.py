@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ars.common.errors import RunError
+from ars.common.messages import logger
 from ars.envs.building import build_env
 from ars.envs.local_modules import holding_modules
 from ars.envs.registrations import Registrations
 from ars.envs.user_files import Checksums
-from ars.errors import RunError
-from ars.messages import logger
 from ars.runs.folder import holds_run
 from ars.training.run import Run
 from ars.training.trainer import Trainer

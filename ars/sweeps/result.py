@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.files import to_json
-from ars.messages import short
+from ars.common.files import to_json
+from ars.common.messages import short
 from ars.runs.ledger import FAILED, FINISHED, PRUNED
 from ars.training.run import Run
 

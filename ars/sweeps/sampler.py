@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ars.errors import InputError, import_extra
+from ars.common.errors import InputError, import_extra
 from ars.runs.ledger import FINISHED, UNFINISHED, Entry
 from ars.sweeps.space import Point, Range, Space
 

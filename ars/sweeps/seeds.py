@@ -5,8 +5,8 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
+from ars.common.messages import warn
 from ars.config.plan import worker_spec
-from ars.messages import warn
 from ars.runs.folder import holds_run
 from ars.runs.ledger import FINISHED, Ledger
 from ars.sweeps.baseline import Baseline

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ars.common.errors import InputError
+from ars.common.limits import MAX_EPISODES_PER_BATCH
+from ars.common.options import Options, option, read_int, read_items, read_text
 from ars.config.grid import Axes, read_grid
-from ars.errors import InputError
-from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.options import Options, option, read_int, read_items, read_text
 
 MOST_RUNS = 10_000
 DEFAULT_SEEDS = (0, 1, 2, 3, 4)

@@ -9,13 +9,13 @@ from fnmatch import fnmatchcase
 from importlib import resources
 from typing import Any
 
+from ars.common.errors import InputError, did_you_mean
+from ars.common.files import is_json
+from ars.common.options import Option, Setting, flag, read_bool, settings_of
 from ars.config.algorithm_choice import class_of
 from ars.config.files import parse_toml, read_config
 from ars.config.plan import checked_values, known_settings
 from ars.config.settings import LEARNING, POLICY, Settings
-from ars.errors import InputError, did_you_mean
-from ars.files import is_json
-from ars.options import Option, Setting, flag, read_bool, settings_of
 from ars.sweeps.baseline import Baseline
 
 _RANGE_KEYS = ("low", "high", "log", "share_of")

@@ -8,9 +8,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
+from ars.common.errors import InputError
 from ars.envs.terms import has_former_terms
-from ars.errors import InputError
 from ars.tasks.simulator import Simulator
 
 _FRAME_HEIGHT, _FRAME_WIDTH, _PIXELS_PER_METRE = 240, 640, 120

@@ -12,8 +12,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 from ars.tasks.noise import Noise, drawn_words
 
 _ACTION_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from ars.messages import WarnOnce
+from ars.common.messages import WarnOnce
 from ars.rollout.measures import missing
 from ars.runs.metrics import Row
 

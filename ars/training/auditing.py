@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ars.algorithms.base import Clock
+from ars.common.messages import note
 from ars.config.settings import Settings
-from ars.messages import note
 from ars.runs.checkpoint import Checkpoint
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream

@@ -10,12 +10,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ars.common.errors import RunError
+from ars.common.files import is_json, to_json
+from ars.common.messages import note
+from ars.common.options import settings_of
 from ars.config.settings import BUDGETS, RUN, WORKERS, Settings
 from ars.engines.selection import TWIN
-from ars.errors import RunError
-from ars.files import is_json, to_json
-from ars.messages import note
-from ars.options import settings_of
 from ars.runs.checkpoint import Checkpoint
 from ars.training import auditing, leaks
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ars.algorithms.base import State
 from ars.algorithms.stepper import first_state
+from ars.common.options import settings_of
 from ars.config.plan import Plan
 from ars.config.resolve import adapted_names, with_algorithm_values
-from ars.options import settings_of
 from ars.policy.core import Policy
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout

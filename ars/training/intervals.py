@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.messages import short
+from ars.common.arrays import Floats
+from ars.common.messages import short
 
 _NORMAL_QUANTILE = 1.959963984540054
 _FIRST_QUANTILES = (12.7062, 4.3027, 3.1824)  # Student's, for the degrees of freedom at which the series is poor.

@@ -11,12 +11,12 @@ import numpy as np
 from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
 from ars.algorithms.stepper import Stepper
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.limits import MAX_BATCH_BYTES
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN, VECTOR
-from ars.errors import InputError
-from ars.limits import MAX_BATCH_BYTES
 from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, NONFINITE, Episodes
 from ars.rollout.jobs import Jobs, LearningReward, Rollout

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.config.plan import PROGRESS_ONLY, has_alive_bonus
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from ars.common.errors import InputError
+from ars.common.messages import note
 from ars.engines.selection import GENERIC
-from ars.errors import InputError
-from ars.messages import note
 from ars.pool.scheduler import JobFailed
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout

@@ -13,18 +13,18 @@ import numpy as np
 
 from ars.algorithms.base import State
 from ars.algorithms.search import Search
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError
+from ars.common.messages import note
+from ars.common.signals import uninterrupted
 from ars.config.plan import limits_of
 from ars.config.settings import Settings
-from ars.errors import InputError, RunError
-from ars.messages import note
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault
 from ars.rollout.jobs import Jobs
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
 from ars.runs.search_folder import SearchCheckpoint, SearchFolder
-from ars.signals import uninterrupted
 from ars.training.budget import spent_budgets
 from ars.workers.objective import Objective, VectorizedObjective
 from ars.workers.streams import Purpose, reset_seeds, stream

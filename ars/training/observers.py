@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+from ars.common.errors import InputError
+from ars.common.messages import note, warn
+from ars.common.options import flag
 from ars.config.settings import Settings
-from ars.errors import InputError
-from ars.messages import note, warn
-from ars.options import flag
 from ars.policy.core import Policy
 from ars.rollout.jobs import Rollout
 from ars.runs.journal import Journal

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from ars.algorithms.base import Clock
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError
+from ars.common.files import is_json, to_json
+from ars.common.limits import MAX_EPISODES_PER_BATCH
+from ars.common.messages import warn
 from ars.config.plan import Plan, has_alive_bonus
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
-from ars.errors import InputError, RunError
-from ars.files import is_json, to_json
-from ars.limits import MAX_EPISODES_PER_BATCH
-from ars.messages import warn
 from ars.policy.core import Policy
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout

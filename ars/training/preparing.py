@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from ars.algorithms.stepper import first_state
+from ars.common.errors import InputError
+from ars.common.messages import warn
+from ars.common.threads import single_threaded
 from ars.config.algorithm_choice import label_of
 from ars.config.plan import Plan, refuse_oversized
 from ars.config.settings import Settings
-from ars.errors import InputError
-from ars.messages import warn
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.controller import Controller
@@ -24,7 +25,6 @@ from ars.policy.normalizer import Normalizer
 from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
-from ars.threads import single_threaded
 from ars.training import warm_start
 from ars.training.guard import scaled_plan
 from ars.workers.group import WorkerGroup

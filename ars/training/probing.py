@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ars.common.errors import ArsError
+from ars.common.messages import muted, note, warn
 from ars.config.settings import Settings
 from ars.engines.selection import GENERIC, TWIN, VECTOR
-from ars.errors import ArsError
-from ars.messages import muted, note, warn
 from ars.pool.scheduler import JobFailed, Limits
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, LearningReward

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ars.common.messages import in_notebook, note, short
 from ars.config.settings import Settings
-from ars.messages import in_notebook, note, short
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row
 from ars.training.budget import fraction_done

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.errors import InputError
+from ars.common.errors import InputError
+from ars.common.signals import uninterrupted
 from ars.runs.metrics import Row, strict
-from ars.signals import uninterrupted
 from ars.training.periodic_evaluation import CLOSING_COLUMNS, TARGET_COLUMNS
 from ars.training.session import Session
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ars.errors import InputError
-from ars.messages import short
+from ars.common.errors import InputError
+from ars.common.messages import short
 from ars.policy.core import Policy
 from ars.policy.display import facts_table
 from ars.runs.folder import BEST, CONFIG, METRICS, existing_run

@@ -9,6 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ars.common.errors import InputError
+from ars.common.files import user_path
+from ars.common.messages import note
+from ars.common.signals import uninterrupted
 from ars.config.plan import (
     PROCESS_SETTINGS,
     WORKER_SETTINGS,
@@ -24,9 +28,6 @@ from ars.config.settings import Settings
 from ars.engines.selection import GENERIC, TWIN
 from ars.envs.naming import EnvSource, find_env
 from ars.envs.user_files import edited
-from ars.errors import InputError
-from ars.files import user_path
-from ars.messages import note
 from ars.policy.spaces import flat_size
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.folder import CONFIG, METRICS, RunFolder, existing_run, last_checkpoint, refuse_if_taken
@@ -35,7 +36,6 @@ from ars.runs.loading import open_start
 from ars.runs.manifest import Manifest, manifest_of
 from ars.runs.metrics import lines_up_to
 from ars.runs.request import Request, new_request, saved_request
-from ars.signals import uninterrupted
 from ars.training import preparing, startup
 from ars.training.budget import spent_budgets
 from ars.training.going_back import altered, lasting_cures

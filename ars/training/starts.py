@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from ars.algorithms.base import Clock
+from ars.common.errors import RunError
 from ars.config.plan import Plan
-from ars.errors import RunError
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.checkpoint import Checkpoint, Start

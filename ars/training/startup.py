@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from ars.common.messages import note, warn
+from ars.common.options import flag
 from ars.config.algorithm_choice import label_of
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import ENGINES, TWIN, VECTOR
 from ars.envs.naming import EnvSource
 from ars.envs.user_files import edited
-from ars.messages import note, warn
-from ars.options import flag
 from ars.policy import spaces
 from ars.runs.manifest import Manifest
 from ars.workers.group import WorkerGroup

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
+from ars.common.messages import short
 from ars.config.settings import Settings
-from ars.messages import short
 from ars.policy.npy import Unreadable
 from ars.runs.checkpoint import Checkpoint, read_checkpoint
 from ars.runs.folder import METRICS, STATE

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ars.common.files import atomic_write
+from ars.common.messages import warn
 from ars.config.settings import Settings
-from ars.files import atomic_write
-from ars.messages import warn
 from ars.policy.core import Policy
 from ars.runs.folder import CONFIG
 from ars.runs.journal import Journal

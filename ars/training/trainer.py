@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 from shlex import quote
 from typing import Any
 
+from ars.common.errors import InputError, RunError, Terminated
+from ars.common.files import WriteError
+from ars.common.messages import in_notebook, note, warn
+from ars.common.signals import first_report_of, sigterm_as_exception, uninterrupted
 from ars.config.algorithm_choice import AlgorithmLike
 from ars.config.signatures import showing_settings
 from ars.envs.calls import encode_call
 from ars.envs.naming import EnvLike
-from ars.errors import InputError, RunError, Terminated
-from ars.files import WriteError
-from ars.messages import in_notebook, note, warn
 from ars.policy.core import Policy
 from ars.pool.scheduler import JobFailed
 from ars.runs.metrics import Row, strict
-from ars.signals import first_report_of, sigterm_as_exception, uninterrupted
 from ars.training import going_back, periodic_evaluation
 from ars.training.advice import Advice
 from ars.training.budget import describe_budget, fraction_done, spent_budgets

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 
 from ars.algorithms.deltas import draw_seeds
-from ars.arrays import Floats
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
+from ars.common.messages import note
 from ars.config.plan import Plan
 from ars.config.resolve import adapted_names
 from ars.engines.selection import TWIN
-from ars.errors import InputError
-from ars.messages import note
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
 from ars.rollout.episodes import Episodes

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
 from ars.viewing.camera import Camera, simulator_size
 from ars.viewing.window import WindowClosed
 

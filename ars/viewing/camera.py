@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
-from ars.errors import InputError, install_hint
+from ars.common.arrays import Array
+from ars.common.errors import InputError, install_hint
 
 DEFAULT_WIDTH = 480
 _DEFAULT_FPS = 30

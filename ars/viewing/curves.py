@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.files import to_csv
+from ars.common.arrays import Floats
+from ars.common.files import to_csv
 
 _MOST_POINTS = 2000
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.chatter import silenced
+from ars.common.chatter import silenced
 from ars.engines.loop import LoopEngine
 from ars.envs.building import BuiltEnv
 from ars.envs.calls import replay_calls

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
-from ars.errors import InputError
+from ars.common.arrays import Array
+from ars.common.errors import InputError
 from ars.viewing.camera import Camera, simulator_size
 from ars.viewing.window import has_display
 

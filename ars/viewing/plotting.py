@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.destinations import destination
-from ars.errors import InputError, did_you_mean, import_extra
-from ars.files import atomic_write
-from ars.messages import note, warn
-from ars.options import Option, Setting
+from ars.common.arrays import Floats
+from ars.common.destinations import destination
+from ars.common.errors import InputError, did_you_mean, import_extra
+from ars.common.files import atomic_write
+from ars.common.messages import note, warn
+from ars.common.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
 from ars.runs.grouping import Group, grouped
 from ars.runs.inputs import files_behind

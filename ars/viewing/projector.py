@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ars.errors import InputError, RunError
-from ars.files import atomic_write
+from ars.common.errors import InputError, RunError
+from ars.common.files import atomic_write
 from ars.pool.protocol import Builder, Fault
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.errors import import_extra
+from ars.common.errors import import_extra
 
 _SECONDS_BETWEEN_FLUSHES = 1.0
 

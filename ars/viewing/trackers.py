@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from ars.errors import import_extra
-from ars.files import to_json
+from ars.common.errors import import_extra
+from ars.common.files import to_json
 
 Numbers = dict[str, float]
 

@@ -9,8 +9,8 @@ import subprocess
 from fractions import Fraction
 from pathlib import Path
 
-from ars.arrays import Array
-from ars.errors import InputError, RunError, import_extra
+from ars.common.arrays import Array
+from ars.common.errors import InputError, RunError, import_extra
 
 # Browsers stretch any GIF delay below 20 ms to 100 ms.
 MOST_FPS = {".mp4": 240.0, ".gif": 50.0}

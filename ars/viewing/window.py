@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from ars.arrays import Array
-from ars.errors import InputError, import_extra
+from ars.common.arrays import Array
+from ars.common.errors import InputError, import_extra
 
 NO_WINDOW_FIX = "Record a video instead: `ars play --video out.mp4`, or `ars train --movie 1`."
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.pool.opening import open_pool
 from ars.pool.packing import pack_code
 from ars.rollout.episodes import Episodes

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Ints
+from ars.common.arrays import Ints
+from ars.common.errors import InputError, RunError
+from ars.common.limits import MAX_BATCH_BYTES
+from ars.common.messages import warn
 from ars.engines.selection import TWIN, VECTOR
 from ars.engines.verify import zero_policy
 from ars.envs.user_files import edited
-from ars.errors import InputError, RunError
-from ars.limits import MAX_BATCH_BYTES
-from ars.messages import warn
 from ars.policy.core import Policy
 from ars.pool.chunking import Workload
 from ars.pool.opening import open_pool

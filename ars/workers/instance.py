@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ars.arrays import Floats, Ints
-from ars.chatter import silenced
+from ars.common.arrays import Floats, Ints
+from ars.common.chatter import silenced
+from ars.common.errors import InputError
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.selection import (
@@ -32,7 +33,6 @@ from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import is_simulator
 from ars.envs.terms import step_with_terms
 from ars.envs.wrappers import layers
-from ars.errors import InputError
 from ars.policy import spaces
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, Rollout

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 from ars.rollout.jobs import Jobs
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from ars.messages import warn
+from ars.common.messages import warn
 from ars.pool.protocol import Fault
 from ars.pool.scheduler import Pool
 from ars.pool.ticket import Ticket

@@ -14,8 +14,8 @@ from typing import Any
 
 import cloudpickle
 
-from ars.arrays import Ints
-from ars.errors import InputError, RunError
+from ars.common.arrays import Ints
+from ars.common.errors import InputError, RunError
 from ars.policy.core import Policy
 from ars.pool.packing import pack_code
 from ars.rollout.jobs import Jobs, Rollout

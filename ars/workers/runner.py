@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ars.arrays import Ints
+from ars.common.arrays import Ints
+from ars.common.errors import InputError
 from ars.engines.selection import (
     BULLET,
     TWIN,
@@ -19,7 +20,6 @@ from ars.engines.selection import (
 )
 from ars.envs.naming import is_simulator
 from ars.envs.user_files import checksums
-from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy

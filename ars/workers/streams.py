@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from ars.arrays import Ints
+from ars.common.arrays import Ints
 
 MOST_SEED = 2**64
 

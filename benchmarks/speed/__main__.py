@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 
-from ars.messages import logger
+from ars.common.messages import logger
 from benchmarks.speed import costs, peers, rollouts
 from benchmarks.speed.measuring import HEADER, Effort, Row
 

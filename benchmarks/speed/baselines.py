@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import ars
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.envs.building import build_env
 from ars.envs.naming import find_env
 from benchmarks.speed.training import noise_for

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 HEADER = "| Task | Measure | Result | Detail |\n|---|---|---|---|"
 

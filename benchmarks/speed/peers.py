@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.threads import SINGLE_THREAD_ENVIRONMENT
+from ars.common.threads import SINGLE_THREAD_ENVIRONMENT
 from benchmarks.speed.baselines import StockSimulator
 from benchmarks.speed.measuring import Effort, Row, on_cores, rates
 from benchmarks.speed.rollouts import MUJOCO

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
 
 BUSY_STEP_SECONDS = 20e-6
 SLEEP_SECONDS = 0.05

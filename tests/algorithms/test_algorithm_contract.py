@@ -12,7 +12,7 @@ from support import metrics, policy_bytes
 import ars
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Clock
-from ars.options import settings_of
+from ars.common.options import settings_of
 
 # For each algorithm: the iterations in which it learns Echo, and its settings there.
 SETTINGS = {

@@ -18,7 +18,7 @@ from loopback import require_loopback_only
 from pool_toys import Toy
 from support import wait_until
 
-from ars.messages import logger
+from ars.common.messages import logger
 from ars.pool.opening import open_pool
 from ars.pool.scheduler import Limits
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from support import wait_until
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 
 
 class Toy:

@@ -19,7 +19,7 @@ from pool_toys import await_death, run
 from support import policy_bytes, run_ars, start_ars, wait_for_rows
 
 import ars
-from ars.errors import InputError, RunError
+from ars.common.errors import InputError, RunError
 from ars.pool import ray_backend, ray_connection
 from ars.pool.opening import open_pool
 

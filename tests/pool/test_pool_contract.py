@@ -21,7 +21,7 @@ from pool_fixtures import cluster, everywhere, in_processes, pools, said  # noqa
 from pool_toys import await_death, run
 from support import wait_until
 
-from ars.errors import InputError, RunError
+from ars.common.errors import InputError, RunError
 from ars.pool import chunking, scheduler
 from ars.pool.opening import open_pool
 from ars.pool.protocol import Fault

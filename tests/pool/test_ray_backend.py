@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from pool_toys import Toy
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 from ars.pool.opening import open_pool
 
 HERE = Path(__file__).parent

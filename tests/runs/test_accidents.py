@@ -11,7 +11,7 @@ from support import ROOT, ars_command, metrics, policy_bytes
 from toy_envs import Point
 
 import ars
-from ars.errors import import_extra
+from ars.common.errors import import_extra
 from ars.runs.folder import RunFolder
 
 SMALL = {"directions": 2, "eval_episodes": 1, "workers": 0, "seed": 1, "quiet": True}

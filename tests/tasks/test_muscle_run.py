@@ -12,8 +12,8 @@ from gymnasium.utils.env_checker import check_env
 from support import call_ars
 
 import ars
+from ars.common.errors import InputError
 from ars.envs.shaping import SHAPINGS
-from ars.errors import InputError
 from ars.tasks.muscle_run import OPENING_ACTION, MuscleRunEnv, model
 from ars.tasks.muscle_run.course import Course, Obstacle, draw_course
 from ars.tasks.muscle_run.observations import shaped_reward

@@ -17,7 +17,7 @@ from support import call_ars, leftover_processes, metrics, policy_bytes, run_ars
 from toy_envs import Faulty, Leaky, Point, Poisoned
 
 import ars
-from ars.errors import Terminated
+from ars.common.errors import Terminated
 from ars.runs.checkpoint import read_checkpoint
 
 SETTINGS = {"engine": "gym", "seed": 0, "directions": 4, "eval_episodes": 2}

@@ -11,7 +11,7 @@ import numpy as np
 from ars.algorithms.gradient.backprop import Pass
 from ars.algorithms.gradient.replay import Transitions
 from ars.algorithms.optimizers import Adam, Memory
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
 from ars.policy.network import Network

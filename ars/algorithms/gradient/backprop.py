@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ars.arrays import Array
-from ars.errors import InputError
+from ars.common.arrays import Array
+from ars.common.errors import InputError
 from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.network import Network

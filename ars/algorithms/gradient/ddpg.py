@@ -12,10 +12,10 @@ from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance,
 from ars.algorithms.gradient.actor_critic import ANCHOR, ActorCritic, Rules, Squash
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.replay import Replay, Transitions, episode_rows
-from ars.arrays import Array, Floats
-from ars.errors import InputError, RunError
-from ars.limits import MAX_EPISODE_LENGTH
-from ars.options import option, read_float, read_items
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError, RunError
+from ars.common.limits import MAX_EPISODE_LENGTH
+from ars.common.options import option, read_float, read_items
 from ars.policy.core import Policy, advanced
 from ars.policy.network import Network
 from ars.policy.spaces import label

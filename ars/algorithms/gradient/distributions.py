@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.policy.actions import ActionMap
 from ars.policy.spaces import flat_size
 from ars.rollout.jobs import Exploration

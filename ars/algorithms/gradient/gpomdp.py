@@ -12,10 +12,10 @@ from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.distributions import log_std_size
 from ars.algorithms.gradient.estimators import Paths, baseline_size, sampling, variance_of_mean
 from ars.algorithms.optimizers import Adam, Memory
-from ars.arrays import Floats
-from ars.errors import InputError, RunError
-from ars.limits import MAX_BATCH_BYTES
-from ars.options import option
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, RunError
+from ars.common.limits import MAX_BATCH_BYTES
+from ars.common.options import option
 from ars.policy.core import Policy, advanced
 from ars.policy.normalizer import Moments
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ars.arrays import Array, Floats, Ints
+from ars.common.arrays import Array, Floats, Ints
 
 _PREFIX = "replay_"
 _BLOCK_ROWS = 16_384

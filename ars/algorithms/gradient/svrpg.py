@@ -11,8 +11,8 @@ from ars.algorithms.base import Clock, State, Step, Update
 from ars.algorithms.gradient.estimators import Paths, sampling, variance_of_mean
 from ars.algorithms.gradient.gpomdp import GPOMDP, NO_TRAJECTORIES, checked_step, moved_to, scale_warning, theta_of
 from ars.algorithms.optimizers import Adam, Memory
-from ars.arrays import Floats
-from ars.options import option
+from ars.common.arrays import Floats
+from ars.common.options import option
 from ars.policy.core import Policy
 
 WILD_WEIGHTS = (

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import gymnasium
 
 from ars.api.vector.seeding import Seeds
-from ars.arrays import Floats, Ints
-from ars.errors import InputError
+from ars.common.arrays import Floats, Ints
+from ars.common.errors import InputError
 
 DIVERGED = "an episode diverged, or had NaN in a reward or an observation. Such episodes are truncated there."
 

@@ -10,6 +10,10 @@ import gymnasium
 from ars.api.vector.base import VectorEnv
 from ars.api.vector.seeding import OwnGenerators
 from ars.api.vector.stock import StockVectorEnv
+from ars.common.errors import InputError
+from ars.common.limits import MAX_SLOTS
+from ars.common.messages import note
+from ars.common.options import Option, Setting
 from ars.config.plan import worker_spec
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
@@ -17,10 +21,6 @@ from ars.engines.base import Unsupported
 from ars.engines.selection import GENERIC, TWIN, Candidates, Needs, fast_engine
 from ars.envs.contract import read_spaces
 from ars.envs.naming import EnvLike, find_env
-from ars.errors import InputError
-from ars.limits import MAX_SLOTS
-from ars.messages import note
-from ars.options import Option, Setting
 from ars.policy.actions import ActionMap
 from ars.policy.flat_batches import can_unflatten
 from ars.workers.spec import WorkerSpec

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Ints
-from ars.errors import InputError
+from ars.common.arrays import Array, Ints
+from ars.common.errors import InputError
 
 _MOST_SEED = 2**52  # A state holds it as a float.
 

@@ -13,15 +13,15 @@ import numpy as np
 
 from ars.api.vector.base import DIVERGED
 from ars.api.vector.seeding import OwnGenerators, Seeds
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError, RunError
+from ars.common.messages import WarnOnce, note
 from ars.engines.twin.audit import Act
 from ars.engines.twin.engine import Twin
 from ars.engines.twin.handover import caught_up
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.stepping import Outcome, Stepper
 from ars.engines.twin.watch import Watch
-from ars.errors import InputError, RunError
-from ars.messages import WarnOnce, note
 from ars.policy.flat_batches import action_of, numbers
 
 # A state's first columns. The observation follows, and then the twin's own.

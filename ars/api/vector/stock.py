@@ -13,12 +13,12 @@ from gymnasium.vector import SyncVectorEnv
 
 from ars.api.vector.base import DIVERGED, VectorEnv, refuse_ended, refuse_unstarted
 from ars.api.vector.seeding import OwnGenerators, Seeds, read_reset
+from ars.common.errors import InputError
+from ars.common.messages import WarnOnce
 from ars.engines.selection import GENERIC
 from ars.envs import contract
 from ars.envs.building import BuiltEnv
 from ars.envs.divergence import watching_for_divergence
-from ars.errors import InputError
-from ars.messages import WarnOnce
 from ars.policy import spaces
 from ars.policy.flat_batches import action_rows
 

@@ -12,15 +12,15 @@ from ars.api.vector.base import VectorEnv, refuse_ended, refuse_unstarted
 from ars.api.vector.seeding import OwnGenerators, Seeds, read_reset
 from ars.api.vector.slots import TwinSlots
 from ars.api.vector.stock import gymnasium_space, set_attribute
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError, RunError
+from ars.common.messages import warn
 from ars.engines.base import Unsupported
 from ars.engines.selection import TWIN
 from ars.engines.twin.engine import Twin
 from ars.engines.twin.plain import PlainTask
 from ars.envs.building import BuiltEnv
 from ars.envs.wrappers import layers
-from ars.errors import InputError, RunError
-from ars.messages import warn
 from ars.policy.flat_batches import action_rows, observations_of
 from ars.training.auditing import MOST_AUDITED_STEPS, audits_due
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH

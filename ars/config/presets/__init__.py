@@ -11,10 +11,10 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
+from ars.common.errors import InputError, did_you_mean
 from ars.config.files import parse_toml
 from ars.engines.selection import TWIN
 from ars.envs.naming import names_robot
-from ars.errors import InputError, did_you_mean
 from ars.tasks import WALKING
 
 # Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.

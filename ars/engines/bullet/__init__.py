@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ars.chatter import silenced
+from ars.common.chatter import silenced
 from ars.engines.base import Engine, Unsupported
 from ars.engines.bullet.tasks import TASKS
 from ars.engines.loop import LoopEngine

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
 from ars.engines.bullet.stages import RestoredStage
 from ars.engines.bullet.world import START_REACH, Step, World, body_of, start_offsets
 from ars.envs.terms import has_former_terms

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
 from ars.engines.bullet.stages import RebuiltStage, RestoredStage
 from ars.engines.bullet.world import START_REACH, Step, World, body_of, start_offsets
 from ars.envs.bullet_contacts import clear_contacts_on_reset

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array
+from ars.common.arrays import Array
 from ars.engines.bullet.stages import Stage
 
 # Gymnasium's five values, with the reward's terms as the `info`.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.compiler.ir import Type
 from ars.compiler.machine import Machine
 from ars.compiler.memory import Slots

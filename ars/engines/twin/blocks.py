@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ars.common.errors import InputError
+from ars.common.limits import MAX_BATCH_BYTES
 from ars.compiler.ir import ALIGNMENT, Procedure, Program
 from ars.compiler.memory import Slots
 from ars.compiler.native import Native
-from ars.errors import InputError
-from ars.limits import MAX_BATCH_BYTES
 
 
 class Blocks(Native):

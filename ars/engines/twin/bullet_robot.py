@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.memory import Slots
 from ars.compiler.tracer import Scalar
 from ars.engines.bullet.world import body_of

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.native import Native
 from ars.engines.base import Unsupported
 from ars.engines.twin.audit import Act, Audit

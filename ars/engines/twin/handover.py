@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.python.heap import Attribute, Memory
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.state import Part

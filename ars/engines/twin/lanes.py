@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.ir import Program
 from ars.compiler.machine import Machine
 from ars.compiler.native import Native

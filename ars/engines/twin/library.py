@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.control import repeat, when
 from ars.compiler.guards import tripped_guard
 from ars.compiler.ir import Storage

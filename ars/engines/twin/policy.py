@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.compiler import functions
 from ars.compiler.control import repeat
 from ars.compiler.memory import Slots, variables

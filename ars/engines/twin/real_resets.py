@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.control import each_lane, repeat
 from ars.compiler.guards import guard
 from ars.compiler.ir import Type

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.compiler import streams
 from ars.compiler.ir import Program, Storage, Type
 from ars.compiler.liveness import live_nodes

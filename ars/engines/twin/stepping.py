@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.arrays import Array, Floats, Ints
+from ars.common.arrays import Array, Floats, Ints
 from ars.compiler import streams
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots

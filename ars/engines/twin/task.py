@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.control import procedure
 from ars.compiler.deferred import fill_deferred
 from ars.compiler.guards import guard, tripped_guard

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
+from ars.common.errors import InputError
 from ars.envs.slots import row_of
-from ars.errors import InputError
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.controller import Controller

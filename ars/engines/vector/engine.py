@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.engines.vector import columns
 from ars.engines.vector.tally import Tally
 from ars.envs.shaping import Shaping

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Array, Floats
+from ars.common.arrays import Array, Floats
 from ars.envs import contract
 from ars.envs.shaping import Shaping
 from ars.envs.slots import Slots, info_of, row_of

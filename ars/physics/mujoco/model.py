@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.tracer import is_traced, real
 from ars.physics import model as rigid
 from ars.physics.kinematics import Frame

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.errors import import_extra
+from ars.common.errors import import_extra
 from ars.tasks.muscle_run.course import Obstacle
 
 Point = tuple[float, float]

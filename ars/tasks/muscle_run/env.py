@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 from ars.tasks.muscle_run import observations
 from ars.tasks.muscle_run.course import Course, draw_course
 from ars.tasks.muscle_run.drawing import draw

@@ -8,8 +8,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ars.chatter import silenced
-from ars.errors import InputError, import_extra, install_hint
+from ars.common.chatter import silenced
+from ars.common.errors import InputError, import_extra, install_hint
 
 _MODEL = "osim/models/gait9dof18musc.osim"
 

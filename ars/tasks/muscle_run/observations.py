@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 
 STEP_SECONDS = 0.01
 RAW_SIZE, FEATURE_SIZE = 41, 58

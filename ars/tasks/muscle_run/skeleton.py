@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.tasks.muscle_run.course import Course, Obstacle
 from ars.tasks.muscle_run.model import load_opensim
 from ars.tasks.muscle_run.observations import STEP_SECONDS

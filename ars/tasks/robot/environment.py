@@ -14,9 +14,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ars.arrays import Floats
-from ars.errors import InputError, import_extra
-from ars.messages import logger
+from ars.common.arrays import Floats
+from ars.common.errors import InputError, import_extra
+from ars.common.messages import logger
 from ars.physics.mujoco.convergence import lift_solver
 from ars.tasks.noise import drawn_words
 from ars.tasks.simulator import Simulator

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from ars.errors import InputError
+from ars.common.errors import InputError
 
 _MESH_FORMATS = (".stl", ".obj", ".msh")
 _SHOWN_GROUPS = 3  # MuJoCo draws the geoms of groups below this.

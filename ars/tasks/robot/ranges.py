@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ars.errors import InputError, did_you_mean
-from ars.options import read_float
+from ars.common.errors import InputError, did_you_mean
+from ars.common.options import read_float
 
 Range = tuple[float, float]
 

@@ -7,8 +7,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ars.arrays import Floats
-from ars.errors import InputError
+from ars.common.arrays import Floats
+from ars.common.errors import InputError
 
 FREE, BALL, SLIDE, HINGE = range(4)  # As in mjtJoint.
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.errors import InputError, did_you_mean
+from ars.common.errors import InputError, did_you_mean
 from ars.tasks.robot.scene import HINGE, SLIDE
 
 

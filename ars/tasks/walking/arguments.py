@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ars.errors import InputError, did_you_mean
-from ars.options import Options, Setting, option, read_float, read_items, read_weights, settings_of
+from ars.common.errors import InputError, did_you_mean
+from ars.common.options import Options, Setting, option, read_float, read_items, read_weights, settings_of
 from ars.tasks.robot.ranges import Range, read_range
 
 

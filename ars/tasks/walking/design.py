@@ -14,8 +14,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ars.arrays import Floats, Ints
-from ars.errors import InputError
+from ars.common.arrays import Floats, Ints
+from ars.common.errors import InputError
 from ars.tasks.robot import scene
 from ars.tasks.robot.files import compiled
 from ars.tasks.robot.ranges import Range

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ars.errors import InputError, did_you_mean
+from ars.common.errors import InputError, did_you_mean
 from ars.tasks import WALKING
 from ars.tasks.robot.environment import Robot
 from ars.tasks.walking.arguments import read_arguments

@@ -9,8 +9,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ars.arrays import Floats, Ints
-from ars.errors import InputError, did_you_mean
+from ars.common.arrays import Floats, Ints
+from ars.common.errors import InputError, did_you_mean
 from ars.tasks.robot.scene import HINGE, SLIDE, contact_geoms, outline
 
 _SAMPLES = 300

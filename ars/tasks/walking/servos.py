@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.tasks.robot.scene import HINGE, SLIDE
 from ars.tasks.walking.arguments import Arguments
 from ars.tasks.walking.legs import NotLegged, posed

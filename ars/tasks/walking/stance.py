@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from ars.arrays import Floats, Ints
-from ars.errors import InputError, did_you_mean
+from ars.common.arrays import Floats, Ints
+from ars.common.errors import InputError, did_you_mean
 from ars.tasks.robot.scene import HINGE, SLIDE, contact_geoms, floor_height, height_above_floor, outline
 from ars.tasks.walking.arguments import Arguments
 from ars.tasks.walking.legs import Leg, find_legs, joint_ranges, pitches, posed, sampled

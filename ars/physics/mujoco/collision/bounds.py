@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.functions import maximum, sqrt
 from ars.compiler.tracer import Scalar
 from ars.physics.capsules import Segment, nearest_points

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.compiler.functions import clip, floor, minimum
 from ars.compiler.memory import Lookup, table
 from ars.compiler.tracer import Scalar

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.arrays import Floats
+from ars.common.arrays import Floats
 from ars.physics.mujoco.collision.types import Hull
 
 

@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ars.arrays import Floats, Ints
+from ars.common.arrays import Floats, Ints
 from ars.compiler.ir import Type
 from ars.compiler.queues import Queue
 from ars.compiler.tracer import Mask, Scalar, current_trace, is_zero

@@ -16,7 +16,7 @@ from decimal import Decimal, InvalidOperation
 from functools import cache
 from typing import Any
 
-from ars.errors import InputError, did_you_mean
+from ars.common.errors import InputError, did_you_mean
 
 Reader = Callable[[Any], Any]
 

@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ars.errors import InputError, RunError
-from ars.messages import warn
-from ars.options import read_text
+from ars.common.errors import InputError, RunError
+from ars.common.messages import warn
+from ars.common.options import read_text
 
 PARTIAL_SUFFIX = ".partial"
 MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf", ".osim")

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from ars.errors import Terminated
+from ars.common.errors import Terminated
 
 
 def _terminate(number: int, frame: FrameType | None) -> None:

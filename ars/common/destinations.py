@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from ars.errors import InputError
-from ars.files import MODEL_SUFFIXES, user_path
+from ars.common.errors import InputError
+from ars.common.files import MODEL_SUFFIXES, user_path
 
 _RUN_MARKS = ("config.json", "metrics.jsonl", "state.npz", "state.previous.npz")
 _RUN_FILES = re.compile(
