@@ -1,15 +1,13 @@
 import os
 import signal
-from pathlib import Path
 
 import pytest
-from support import leftover_processes
+from support import HELPERS, leftover_processes
 
 from ars.training import probing
 
 # Workers and `ars` subprocesses import the test environments by name.
-TESTS = str(Path(__file__).parent)
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [TESTS, os.environ.get("PYTHONPATH")]))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HELPERS), os.environ.get("PYTHONPATH")]))
 
 # The trackers and ONNX Runtime stay on this machine.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

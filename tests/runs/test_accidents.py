@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, ars_command, metrics, policy_bytes
+from support import HELPERS, ROOT, ars_command, metrics, policy_bytes
 from toy_envs import Point
 
 import ars
@@ -182,7 +182,7 @@ def test_a_failed_import_gives_its_real_cause(source, message, monkeypatch, tmp_
 
 def test_every_name_of_an_environment_keeps_the_policys_task(capsys):
     ars.train("toy_envs:Point", episode_length=3, iterations=1, logdir="run", **SMALL)
-    for env in (f"{ROOT}/tests/toy_envs.py:Point", Point):
+    for env in (f"{HELPERS}/toy_envs.py:Point", Point):
         assert ars.evaluate("run/policy.npy", env, episodes=1, workers=0).lengths == [3]
     Path("other.py").write_text("from toy_envs import Point")
     assert ars.evaluate("run/policy.npy", "other.py:Point", episodes=1, workers=1).lengths == [10]

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from support import ROOT, call_ars
+from support import HELPERS, ROOT, call_ars
 from sweep_envs import Aim
 
 import ars
 
-AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
+AIM = f"{HELPERS}/sweep_envs.py:Aim"
 SMALL = {
     "engine": "gym",
     "iterations": 4,

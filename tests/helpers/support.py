@@ -13,7 +13,8 @@ import psutil
 
 from ars.cli import main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
+HELPERS = Path(__file__).parent
 
 
 def ars_command(*words):

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, call_ars, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
+from support import HELPERS, ROOT, call_ars, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
 from sweep_envs import Aim
 
 import ars
 from ars.config import presets
 from ars.config.grid import read_grid
 
-AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
+AIM = f"{HELPERS}/sweep_envs.py:Aim"
 SMALL = {"engine": "gym", "iterations": 2, "eval_episodes": 1, "workers": 0, "quiet": True}
 
 

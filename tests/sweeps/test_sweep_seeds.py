@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
+from support import HELPERS, ROOT, metrics, policy_bytes, run_ars, start_ars, wait_for_rows
 from sweep_envs import Aim
 
 import ars
@@ -17,7 +17,7 @@ from ars.sweeps.api import sweep
 from ars.sweeps.result import Sweep
 from ars.sweeps.settings import SweepSettings
 
-AIM = f"{Path(__file__).with_name('sweep_envs.py')}:Aim"
+AIM = f"{HELPERS}/sweep_envs.py:Aim"
 SMALL = {"engine": "gym", "directions": 4, "iterations": 8, "quiet": True}
 
 
@@ -53,7 +53,7 @@ def test_the_target_judges_and_stops_no_run():
 
 
 def test_an_unguarded_script_may_define_its_environment():
-    source = Path(__file__).with_name("sweep_envs.py").read_text()
+    source = (HELPERS / "sweep_envs.py").read_text()
     Path("script.py").write_text(
         f"{source}\nimport ars\nfrom ars.sweeps.api import sweep\n"
         "import gymnasium; gymnasium.register('Aim-v0', Aim)\n"
@@ -68,7 +68,7 @@ def test_an_unguarded_script_may_define_its_environment():
 
 
 def test_a_runs_config_finds_its_environment_from_another_folder(monkeypatch):
-    Path("task.py").write_text(Path(__file__).with_name("sweep_envs.py").read_text())
+    Path("task.py").write_text((HELPERS / "sweep_envs.py").read_text())
     alone = ars.train("task.py:Aim", seed=1, workers=1, logdir="run", **SMALL)
     monkeypatch.chdir("run")
     result = sweep(config="config.json", seeds=[1], final_episodes=1)
