@@ -21,7 +21,7 @@ import psutil
 from ars.runs.checkpoint import read_checkpoint
 
 ARS = [sys.executable, "-m", "ars"]
-# The generic engine starts quickly, so that most of the time goes to the work that is being disturbed.
+# The gym engine starts quickly, so that most of the time goes to the work that is being disturbed.
 TASK = ["Pendulum-v1", "--engine", "gym", "--preset", "none", "--directions", "2", "--episode-length", "20"]
 COMMON = ["--seed", "1", "--quiet", "--eval-episodes", "2"]
 ALLOWED_GROWTH_MB = 5

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ars.common.messages import muted
-from ars.engines.selection import GENERIC, Choice
+from ars.engines.selection import GYM, EngineChoice
 from ars.engines.verify import zero_policy
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
@@ -23,7 +23,7 @@ _TIMING_SECONDS, _POLICIES, _NOISE, _MOST_EPISODES = 0.5, 16, 0.1, 512
 @dataclass(frozen=True)
 class Findings:
     report: WorkerReport
-    engine: Choice
+    engine: EngineChoice
     steps_per_second: dict[str, float]  # By engine, on one worker, under random policies.
     repeats_on_fresh_instance: bool
     repeats_on_used_instance: bool
@@ -35,13 +35,13 @@ class Findings:
 
 def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
     """Play random episodes on the environment's own `step`, in two processes with different hash seeds."""
-    with WorkerGroup(replace(spec, engine=GENERIC), 1, limits) as workers:
+    with WorkerGroup(replace(spec, engine=GYM), 1, limits) as workers:
         used = workers.play_at_random([*_SEEDS, *_SEEDS[::-1]], _STEPS)
-        speeds = {GENERIC: _speed(workers)}
-    with muted(), WorkerGroup(replace(spec, engine=GENERIC), 1, limits, hash_seed=1) as workers:
+        speeds = {GYM: _speed(workers)}
+    with muted(), WorkerGroup(replace(spec, engine=GYM), 1, limits, hash_seed=1) as workers:
         fresh = workers.play_at_random(_SEEDS[:1], _STEPS)
     with WorkerGroup(spec, 1, limits) as workers:
-        if (engine := workers.report.engine).name != GENERIC:
+        if (engine := workers.report.engine).name != GYM:
             speeds[engine.name] = _speed(workers)
     starts = [trajectory.observations[0] for trajectory in used.trajectories]
     rewards = np.concatenate([trajectory.rewards for trajectory in used.trajectories])

@@ -17,7 +17,7 @@ from ars.common.messages import in_notebook
 from ars.common.options import Option, Setting
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
-from ars.engines.selection import GENERIC
+from ars.engines.selection import GYM
 from ars.envs.naming import EnvLike
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.jobs import Rollout
@@ -89,7 +89,7 @@ def play(
     width, fps = WIDTH.checked(width), FPS.checked(fps)
     if unknown := settings.keys() - set(PLAY_SETTINGS):
         raise InputError(f"play has no setting {unknown.pop()!r}. It takes {', '.join(PLAY_SETTINGS)}.")
-    checked = Settings(engine=GENERIC, **settings)
+    checked = Settings(engine=GYM, **settings)
     path = None if video is None else destination(video, "--video", MOST_FPS, files_behind(policy, env, settings))
     suffix = path.suffix.lower() if path else ".mp4" if in_notebook() else None
     opened = open_to_play(policy, best, checked)

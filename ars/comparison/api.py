@@ -23,7 +23,7 @@ from ars.config.settings import BUDGETS, Settings
 from ars.envs.naming import EnvLike
 from ars.envs.user_files import differences, title
 from ars.runs.collection import LoggedRun, gathered
-from ars.runs.grouping import Group, grouped, versions_of
+from ars.runs.grouping import RunGroup, grouped, versions_of
 from ars.runs.inputs import files_behind
 from ars.runs.metrics import Row
 
@@ -37,7 +37,7 @@ AGAINST = Setting(
 
 @dataclass(frozen=True)
 class _Scored:
-    group: Group
+    group: RunGroup
     scores: Floats  # One for each run.
     info: list[Measures]
     edits: list[str]  # What has changed in the task between the runs' training and their scores.

@@ -57,26 +57,26 @@ TARGET = Setting(
 
 
 @dataclass(frozen=True)
-class Score:
+class RunScore:
     mean: float
     info: Measures
     checksums: Checksums  # Of the task as it was scored, which may have been edited since the run trained.
 
 
-def scores_of(groups: list[list[LoggedRun]], episodes: int | None, settings: Settings) -> list[list[Score]]:
+def scores_of(groups: list[list[LoggedRun]], episodes: int | None, settings: Settings) -> list[list[RunScore]]:
     """Each group's are on one task. A score that a sweep has measured is used again, where that allows it."""
     as_in_sweep = episodes is None and not settings.log_info and settings.env is None
     runs, seeds = [run for group in groups for run in group], range(episodes or _DEFAULT_EPISODES)
-    kept = {id(run): Score(run.score, {}, run.checksums) for run in runs if as_in_sweep and run.score is not None}
+    kept = {id(run): RunScore(run.score, {}, run.checksums) for run in runs if as_in_sweep and run.score is not None}
     if unscored := len(runs) - len(kept):
         note(f"Scoring {unscored:,} of {len(runs):,} runs on {len(seeds):,} fresh episodes each (--episodes).")
 
-    def played(run: LoggedRun) -> Score:
+    def played(run: LoggedRun) -> RunScore:
         try:
             evaluation = evaluator.play(run.origin, settings.env, seeds)
         except (InputError, RunError) as error:
             raise type(error)(f"for {run.title}: {error}") from None
-        return Score(evaluation.mean, evaluation.info, evaluator.checksums)
+        return RunScore(evaluation.mean, evaluation.info, evaluator.checksums)
 
     results = []
     with Evaluator(settings) as evaluator:

@@ -19,6 +19,7 @@ from ars.common.limits import (
 )
 from ars.common.options import Options, option, read_items, read_text
 from ars.config.algorithm_choice import read_algorithm
+from ars.engines.selection import ENGINE_CHOICES
 from ars.envs.shaping import SHAPINGS
 from ars.envs.wrappers import read_wrappers
 from ars.policy.actions import MAPPINGS
@@ -33,7 +34,6 @@ DEFAULT_ITERATIONS = 1000
 AGGREGATES = ("mean", "median", "min", "max")  # Each is NumPy's function of that name.
 BUDGETS = ("iterations", "timesteps", "minutes", "target")
 TRACKERS = ("mlflow", "wandb")
-ENGINE_CHOICES = ("auto", "fast", "twin", "bullet", "gym", "vector")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
 LEARNING, EVALUATION, WORKERS = "learning", "evaluation", "workers"

@@ -28,7 +28,7 @@ _RAW_REWARD = LearningReward()
 _FLAGS = (bool, np.bool_)
 
 
-class Simulator(Protocol):
+class Steppable(Protocol):
     def reset(self, seed: int) -> Any:
         """The first observation."""
 
@@ -39,7 +39,7 @@ class Simulator(Protocol):
 class LoopEngine:
     def __init__(
         self,
-        simulator: Simulator,
+        simulator: Steppable,
         observations: spaces.Space,
         info_keys: Sequence[str] = (),
         shaping: Shaping | None = None,

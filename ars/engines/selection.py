@@ -15,13 +15,14 @@ from ars.envs.building import BuiltEnv
 from ars.envs.wrappers import is_routine, layers
 from ars.rollout.jobs import STOCK_TERMS
 
-TWIN, BULLET, GENERIC, VECTOR = "twin", "bullet", "gym", "vector"
+TWIN, BULLET, GYM, VECTOR = "twin", "bullet", "gym", "vector"
 
-ENGINES: tuple[str, ...] = (TWIN, BULLET, GENERIC)  # Fastest first.
+ENGINES: tuple[str, ...] = (TWIN, BULLET, GYM)  # Fastest first.
+ENGINE_CHOICES = ("auto", "fast", *ENGINES, VECTOR)
 
 
 @dataclass(frozen=True)
-class Choice:
+class EngineChoice:
     name: str
     reason: str
     width: int = 1
@@ -63,16 +64,16 @@ def for_training(engine: str, precision: str | None = None, recorded: str | None
         names = (recorded, *(name for name in ENGINES if name not in (recorded, TWIN)))
     elif recorded and recorded != VECTOR:  # An engine of an earlier release. They all computed in double precision.
         precision = precision or "double"
-    names = tuple(name for name in names if engine == "auto" or name != GENERIC)
+    names = tuple(name for name in names if engine == "auto" or name != GYM)
     return Candidates(names, precision, vector=recorded in (None, VECTOR))
 
 
 def for_scoring(engine: str, precision: str | None = None) -> Candidates:
     """What `--engine` means for a score that is reported, which comes from the stock simulator where it can."""
-    stock = tuple(name for name in ENGINES if name not in (TWIN, GENERIC))
+    stock = tuple(name for name in ENGINES if name not in (TWIN, GYM))
     if engine == "fast":
         return Candidates((*stock, TWIN), precision or "double", vector=True)
-    return Candidates((*stock, GENERIC), precision, vector=True) if engine == "auto" else _named(engine, precision)
+    return Candidates((*stock, GYM), precision, vector=True) if engine == "auto" else _named(engine, precision)
 
 
 def _named(engine: str, precision: str | None) -> Candidates:
@@ -87,12 +88,12 @@ def fast_engine(
     candidates: Candidates = _STOCK,
     needs: Needs = _NO_NEEDS,
     before_trial: Callable[[], Callable[[], BuiltEnv]] | None = None,
-) -> tuple[Engine, Choice]:
+) -> tuple[Engine, EngineChoice]:
     """The first candidate before `gym` that passes its check. `Unsupported` says why none did.
 
     Trying the twin plays the instance. What `before_trial` returns gives the one to go on with after a refusal.
     """
-    names = list(takewhile(lambda name: name != GENERIC, candidates.names))
+    names = list(takewhile(lambda name: name != GYM, candidates.names))
     if not names:
         raise Unsupported("as asked" if candidates.names else "it needs a vector environment, as --num-envs N makes")
     if needs.shaped:
@@ -120,12 +121,12 @@ def fast_engine(
     raise Unsupported("; ".join(refusals) or f"{subject} this environment")
 
 
-def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, Choice]:
+def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine, EngineChoice]:
     if needs.python_policy:
         raise Unsupported("it compiles only networks, and a controller is Python code")
     engine = twin.build(built.env, precision, needs.info_keys, needs.term_keys, built.step_limit)
     reason = "; ".join(filter(None, ["compiled from the environment's own step, and audited", engine.remark]))
-    return engine, Choice(TWIN, reason, engine.width, engine.precision)
+    return engine, EngineChoice(TWIN, reason, engine.width, engine.precision)
 
 
 def _bullet_models(built: BuiltEnv) -> bool:
@@ -142,7 +143,7 @@ def _wrappers(built: BuiltEnv) -> list[str]:
     return [type(layer).__name__ for layer in layers(built.env) if not is_routine(layer)]
 
 
-def _bullet(built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
+def _bullet(built: BuiltEnv, needs: Needs) -> tuple[Engine, EngineChoice]:
     if wrappers := _wrappers(built):
         which = f"a wrapper, {wrappers[0]}" if len(wrappers) == 1 else f"the wrappers {' and '.join(wrappers[::-1])}"
         raise Unsupported(f"the environment has {which}, which it would skip")
@@ -150,4 +151,4 @@ def _bullet(built: BuiltEnv, needs: Needs) -> tuple[Engine, Choice]:
         raise Unsupported(f"info[{key!r}] comes only from the environment's own step")
     engine: Engine = _bullet_engine().build(built.env)
     verify(engine, built.env)
-    return engine, Choice(BULLET, "checked against the environment's own step")
+    return engine, EngineChoice(BULLET, "checked against the environment's own step")

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.envs.contents import Contents, Draws, Place, alike
+from ars.envs.contents import Draws, EnvSnapshot, Place, alike
 
 _TRIAL_STEPS = 60
 # A running average moves as a velocity does, and a stage may be set as a mark is. Only their names tell them apart.
@@ -29,20 +29,20 @@ class ResetWatch:
 
     def __init__(self, env: Any) -> None:
         self._env = env
-        self._first: tuple[Callable[[], Any], Contents] | None = None
+        self._first: tuple[Callable[[], Any], EnvSnapshot] | None = None
 
     def after_reset(self, again: Callable[[], Any]) -> None:
         if self._first is None:
-            self._first = again, Contents(self._env)
+            self._first = again, EnvSnapshot(self._env)
 
     def kept(self) -> list[str]:
         """What a fresh instance would erase. This resets the instance, and may step it."""
         if self._first is None or not self._first[1].has_own_code:
             return []
         reset, first = self._first
-        ended = Contents(self._env).values
+        ended = EnvSnapshot(self._env).values
         reset()
-        now = Contents(self._env)
+        now = EnvSnapshot(self._env)
         own, everyones = now.usage(own_only=True), now.usage(own_only=False)
 
         def matters(place: Place) -> bool:
@@ -62,16 +62,16 @@ class ResetWatch:
     def _moving(self, places: set[Place], reset: Callable[[], Any]) -> set[Place]:
         """Those that go both up and down under random actions, in a good share of the steps."""
         changes: dict[Place, list[Any]] = {place: [] for place in places}
-        before = Contents(self._env).values
+        before = EnvSnapshot(self._env).values
         with contextlib.suppress(Exception):  # Training reports a step that fails. What was not seen to move is kept.
             for _ in range(_TRIAL_STEPS):
                 ends = self._env.step(self._env.action_space.sample())[2:4]
-                after = Contents(self._env).values
+                after = EnvSnapshot(self._env).values
                 for place in places:
                     changes[place].append((_numbers(before.get(place, [])), _numbers(after.get(place, []))))
                 if any(np.any(flags) for flags in ends):
                     reset()
-                    after = Contents(self._env).values
+                    after = EnvSnapshot(self._env).values
                 before = after
         return {place for place, pairs in changes.items() if _goes_back_and_forth(pairs)}
 

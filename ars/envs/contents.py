@@ -61,7 +61,7 @@ class Usage:
             getattr(self, name).update(names)
 
 
-class Contents:
+class EnvSnapshot:
     """A copy of the plain data under each attribute of an environment, its wrappers, and the objects in them."""
 
     def __init__(self, env: Any) -> None:

@@ -12,10 +12,10 @@ _DEPTH = 3  # As in env.simulation.physics.data.
 
 def watching_for_divergence(simulator: Any, env: Any) -> Any:
     """The simulator, with a reward of NaN for a step in which the environment's MuJoCo gave up."""
-    return _Watched(simulator, getattr(env, "unwrapped", env)) if sys.modules.get("mujoco") else simulator
+    return _DivergenceWatch(simulator, getattr(env, "unwrapped", env)) if sys.modules.get("mujoco") else simulator
 
 
-class _Watched:
+class _DivergenceWatch:
     def __init__(self, simulator: Any, env: Any) -> None:
         self._simulator, self._env = simulator, env
         self.step = simulator.step

@@ -21,7 +21,7 @@ from ars.envs.wrappers import layers
 from ars.policy.spaces import Space, keyed_parts
 
 
-class Slots:
+class VectorSlots:
     """The step that ends a slot's episode gives its last observation. What the slot gives after that means nothing."""
 
     def __init__(self, env: Any, stock_terms: bool = False, on_reset: OnReset | None = None) -> None:
@@ -35,10 +35,10 @@ class Slots:
             else:
                 env = core
         elif type(core) is SyncVectorEnv:
-            core.envs = [_Slot(one, stock_terms) if isinstance(one, gymnasium.Env) else one for one in core.envs]
+            core.envs = [_SlotWrapper(one, stock_terms) if isinstance(one, gymnasium.Env) else one for one in core.envs]
         self.seeds_each = isinstance(core, SyncVectorEnv | AsyncVectorEnv | envpool.SeededPool)
         self._idles = isinstance(core, envpool.SeededPool) or (
-            type(core) is SyncVectorEnv and all(isinstance(one, _Slot) for one in core.envs)
+            type(core) is SyncVectorEnv and all(isinstance(one, _SlotWrapper) for one in core.envs)
         )
         # SyncVectorEnv may share its metadata with every other instance, so its attribute comes first.
         mode = getattr(core, "autoreset_mode", None) or getattr(env, "metadata", {}).get("autoreset_mode")
@@ -142,8 +142,8 @@ def _with_row(space: Space, batch: Any, slot: int, row: Any) -> Any:
     return {key: _with_row(part, batch[key], slot, row[key]) for key, part in parts}
 
 
-class _Slot(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A SyncVectorEnv's own environment, played as on the generic engine. A reset with no seed leaves it idle."""
+class _SlotWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A SyncVectorEnv's own environment, played as on the gym engine. A reset with no seed leaves it idle."""
 
     def __init__(self, env: Any, stock_terms: bool) -> None:
         super().__init__(env)
@@ -164,10 +164,10 @@ class _Slot(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class FirstSlot(gymnasium.Env[Any, Any]):
-    """A vector environment as a single one, for the generic engine and for the camera."""
+    """A vector environment as a single one, for the gym engine and for the camera."""
 
     def __init__(self, env: Any) -> None:
-        self._env, self._slots = env, Slots(env)
+        self._env, self._slots = env, VectorSlots(env)
         self.observation_space, self.action_space = env.single_observation_space, env.single_action_space
         self.metadata = dict(getattr(env, "metadata", {}))
 

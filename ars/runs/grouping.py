@@ -20,7 +20,7 @@ _TASK_SETTINGS = ("env", "episode_length", "wrapper")
 
 
 @dataclass(frozen=True)
-class Group:
+class RunGroup:
     label: str
     env: str  # Empty for a class or a function.
     task: str  # What its runs are scored on, as far as the settings tell. Only scores on one task can be compared.
@@ -28,7 +28,7 @@ class Group:
     runs: list[LoggedRun]
 
 
-def grouped(runs: list[LoggedRun], also_by: Collection[str] = ()) -> list[Group]:
+def grouped(runs: list[LoggedRun], also_by: Collection[str] = ()) -> list[RunGroup]:
     """By the settings that shape a learning curve, the task's version, the axes of a grid, and `also_by`."""
     axes = {name for run in runs for name in run.axes}
     incidental = _incidental({*axes, *also_by})
@@ -51,7 +51,7 @@ def grouped(runs: list[LoggedRun], also_by: Collection[str] = ()) -> list[Group]
         versioned = [own[_VERSION]] * bool(own[_VERSION])
         label = ", ".join([_listed(*[own["env"]] * spans_envs, _head(own), settings=differing), *versioned])
         env, method = own_runs[0].settings()["env"] or "", _listed(_head(own), settings=in_method)
-        groups.append(Group(label, env, _listed(own["env"], settings=of_task), method, own_runs))
+        groups.append(RunGroup(label, env, _listed(own["env"], settings=of_task), method, own_runs))
     return groups
 
 

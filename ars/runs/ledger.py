@@ -23,7 +23,7 @@ UNFINISHED, FINISHED, PRUNED, FAILED = "unfinished", "finished", "pruned", "fail
 
 
 @dataclass
-class Entry:
+class LedgerEntry:
     status: str = UNFINISHED
     point: dict[str, Any] = field(default_factory=dict)  # A trial's place in the space.
     checks: list[float] = field(default_factory=list)  # A trial's scores on the way.
@@ -45,7 +45,7 @@ class CellRecord:
 
 # Cells and runs go by their folders, relative to the sweep's. The one cell of a sweep without a grid is "".
 Cells = dict[str, CellRecord]
-Entries = dict[str, Entry]
+Entries = dict[str, LedgerEntry]
 
 
 def read_ledger(folder: Path) -> tuple[Cells, Entries]:
@@ -67,7 +67,7 @@ def read_ledger(folder: Path) -> tuple[Cells, Entries]:
             )
             for name, cell in table.get("grid", {"": table}).items()
         }
-        return cells, {name: Entry(**fields) for name, fields in table["runs"].items()}
+        return cells, {name: LedgerEntry(**fields) for name, fields in table["runs"].items()}
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):

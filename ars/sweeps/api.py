@@ -23,7 +23,7 @@ from ars.runs.ledger import CellRecord, Cells, Ledger
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.campaign import Campaign
 from ars.sweeps.dispatch import Dispatcher
-from ars.sweeps.grid import Cell, cells_of
+from ars.sweeps.grid import GridCell, cells_of
 from ars.sweeps.host import Assignment
 from ars.sweeps.result import Grid, Sweep
 from ars.sweeps.sampler import Sampler
@@ -84,7 +84,7 @@ def sweep_in(
         return campaign.search(space, sampler, own.trials, seed, seeds)
 
 
-def _sweep_grid(cells: list[Cell], seeds: tuple[int, ...], episodes: int, default_parent: Path | None) -> Grid:
+def _sweep_grid(cells: list[GridCell], seeds: tuple[int, ...], episodes: int, default_parent: Path | None) -> Grid:
     records = {
         cell.folder: CellRecord(
             cell.baseline.identity() | {"final_episodes": episodes}, axes=list(cell.point), target=cell.baseline.target

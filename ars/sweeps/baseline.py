@@ -14,8 +14,8 @@ from ars.common.files import is_json, to_json, user_path
 from ars.common.options import settings_of
 from ars.config.plan import known_settings, limits_of, refuse_oversized, worker_spec
 from ars.config.resolve import fitted_to_width
-from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, ENGINE_CHOICES, Settings
-from ars.engines.selection import GENERIC, TWIN
+from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, Settings
+from ars.engines.selection import BULLET, ENGINE_CHOICES, GYM, TWIN
 from ars.envs.naming import names_file
 from ars.envs.user_files import Checksums, edited
 from ars.policy.core import Policy
@@ -110,7 +110,7 @@ class Baseline:
         """The values that `train` would use. A general preset's depend on the observation, so this builds the task."""
         settings = self.asked.settings
         count = 0 if settings.workers == 0 else 1
-        with WorkerGroup(worker_spec(settings, self.source, GENERIC), count, limits_of(settings)) as workers:
+        with WorkerGroup(worker_spec(settings, self.source, GYM), count, limits_of(settings)) as workers:
             return fitted_to_width(self.asked, flat_size(workers.report.observations)).values()
 
     def check(self, changes: dict[str, Any]) -> None:
@@ -139,7 +139,7 @@ def _refuse_another_task(folder: Path, cell: str, asked: Request, probe: Probe) 
         scored = (folder / name for name, entry in entries.items() if entry.score is not None or entry.checks)
         own = (run for run in scored if run.is_relative_to(folder / cell) and holds_run(run))
         tasks = [read_manifest(run / CONFIG).checksums for run in own]
-    engine = "auto" if asked.plan.settings.num_envs else GENERIC  # Nothing needs compiling.
+    engine = "auto" if asked.plan.settings.num_envs else GYM  # Nothing needs compiling.
     for task in filter(None, tasks):
         if files := edited(task, probe.report(asked, engine).checksums):
             raise InputError(
@@ -159,7 +159,7 @@ def _engine_in_place_of_twin(asked: Request, earlier: Manifest | None, probe: Pr
     """The engine for all the runs, where the plan counts on a twin that the sweep began without or cannot have."""
     if not asked.base.on_twin or asked.plan.settings.engine == TWIN:
         return None
-    if earlier is not None and earlier.engine_used == "bullet":
+    if earlier is not None and earlier.engine_used == BULLET:
         return earlier.engine_used
     if not asked.plan.needs_twin:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ars.common.files import atomic_write, is_json, to_json
 from ars.common.messages import note, warn
-from ars.runs.ledger import Entry, Ledger
+from ars.runs.ledger import Ledger, LedgerEntry
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.dispatch import Dispatcher
 from ars.sweeps.host import Assignment
@@ -50,7 +50,7 @@ class Campaign:
             if name not in entries:
                 earlier = [entries[other] for other in names if other in entries]
                 point = sampler.propose(earlier, own_seed, lambda point: self._baseline.check(settings(point)))
-                entries[name] = Entry(point=point)
+                entries[name] = LedgerEntry(point=point)
             changes = settings(entries[name].point) | budget | {"seed": own_seed}
             return Assignment(name, changes, episodes, check_times(timesteps))
 
@@ -104,7 +104,7 @@ def _derived_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(number,)).generate_state(1)[0]) | 2**31
 
 
-def _row(number: int, entry: Entry) -> dict[str, Any]:
+def _row(number: int, entry: LedgerEntry) -> dict[str, Any]:
     early = float(np.mean(entry.checks)) if entry.checks else None
     return {
         "trial": number,

@@ -19,7 +19,7 @@ from ars.pool.pipes import PipeBackend
 from ars.pool.protocol import Backend, Fault, Reply
 from ars.pool.serial import SerialBackend
 from ars.pool.ticket import ATTEMPTS
-from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Entry, Ledger
+from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Ledger, LedgerEntry
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.host import Assignment, Host, Order, Report, edit_under_way
 from ars.sweeps.pruning import is_weak
@@ -34,7 +34,7 @@ class _ActiveRun:
     """A run under way."""
 
     assignment: Assignment
-    entry: Entry
+    entry: LedgerEntry
     cores: int
     # On one core a host plays the episodes itself, which saves starting a worker for each run. After a crash
     # or a leak it gets one all the same, since only a worker can be replaced in the middle of a run.
@@ -69,7 +69,7 @@ class Dispatcher:
 
     def run(self, names: list[str], assign: Callable[[str], Assignment]) -> None:
         """Bring these runs to an end. `assign` is called as late as can be, so it may use what is known by then."""
-        queue = [name for name in names if self._ledger.entries.get(name, Entry()).status == UNFINISHED]
+        queue = [name for name in names if self._ledger.entries.get(name, LedgerEntry()).status == UNFINISHED]
         self._count, self._ended = len(names), len(names) - len(queue)
         while queue or self._active:
             while queue and len(self._active) < self._most_active and self._free_cores():
@@ -94,7 +94,7 @@ class Dispatcher:
         return self._cores - sum(active.cores for active in self._active.values())
 
     def _begin(self, assignment: Assignment, cores: int) -> None:
-        entry = self._ledger.entries.setdefault(assignment.name, Entry())
+        entry = self._ledger.entries.setdefault(assignment.name, LedgerEntry())
         self._ledger.save()
         slot = next(slot for slot in range(self._cores) if slot not in self._active)
         self._active[slot] = _ActiveRun(assignment, entry, cores, self._needs_worker)

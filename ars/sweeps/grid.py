@@ -21,17 +21,17 @@ _LONGEST_FOLDER = 120
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     point: dict[str, Any]  # Its checked value on each axis that applies to it.
     folder: str  # Inside the sweep's.
     baseline: Baseline
 
 
-def cells_of(axes: Axes, keywords: dict[str, Any]) -> list[Cell]:
+def cells_of(axes: Axes, keywords: dict[str, Any]) -> list[GridCell]:
     """Every combination, checked before anything runs. `keywords` are those of `train`, with `env` and `algo`."""
     _refuse_unfit_axes(axes, keywords)
     others = _of_other_algorithms(axes, keywords)
-    cells: dict[str, Cell] = {}
+    cells: dict[str, GridCell] = {}
     probe = Probe()
     for combination in combinations(axes):
         unused = others.get(shown(combination.get("algo")), set())
@@ -42,7 +42,7 @@ def cells_of(axes: Axes, keywords: dict[str, Any]) -> list[Cell]:
             if (name := _folder_name(point)) not in cells:
                 own = _with_point(shared, point)
                 baseline = Baseline(None, own.pop("algo", None), own, name, probe)
-                cells[name] = Cell(point, name, baseline)
+                cells[name] = GridCell(point, name, baseline)
             elif cells[name].point != point:
                 raise InputError("two different values go by that name. Rename one.")
         except InputError as error:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ars.common.errors import InputError, import_extra
-from ars.runs.ledger import FINISHED, UNFINISHED, Entry
-from ars.sweeps.space import Point, Range, Space
+from ars.runs.ledger import FINISHED, UNFINISHED, LedgerEntry
+from ars.sweeps.space import NumberRange, Point, Space
 
 # Optuna's defaults differ between releases. Settings are drawn jointly, since step size and noise act together,
 # and the "constant liar" steers away from the trials that are still running.
@@ -21,7 +21,7 @@ class Sampler:
         self._optuna = import_extra("optuna", "tune", "--trials")
         self._distributions = {name: self._distribution(axis) for name, axis in space.items()}
 
-    def propose(self, earlier: Iterable[Entry], seed: int, check: Callable[[Point], None]) -> Point:
+    def propose(self, earlier: Iterable[LedgerEntry], seed: int, check: Callable[[Point], None]) -> Point:
         """A point that `check` does not refuse with an InputError."""
         optuna = self._optuna
         verbosity = optuna.logging.get_verbosity()
@@ -52,13 +52,13 @@ class Sampler:
         bounds, rounded = self._distributions[name], float(f"{value:.3g}")
         return rounded if bounds.low <= rounded <= bounds.high and bounds.high - bounds.low > abs(value) / 2 else value
 
-    def _distribution(self, axis: Range | list[Any]) -> Any:
+    def _distribution(self, axis: NumberRange | list[Any]) -> Any:
         kinds = self._optuna.distributions
         if isinstance(axis, list):
             return kinds.CategoricalDistribution(range(len(axis)))
         return (kinds.IntDistribution if axis.whole else kinds.FloatDistribution)(axis.low, axis.high, log=axis.log)
 
-    def _trial(self, entry: Entry) -> Any:
+    def _trial(self, entry: LedgerEntry) -> Any:
         states = self._optuna.trial.TrialState
         # TPE ignores failed trials and would try their like again, so they count as pruned.
         state = {FINISHED: states.COMPLETE, UNFINISHED: states.RUNNING}.get(entry.status, states.PRUNED)

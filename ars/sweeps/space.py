@@ -25,7 +25,7 @@ _CORNERS_TRIED = 200
 
 
 @dataclass(frozen=True)
-class Range:
+class NumberRange:
     low: float
     high: float
     log: bool = False
@@ -36,14 +36,14 @@ class Range:
         return f"{self.low:.3g} to {self.high:.3g}" + (f" of {self.share_of}" if self.share_of else "")
 
 
-Space = dict[str, Range | list[Any]]
+Space = dict[str, NumberRange | list[Any]]
 Point = dict[str, Any]  # A number for each range, and an index for each list.
 
 
 def settings_at(point: Point, space: Space, baseline: Baseline) -> dict[str, Any]:
     values = {name: axis[point[name]] if isinstance(axis, list) else point[name] for name, axis in space.items()}
     for name, axis in space.items():
-        if isinstance(axis, Range) and axis.share_of:
+        if isinstance(axis, NumberRange) and axis.share_of:
             values[name] = max(1, round(point[name] * (baseline.values | values)[axis.share_of]))
     return values
 
@@ -77,15 +77,17 @@ def _default_space(baseline: Baseline, pinned: Collection[str]) -> Space:
         if factor is not None:
             low, high = max(centre / factor, option.least or 0), min(centre * factor, option.most or float("inf"))
             whole = setting.kind == "int"
-            space[name] = Range(max(1, round(low)), round(high), True, True) if whole else Range(low, high, True)
+            space[name] = (
+                NumberRange(max(1, round(low)), round(high), True, True) if whole else NumberRange(low, high, True)
+            )
         elif name in table["least_shares"]:
-            space[name] = Range(table["least_shares"][name], 1.0, share_of=option.scales_with)
+            space[name] = NumberRange(table["least_shares"][name], 1.0, share_of=option.scales_with)
     if not space:
         raise InputError("your flags fix every setting of the default space. Leave some out, or give --space FILE.")
     return space
 
 
-def _axis(name: Any, entry: Any, baseline: Baseline, pinned: Collection[str]) -> Range | list[Any]:
+def _axis(name: Any, entry: Any, baseline: Baseline, pinned: Collection[str]) -> NumberRange | list[Any]:
     algo = baseline.values["algo"]
     known = known_settings(algo)
     if name not in known:
@@ -105,7 +107,7 @@ def _axis(name: Any, entry: Any, baseline: Baseline, pinned: Collection[str]) ->
     return choices
 
 
-def _range(setting: Setting, entry: dict[str, Any], baseline: Baseline) -> Range:
+def _range(setting: Setting, entry: dict[str, Any], baseline: Baseline) -> NumberRange:
     name, leader = setting.name, entry.get("share_of")
     for key in entry:
         if key not in _RANGE_KEYS:
@@ -129,7 +131,7 @@ def _range(setting: Setting, entry: dict[str, Any], baseline: Baseline) -> Range
         raise InputError(f"log in the range of {name} must be {error}.") from None
     if log and low <= 0:
         raise InputError(f"the range of {name} is on a log scale, so its low must be above 0.")
-    return Range(low, high, log, setting.kind == "int" and leader is None, leader)
+    return NumberRange(low, high, log, setting.kind == "int" and leader is None, leader)
 
 
 def _is_count(name: Any, baseline: Baseline) -> bool:

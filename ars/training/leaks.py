@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ars.common.errors import InputError
 from ars.common.messages import note
-from ars.engines.selection import GENERIC
+from ars.engines.selection import GYM
 from ars.pool.scheduler import JobFailed
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
@@ -49,7 +49,7 @@ def play_without_leaks(workers: WorkerGroup, rollout: Rollout, jobs: Jobs) -> Ep
     """A batch outside a run. Its first job is played again, and if that shows a leak, all are on fresh instances."""
     played = workers.play(rollout, jobs)
     # A policy in Python may be what differs, and may count its calls.
-    if workers.report.engine.name != GENERIC or workers.spec.python_policy or len(jobs) < 2 or workers.repeats.warned:
+    if workers.report.engine.name != GYM or workers.spec.python_policy or len(jobs) < 2 or workers.repeats.warned:
         return played
 
     def play_first(group: WorkerGroup) -> Episodes:

@@ -10,7 +10,7 @@ import numpy as np
 from ars.common.errors import ArsError
 from ars.common.messages import muted, note, warn
 from ars.config.settings import Settings
-from ars.engines.selection import GENERIC, TWIN, VECTOR
+from ars.engines.selection import GYM, TWIN, VECTOR
 from ars.pool.scheduler import JobFailed, Limits
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import STOCK_TERMS, LearningReward
@@ -41,7 +41,7 @@ def probe(workers: WorkerGroup, settings: Settings, with_witness: bool = False) 
                 _ask_a_witness(workers)
             elif is_own and workers.count > 1:
                 _compare_twins(workers)
-        if engine not in (GENERIC, VECTOR):
+        if engine not in (GYM, VECTOR):
             return workers
         # In the other order, each episode follows another, and with several workers meets another instance.
         first, second = (workers.play_at_random(seeds, _STEPS) for seeds in (_SEEDS, _SEEDS[::-1]))

@@ -25,7 +25,7 @@ from ars.config.plan import (
 )
 from ars.config.resolve import OngoingRun, fitted_to_width, resolve
 from ars.config.settings import Settings
-from ars.engines.selection import GENERIC, TWIN
+from ars.engines.selection import GYM, TWIN
 from ars.envs.naming import EnvSource, find_env
 from ars.envs.user_files import edited
 from ars.policy.spaces import flat_size
@@ -309,7 +309,7 @@ def _continued_spec(
     plan: Plan, source: EnvSource, engine: str, manifest: Manifest, changes: dict[str, Any]
 ) -> WorkerSpec:
     """The spec with the engine and the precision that a run has used so far, unless `changes` ask for others."""
-    chooses_again = changes.get("engine") == "auto" or (engine == "fast" and manifest.engine_used == GENERIC)
+    chooses_again = changes.get("engine") == "auto" or (engine == "fast" and manifest.engine_used == GYM)
     chooses_again |= bool(changes.get("num_envs"))
     precision = manifest.precision_used if manifest.engine_used == TWIN and "precision" not in changes else None
     recorded = None if chooses_again else manifest.engine_used

@@ -15,7 +15,7 @@ from ars.common.files import atomic_write
 from ars.common.messages import note, warn
 from ars.common.options import Option, Setting
 from ars.runs.collection import LoggedRun, gathered
-from ars.runs.grouping import Group, grouped
+from ars.runs.grouping import RunGroup, grouped
 from ars.runs.inputs import files_behind
 from ars.viewing.curves import Curve, as_csv, overlap, summarized
 
@@ -92,7 +92,7 @@ def _chosen_metric(runs: list[LoggedRun], metric: str | None) -> str:
     return metric
 
 
-def _curves(groups: list[Group], column: str, metric: str) -> list[Curve]:
+def _curves(groups: list[RunGroup], column: str, metric: str) -> list[Curve]:
     curves = []
     for group in groups:
         members = [(run.title, points) for run in group.runs if len(points := _points(run, column, metric))]

@@ -27,7 +27,15 @@ from ars.pool.ticket import Ticket
 from ars.rollout.episodes import FAILED, Episodes
 from ars.rollout.jobs import Blocks, GaussianNoise, Jobs, LearningReward, Rollout
 from ars.workers.repeats import RepeatCheck
-from ars.workers.revisions import Arguments, Audit, Inquiry, RevisableRunner, Revision, engines_of, new_number
+from ars.workers.revisions import (
+    AuditRequest,
+    KeptStateRequest,
+    PackedSpec,
+    RevisableRunner,
+    Revision,
+    engines_of,
+    new_number,
+)
 from ars.workers.runner import other_engine
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH, WorkerReport, WorkerSpec
 
@@ -76,11 +84,11 @@ class WorkerGroup:
         if self.report.engine.name == TWIN:
             same_engine = replace(same_engine, precision=self.report.engine.precision)
         self._builder = partial(RevisableRunner, same_engine, number, engines[0])
-        self._revision = Revision(number, Arguments(same_engine), spec.calls, engines[0])
+        self._revision = Revision(number, PackedSpec(same_engine), spec.calls, engines[0])
 
     def with_spec(self, spec: WorkerSpec) -> WorkerGroup:
         """The same processes, playing the same source under other arguments. This group stays usable."""
-        return self._revise(spec, Revision(new_number(), Arguments(spec), spec.calls))[0]
+        return self._revise(spec, Revision(new_number(), PackedSpec(spec), spec.calls))[0]
 
     def after_call(self, call: str) -> tuple[WorkerGroup, Any]:
         """The same processes after a call on their environments, and its result. This group stays usable."""
@@ -103,12 +111,12 @@ class WorkerGroup:
 
     def kept_state(self) -> list[str]:
         """What the environment keeps, on any worker, that fresh instances would erase."""
-        answers = self.pool.ask_each(Inquiry(self._revision if self._revised else None))
+        answers = self.pool.ask_each(KeptStateRequest(self._revision if self._revised else None))
         return sorted({name for names in answers for name in names})
 
     def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
         """How the twin differs from the real step along this policy's episodes, if it does."""
-        request = Audit(self._revision if self._revised else None, policy, seeds, horizon)
+        request = AuditRequest(self._revision if self._revised else None, policy, seeds, horizon)
         return self.pool.wait(self.pool.submit(request, [None], workload=Workload("audit", warms_up=True)))[0]
 
     def __enter__(self) -> WorkerGroup:

@@ -16,18 +16,18 @@ from ars.common.errors import InputError
 from ars.engines.base import Engine, Unsupported
 from ars.engines.loop import LoopEngine
 from ars.engines.selection import (
-    GENERIC,
+    GYM,
     TWIN,
     VECTOR,
     Candidates,
-    Choice,
+    EngineChoice,
     Needs,
     fast_engine,
 )
 from ars.envs.building import BuiltEnv
 from ars.envs.calls import apply_calls, replay_calls
 from ars.envs.carried import ResetWatch
-from ars.envs.contents import Contents, Place, alike
+from ars.envs.contents import EnvSnapshot, Place, alike
 from ars.envs.contract import GymSimulator, is_vector, read_spaces
 from ars.envs.divergence import watching_for_divergence
 from ars.envs.naming import is_simulator
@@ -74,7 +74,7 @@ class EnvWithEngine:
                     self.engine, self.choice = fast_engine(self.built, candidates, needs, self._before_trial)
                 return
             except Unsupported as refusal:
-                if GENERIC not in candidates.names:
+                if GYM not in candidates.names:
                     raise InputError(f"{asked} is not possible: {refusal}. Use {asked.split()[0]} auto.") from None
                 reason = str(refusal)
         remark = self._renew_if_leaky() if spec.fresh_env is None and not spec.leaks else ""
@@ -126,7 +126,7 @@ class EnvWithEngine:
 
     def take_turns(self) -> None:
         """From now on, exist only for the length of an episode."""
-        self._renews = self.choice.name in (GENERIC, VECTOR)
+        self._renews = self.choice.name in (GYM, VECTOR)
         self.rest()
 
     def rest(self) -> None:
@@ -172,7 +172,7 @@ class EnvWithEngine:
         if not (self.is_stock or is_simulator(getattr(env, "unwrapped", env))):
             with contextlib.suppress(Exception):  # Training meets it again, and reports it in full.
                 GymSimulator(env).reset(0)
-                return Contents(env).values
+                return EnvSnapshot(env).values
         return None
 
     @contextlib.contextmanager
@@ -214,7 +214,7 @@ class EnvWithEngine:
         with self._noting_clients():
             GymSimulator(self.built.env).reset(0)
 
-    def _start_own_engine(self) -> Choice:
+    def _start_own_engine(self) -> EngineChoice:
         """The engine that calls the environment's own `step`."""
         spec, env, on_reset = self._spec, self.built.env, self._watch.after_reset
         if not is_vector(env):
@@ -223,16 +223,16 @@ class EnvWithEngine:
                 simulator.step = step_with_terms(env) or simulator.step
             watched = watching_for_divergence(simulator, env)
             self.engine = LoopEngine(watched, self._observations, spec.log_info, spec.shaping)
-            return Choice(GENERIC, "")
+            return EngineChoice(GYM, "")
         from ars.engines.vector.engine import VectorEngine
-        from ars.envs.slots import Slots
+        from ars.envs.slots import VectorSlots
 
-        slots = Slots(env, _wants_stock_terms(spec), on_reset)
+        slots = VectorSlots(env, _wants_stock_terms(spec), on_reset)
         self.engine = VectorEngine(slots, spec.log_info, spec.shaping)
         seeding = (
             "a seed for each slot" if slots.seeds_each else "one seed for all slots, so a pair starts from two states"
         )
-        return Choice(VECTOR, f"{type(getattr(env, 'unwrapped', env)).__name__}, with {seeding}", slots.count)
+        return EngineChoice(VECTOR, f"{type(getattr(env, 'unwrapped', env)).__name__}, with {seeding}", slots.count)
 
     def _engine_for(self, rollout: Rollout) -> Engine:
         """A saved policy may number the characters of a Text observation in another order."""

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ars.engines.bullet.tasks import rewinds_exactly
-from ars.envs.contents import Contents
+from ars.envs.contents import EnvSnapshot
 from ars.envs.contract import is_vector
 
 BULLET = "PyBullet"
@@ -20,7 +20,7 @@ def leaky_simulator(env: Any) -> str | None:
         return None
     if rewinds_exactly(_core(env)):
         return None
-    packages = Contents(env).packages()
+    packages = EnvSnapshot(env).packages()
     if "Box2D" in packages:
         return "Box2D"
     return BULLET if any(name.startswith("pybullet") for name in packages) else None

@@ -15,7 +15,7 @@ from ars.rollout.jobs import Jobs, Rollout
 _SHARE = 0.015  # Of the steps.
 
 
-class Played(NamedTuple):
+class PlayedJob(NamedTuple):
     """One job, and how it went."""
 
     rollout: Rollout
@@ -29,8 +29,8 @@ class RepeatCheck:
 
     def __init__(self, pool: Pool, name: str) -> None:
         self._pool, self._name = pool, name
-        self._pending: list[tuple[Ticket, Played]] = []
-        self._first: Played | None = None
+        self._pending: list[tuple[Ticket, PlayedJob]] = []
+        self._first: PlayedJob | None = None
         self._steps_to_spend = 0.0
         self._replays = 0
         self.warned = False
@@ -55,7 +55,7 @@ class RepeatCheck:
         if self.warned or not episodes.sound[job]:
             return
         rollout, jobs = replace(ticket.context, record=False), ticket.jobs[job : job + 1]
-        recent = Played(rollout, jobs, episodes.fingerprint(job), int(episodes.lengths[job]))
+        recent = PlayedJob(rollout, jobs, episodes.fingerprint(job), int(episodes.lengths[job]))
         self._first = self._first or recent
         played = self._first if self._replays % 2 else recent
         if not self._replays or self._steps_to_spend >= played.length:
@@ -63,7 +63,7 @@ class RepeatCheck:
             self._replays += 1
             self._replay(played)
 
-    def mismatch(self, final: bool) -> Played | None:
+    def mismatch(self, final: bool) -> PlayedJob | None:
         """Wait for the replays, and give a job that went otherwise. At a run's end, each worker replays the first."""
         if final and self._first is not None and not self.warned:
             for _ in self._pool.reports:
@@ -76,5 +76,5 @@ class RepeatCheck:
                     found = found or played
         return found
 
-    def _replay(self, played: Played) -> None:
+    def _replay(self, played: PlayedJob) -> None:
         self._pending.append((self._pool.submit(played.rollout, played.jobs, tolerant=True), played))

@@ -26,7 +26,7 @@ new_number = itertools.count(1).__next__
 _NOT_ARGUMENTS = ("source", "calls", "shared_before_calls")
 
 
-class Arguments:
+class PackedSpec:
     """A spec's fields, other than its source and its calls. They are pickled once, and unpickled only if needed."""
 
     def __init__(self, spec: WorkerSpec) -> None:
@@ -47,20 +47,20 @@ class Arguments:
 @dataclass(frozen=True)
 class Revision:
     number: int  # Stands for the arguments, which may hold anything and so cannot be compared.
-    arguments: Arguments
+    arguments: PackedSpec
     calls: tuple[str, ...]
     engines: str | None = None  # Those that the workers must choose, once one of them has.
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class KeptStateRequest:
     """Asks a worker what its environment keeps from one episode to the next."""
 
     revision: Revision | None
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditRequest:
     """Asks a worker how its twin differs from the real step, along this policy's episodes."""
 
     revision: Revision | None
@@ -90,12 +90,12 @@ class RevisableRunner:
         self._runner: EpisodeRunner | None = None
         self._build(spec, number, engines)
 
-    def __call__(self, context: Rollout | Revision | Inquiry | Audit, jobs: Jobs) -> Any:
+    def __call__(self, context: Rollout | Revision | KeptStateRequest | AuditRequest, jobs: Jobs) -> Any:
         if isinstance(context, Rollout):
             return self._at(context.revision)(context, jobs)
-        if isinstance(context, Inquiry):
+        if isinstance(context, KeptStateRequest):
             return self._at(context.revision).kept_state()
-        if isinstance(context, Audit):
+        if isinstance(context, AuditRequest):
             return self._at(context.revision).audit(context.policy, context.seeds, context.horizon)
         try:
             runner = self._at(context)

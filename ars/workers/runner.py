@@ -11,13 +11,7 @@ from typing import Any
 
 from ars.common.arrays import Ints
 from ars.common.errors import InputError
-from ars.engines.selection import (
-    BULLET,
-    TWIN,
-    VECTOR,
-    for_scoring,
-    for_training,
-)
+from ars.engines.selection import BULLET, TWIN, VECTOR, for_scoring, for_training
 from ars.envs.naming import is_simulator
 from ars.envs.user_files import checksums
 from ars.policy import spaces

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.engines.selection import (
-    Choice,
-)
+from ars.engines.selection import EngineChoice
 from ars.envs.building import BuiltEnv, build_env
 from ars.envs.naming import EnvSource
 from ars.envs.shaping import Shaping
@@ -76,8 +74,8 @@ class WorkerReport:
     actions: spaces.Space
     step_limit: int | None
     eval_step_limit: int | None
-    engine: Choice
-    eval_engine: Choice
+    engine: EngineChoice
+    eval_engine: EngineChoice
     notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
     preset_task: str | None = None  # The task whose preset suits it.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`.

@@ -19,7 +19,7 @@ def main() -> None:
     sections: dict[str, Callable[[Effort], Iterator[Row]]] = {
         "bullet": rollouts.bullet,
         "mujoco": rollouts.mujoco,
-        "generic": rollouts.generic,
+        "gym": rollouts.gym_engine,
         "workers": rollouts.two_workers,
         "start": costs.start,
         "compile": costs.compiling,

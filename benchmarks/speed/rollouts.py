@@ -61,7 +61,7 @@ def _lanes_in_use(env: str, policy: ars.Policy) -> float:
         return steps[0] / steps[1]
 
 
-def generic(effort: Effort) -> Iterator[Row]:
+def gym_engine(effort: Effort) -> Iterator[Row]:
     steps, step, action = 20_000, Busy().step, np.zeros(6, np.float32)
 
     def only_stepping() -> float:
@@ -72,7 +72,7 @@ def generic(effort: Effort) -> Iterator[Row]:
 
     with on_cores(1), training(Busy, directions=4) as run:
         ours, bare = effort.in_turns(partial(run.steps_per_second, effort.seconds), only_stepping)
-    measure = "the generic engine's time over a loop that only calls `step`"
+    measure = "the gym engine's time over a loop that only calls `step`"
     yield Row("A 20 µs step", measure, bare / ours, "x", rates(ars=ours, step=bare))
 
 

@@ -100,7 +100,7 @@ def test_after_a_failed_check_the_next_engine_runs_and_the_log_says_why(twin, ca
         train(eval_engine="twin")
 
 
-def test_a_term_that_the_twin_lacks_takes_the_generic_engine():
+def test_a_term_that_the_twin_lacks_takes_the_gym_engine():
     assert train(reward_weights="alive=0").config["engine_used"] == "twin"
     assert train(log_info="height").config["engine_used"] == "gym"
 

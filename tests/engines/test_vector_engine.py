@@ -9,7 +9,7 @@ from support import policy_bytes
 from toy_envs import Point
 
 import ars
-from ars.envs.slots import Slots
+from ars.envs.slots import VectorSlots
 
 QUICK = {"iterations": 3, "directions": 5, "seed": 0, "eval_episodes": 3, "quiet": True, "preset": "none"}
 
@@ -32,7 +32,7 @@ def test_slots_play_the_episodes_of_a_single_environment_in_each_autoreset_mode(
 def test_an_info_that_is_a_list_keeps_each_slots_last_observation_and_terms():
     def last_step(listed):
         env = gym.vector.SyncVectorEnv([lambda: Point(steps=1)] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
-        slots = Slots(gym.wrappers.vector.DictInfoToList(env) if listed else env)
+        slots = VectorSlots(gym.wrappers.vector.DictInfoToList(env) if listed else env)
         first = slots.reset([1, 2])
         observations, *_, info = slots.step(np.ones((2, 2), np.float32))
         return (observations - first).ravel(), slots.info_numbers(info, "effort", 0.0)

@@ -1,4 +1,4 @@
-"""Bullet's walkers on the generic engine forget the previous episode's contacts."""
+"""Bullet's walkers on the gym engine forget the previous episode's contacts."""
 
 from dataclasses import replace
 

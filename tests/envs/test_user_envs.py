@@ -189,7 +189,7 @@ def test_every_way_to_name_an_environment_resumes_from_another_folder():
         ("CartPole-v1", {"fresh_env": True}, "a fresh instance"),
     ],
 )
-def test_the_generic_engine_runs_with_its_reason(env, settings, reason, capsys):
+def test_the_gym_engine_runs_with_its_reason(env, settings, reason, capsys):
     assert ars.train(env, preset="none", **QUICK, **settings).config["engine_used"] == "gym"
     assert reason in capsys.readouterr().err
 

@@ -84,7 +84,7 @@ def test_resume_names_what_it_ignores_in_a_config_file(capsys):
         assert capsys.readouterr().err.count("is ignored") == warnings
 
 
-def test_resume_does_not_claim_that_the_generic_engine_was_asked_for(capsys):
+def test_resume_does_not_claim_that_the_gym_engine_was_asked_for(capsys):
     ars.train("toy_envs:Unseeded", logdir="run", **QUICK | {"engine": "auto"})
     ars.resume("run")
     assert "gym (as so far in this run" in capsys.readouterr().err

@@ -9,11 +9,11 @@ from sweep_envs import Aim
 
 import ars
 from ars.algorithms import ALGORITHMS
-from ars.runs.ledger import Entry
+from ars.runs.ledger import LedgerEntry
 from ars.sweeps.api import sweep
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.pruning import is_weak
-from ars.sweeps.space import Range, search_space
+from ars.sweeps.space import NumberRange, search_space
 
 QUICK = {"engine": "gym", "workers": 0, "final_episodes": 4, "quiet": True}
 
@@ -72,10 +72,10 @@ def test_a_budget_below_one_iteration_is_warned_of(capsys):
 
 
 def test_pruning_compares_like_with_like():
-    peers = [Entry(checks=[score, 100.0]) for score in (1.0, 2.0, 3.0, 4.0)]
-    assert is_weak(Entry(checks=[2.4]), peers) and not is_weak(Entry(checks=[2.5]), peers)
-    assert not is_weak(Entry(checks=[0.0]), peers[:3])
-    assert not is_weak(Entry(checks=[9.0, 0.0]), [*peers[:3], Entry(checks=[1.0])])
+    peers = [LedgerEntry(checks=[score, 100.0]) for score in (1.0, 2.0, 3.0, 4.0)]
+    assert is_weak(LedgerEntry(checks=[2.4]), peers) and not is_weak(LedgerEntry(checks=[2.5]), peers)
+    assert not is_weak(LedgerEntry(checks=[0.0]), peers[:3])
+    assert not is_weak(LedgerEntry(checks=[9.0, 0.0]), [*peers[:3], LedgerEntry(checks=[1.0])])
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -89,9 +89,9 @@ def test_every_algorithm_has_a_default_space_that_trains(algo):
 def test_the_default_space_surrounds_the_setting_and_leaves_flags_alone():
     space = search_space(None, Baseline(Aim, "ars", {"preset": "none", "noise": 0.1}), {"noise"})
     assert space == {
-        "directions": Range(4, 64, log=True, whole=True),
-        "step_size": Range(0.0025, 0.16, log=True),
-        "top": Range(0.125, 1, share_of="directions"),
+        "directions": NumberRange(4, 64, log=True, whole=True),
+        "step_size": NumberRange(0.0025, 0.16, log=True),
+        "top": NumberRange(0.125, 1, share_of="directions"),
     }
 
 
@@ -145,13 +145,13 @@ def test_only_a_search_needs_optuna(monkeypatch):
 def test_the_trials_do_not_depend_on_optunas_defaults(monkeypatch):
     import optuna
 
-    from ars.runs.ledger import FINISHED, Entry
+    from ars.runs.ledger import FINISHED, LedgerEntry
     from ars.sweeps.sampler import Sampler
-    from ars.sweeps.space import Range
+    from ars.sweeps.space import NumberRange
 
-    sampler = Sampler({name: Range(0.0, 1.0) for name in "ab"})
+    sampler = Sampler({name: NumberRange(0.0, 1.0) for name in "ab"})
     points = [{"a": n / 12, "b": n * 5 % 12 / 12} for n in range(12)]
-    earlier = [Entry(point=point, status=FINISHED, score=point["a"] * point["b"]) for point in points]
+    earlier = [LedgerEntry(point=point, status=FINISHED, score=point["a"] * point["b"]) for point in points]
     proposed = sampler.propose(earlier, 0, print)
     original, others = optuna.samplers.TPESampler, {"multivariate": False, "n_ei_candidates": 2}
     monkeypatch.setattr(optuna.samplers, "TPESampler", lambda **given: original(**others | given))

@@ -38,7 +38,7 @@ def variance_of_mean(rows: Floats) -> float:
     return float(rows.var(axis=0, ddof=1).sum()) / len(rows) if len(rows) > 1 else np.nan
 
 
-class Paths:
+class JoinedSteps:
     """One or more trajectories laid end to end, a row a step, as a policy with these statistics saw them."""
 
     def __init__(self, policy: Policy, trajectories: Sequence[Trajectory], discount: float) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from ars.algorithms.base import SAFE_STRIDE, Algorithm, Clock, Outcome, State, Step, Tolerance, Update
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.distributions import log_std_size
-from ars.algorithms.gradient.estimators import Paths, baseline_size, sampling, variance_of_mean
+from ars.algorithms.gradient.estimators import JoinedSteps, baseline_size, sampling, variance_of_mean
 from ars.algorithms.optimizers import Adam, Memory
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
@@ -72,9 +72,9 @@ class GPOMDP(Algorithm):
         metrics = {"gradient_norm": float(np.linalg.norm(gradient)), "gradient_variance": variance_of_mean(gradients)}
         return moved_to(state.policy, theta + step, arrays | memory, outcome.moments, metrics, scale_warning(paths))
 
-    def _paths(self, policy: Policy, outcome: Outcome) -> Paths | None:
+    def _paths(self, policy: Policy, outcome: Outcome) -> JoinedSteps | None:
         trajectories = outcome.episodes.trajectories[outcome.episodes.sound].tolist()
-        return Paths(policy, trajectories, self.discount) if trajectories else None
+        return JoinedSteps(policy, trajectories, self.discount) if trajectories else None
 
 
 def checked_step(adam: Adam, gradient: Floats, arrays: Memory) -> tuple[Floats, Memory]:
@@ -88,7 +88,7 @@ def checked_step(adam: Adam, gradient: Floats, arrays: Memory) -> tuple[Floats, 
     return step, memory
 
 
-def scale_warning(paths: Paths) -> str | None:
+def scale_warning(paths: JoinedSteps) -> str | None:
     return _TINY_REWARDS if 0 < paths.largest_reward < _LEAST_REWARD else None
 
 

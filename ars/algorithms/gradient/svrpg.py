@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ars.algorithms.base import Clock, State, Step, Update
-from ars.algorithms.gradient.estimators import Paths, sampling, variance_of_mean
+from ars.algorithms.gradient.estimators import JoinedSteps, sampling, variance_of_mean
 from ars.algorithms.gradient.gpomdp import GPOMDP, NO_TRAJECTORIES, checked_step, moved_to, scale_warning, theta_of
 from ars.algorithms.optimizers import Adam, Memory
 from ars.common.arrays import Floats
@@ -31,7 +31,9 @@ class Correction:
     omega: float
 
     @staticmethod
-    def of(paths: Paths, theta: Floats, snapshot: Floats, baseline: Floats | float, self_normalize: bool) -> Correction:
+    def of(
+        paths: JoinedSteps, theta: Floats, snapshot: Floats, baseline: Floats | float, self_normalize: bool
+    ) -> Correction:
         per_decision = paths.importance_weights(snapshot, theta)
         weights = per_decision[[span.stop - 1 for span in paths.spans]]
         omega = float(weights.sum()) if self_normalize else float(len(weights))

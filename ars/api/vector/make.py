@@ -18,7 +18,7 @@ from ars.config.plan import worker_spec
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
 from ars.engines.base import Unsupported
-from ars.engines.selection import GENERIC, TWIN, Candidates, Needs, fast_engine
+from ars.engines.selection import GYM, TWIN, Candidates, Needs, fast_engine
 from ars.envs.contract import read_spaces
 from ars.envs.naming import EnvLike, find_env
 from ars.policy.actions import ActionMap
@@ -45,7 +45,7 @@ def make_vec(
             f"make_vec has no setting {min(unknown)!r}. It takes {', '.join(_SETTINGS)}, "
             "and the environment's own arguments go in env_kwargs."
         )
-    if engine not in ("auto", TWIN, GENERIC):
+    if engine not in ("auto", TWIN, GYM):
         raise InputError(f"engine is {engine!r:.80}. Give 'auto', 'twin' or 'gym'.")
     slots, mode, checked = _SLOTS.checked(num_envs), _mode(autoreset_mode), Settings(**settings)
     spec = worker_spec(checked, find_env(env), engine)
@@ -53,7 +53,7 @@ def make_vec(
     build = partial(spec.build, spec.env_kwargs)
     with OwnGenerators():
         refusal = "as asked"
-        if engine != GENERIC:
+        if engine != GYM:
             try:
                 return _on_twin(spec, slots, mode, spec.log_info if "log_info" in settings else None)
             except Unsupported as reason:
@@ -61,7 +61,7 @@ def make_vec(
                     raise InputError(f"engine='twin' is not possible: {reason}. Use engine='auto'.") from None
                 refusal = str(reason)
         envs = StockVectorEnv(build, slots, spec.episode_length, mode, refusal)
-    if engine != GENERIC:
+    if engine != GYM:
         note(f"{spec.source} plays on its own step, and so more slowly: {refusal}.")
     return envs
 

@@ -20,7 +20,7 @@ from ars.engines.twin.audit import Act
 from ars.engines.twin.engine import Twin
 from ars.engines.twin.handover import caught_up
 from ars.engines.twin.plain import PlainTask
-from ars.engines.twin.stepping import Outcome, Stepper
+from ars.engines.twin.stepping import SlotStepper, StepResults
 from ars.engines.twin.watch import Watch
 from ars.policy.flat_batches import action_of, numbers
 
@@ -36,7 +36,7 @@ class TwinSlots:
     def __init__(self, twin: Twin, seeds: Seeds, limit: int | None, new_instance: Callable[[], PlainTask]) -> None:
         self._twin, self._seeds, self._limit, self._new_instance = twin, seeds, limit, new_instance
         self.task, self.count = twin.traced, len(seeds.given)
-        self._stepper, self.watch = Stepper(self.task, self.count), Watch(self.task)
+        self._stepper, self.watch = SlotStepper(self.task, self.count), Watch(self.task)
         self.observations = np.zeros((self.count, len(self.task.observation)))
         self.ended = np.ones(self.count, bool)
         self._steps = np.zeros(self.count, np.int64)
@@ -116,8 +116,8 @@ class TwinSlots:
         )
 
     @cached_property
-    def _lane(self) -> Stepper:
-        return Stepper(self.task, 1)
+    def _lane(self) -> SlotStepper:
+        return SlotStepper(self.task, 1)
 
     def _take_instance(self, slot: int, guard: int) -> tuple[PlainTask, OwnGenerators]:
         if (reason := self.task.program.reasons[guard - 1]) not in self._noted:
@@ -130,7 +130,7 @@ class TwinSlots:
         self._in_python[slot] = real, OwnGenerators()
         return self._in_python[slot]
 
-    def _step_in_python(self, slot: int, action: Floats, outcome: Outcome) -> None:
+    def _step_in_python(self, slot: int, action: Floats, outcome: StepResults) -> None:
         real, generators = self._in_python[slot]
         with generators:
             *results, info = real.outcome(real.watched.step(action_of(real.actions.space, action)))

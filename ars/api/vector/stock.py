@@ -15,7 +15,7 @@ from ars.api.vector.base import DIVERGED, VectorEnv, refuse_ended, refuse_unstar
 from ars.api.vector.seeding import OwnGenerators, Seeds, read_reset
 from ars.common.errors import InputError
 from ars.common.messages import WarnOnce
-from ars.engines.selection import GENERIC
+from ars.engines.selection import GYM
 from ars.envs import contract
 from ars.envs.building import BuiltEnv
 from ars.envs.divergence import watching_for_divergence
@@ -43,7 +43,7 @@ class _Resetting(contract.GymSimulator):
         return found
 
 
-class _Slot(gymnasium.Env[Any, Any]):
+class _SlotEnv(gymnasium.Env[Any, Any]):
     """An instance that keeps Gymnasium's contract to the letter, with the seeds and the endings of the twin's slots."""
 
     def __init__(
@@ -91,9 +91,9 @@ class _Slot(gymnasium.Env[Any, Any]):
 
 class StockVectorEnv(VectorEnv, SyncVectorEnv):
     def __init__(self, build: Callable[[], BuiltEnv], slots: int, limit: int | None, mode: Any, refusal: str) -> None:
-        self._engine, self._refusal, self._seeds = GENERIC, refusal, Seeds(slots)
+        self._engine, self._refusal, self._seeds = GYM, refusal, Seeds(slots)
         self._generators, self._has_episodes, warn = OwnGenerators(), False, WarnOnce()
-        makers = [partial(_Slot, build, limit, partial(self._seeds.advance, slot), warn) for slot in range(slots)]
+        makers = [partial(_SlotEnv, build, limit, partial(self._seeds.advance, slot), warn) for slot in range(slots)]
         SyncVectorEnv.__init__(self, makers, autoreset_mode=mode)
         self.spec = getattr(self.envs[0].unwrapped, "spec", None)
         self._actions, self._mode = spaces.describe(self.single_action_space), mode.name

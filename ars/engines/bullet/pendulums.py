@@ -39,7 +39,7 @@ class Cart:
         raise NotImplementedError
 
 
-class Pendulum(Cart):
+class PendulumTask(Cart):
     def _outcome(self) -> Step:
         (x, speed, _, _), (angle, spin, _, _) = self._read_joints()
         observation = np.array((x, speed, cos(angle), sin(angle), spin), np.float32)
@@ -57,14 +57,14 @@ class Pendulum(Cart):
         return 1.0, 0.0, abs(angle) > 0.2
 
 
-class Swingup(Pendulum):
+class SwingupTask(PendulumTask):
     rest_angle = 3.1415  # The stock value, which is not quite pi.
 
     def _judge(self, angle: float) -> tuple[float, float, bool]:
         return 0.0, cos(angle), False
 
 
-class DoublePendulum(Cart):
+class DoublePendulumTask(Cart):
     hinges = ("hinge", "hinge2")
     force = 200.0
 

@@ -13,7 +13,7 @@ _TORQUE = 0.05
 _START_REACH = 3.14
 
 
-class Reacher:
+class ReacherTask:
     def __init__(self, env: Any) -> None:
         robot, world = env.robot, World(RestoredStage(env))
         arm = [robot.central_joint, robot.elbow_joint]

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ars.engines.bullet.pendulums import DoublePendulum, Pendulum, Swingup
-from ars.engines.bullet.reacher import Reacher
-from ars.engines.bullet.walker import Walker, WalkerRules
-from ars.engines.loop import Simulator
+from ars.engines.bullet.pendulums import DoublePendulumTask, PendulumTask, SwingupTask
+from ars.engines.bullet.reacher import ReacherTask
+from ars.engines.bullet.walker import WalkerRules, WalkerTask
+from ars.engines.loop import Steppable
 
 WALKERS = {
     "Hopper": WalkerRules(min_height=0.8, max_pitch=1.0),
@@ -23,12 +23,12 @@ def _entry_point(family: str, name: str) -> str:
 
 
 # Each makes a simulator from an environment that has been reset once.
-TASKS: dict[str, Callable[[Any], Simulator]] = {
-    **{_entry_point("locomotion", name): partial(Walker, rules) for name, rules in WALKERS.items()},
-    _entry_point("pendulum", "InvertedPendulum"): Pendulum,
-    _entry_point("pendulum", "InvertedPendulumSwingup"): Swingup,
-    _entry_point("pendulum", "InvertedDoublePendulum"): DoublePendulum,
-    _entry_point("manipulator", "Reacher"): Reacher,
+TASKS: dict[str, Callable[[Any], Steppable]] = {
+    **{_entry_point("locomotion", name): partial(WalkerTask, rules) for name, rules in WALKERS.items()},
+    _entry_point("pendulum", "InvertedPendulum"): PendulumTask,
+    _entry_point("pendulum", "InvertedPendulumSwingup"): SwingupTask,
+    _entry_point("pendulum", "InvertedDoublePendulum"): DoublePendulumTask,
+    _entry_point("manipulator", "Reacher"): ReacherTask,
 }
 
 

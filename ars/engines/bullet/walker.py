@@ -47,7 +47,7 @@ class WalkerRules:
     needs_rebuild: bool = False  # It hits itself with links of several shapes. See RebuiltStage.
 
 
-class Walker:
+class WalkerTask:
     """An observation is valid until the next step or reset, which writes over it."""
 
     def __init__(self, rules: WalkerRules, env: Any) -> None:

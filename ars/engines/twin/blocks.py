@@ -14,7 +14,7 @@ from ars.compiler.memory import Slots
 from ars.compiler.native import Native
 
 
-class Blocks(Native):
+class Workspaces(Native):
     """A block is a workspace. A slot is a lane of one, and the last block may have lanes to spare."""
 
     def __init__(self, program: Program, slots: int) -> None:

@@ -46,7 +46,7 @@ def _pole(angle: Scalar, spin: Scalar) -> tuple[Scalar, Scalar, Scalar]:
 
 
 class Pendulum(_Cart):
-    _stock = stock.Pendulum
+    _stock = stock.PendulumTask
 
     def _judge(self, *joints: tuple[Scalar, Scalar]) -> Transition:
         cart, pole = joints
@@ -54,7 +54,7 @@ class Pendulum(_Cart):
 
 
 class Swingup(_Cart):
-    _stock = stock.Swingup
+    _stock = stock.SwingupTask
 
     def _judge(self, *joints: tuple[Scalar, Scalar]) -> Transition:
         cart, pole = joints
@@ -62,7 +62,7 @@ class Swingup(_Cart):
 
 
 class DoublePendulum(_Cart):
-    _stock = stock.DoublePendulum
+    _stock = stock.DoublePendulumTask
 
     def _judge(self, *joints: tuple[Scalar, Scalar]) -> Transition:
         cart, lower, upper = joints

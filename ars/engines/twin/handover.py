@@ -16,7 +16,7 @@ from ars.common.arrays import Floats
 from ars.compiler.python.heap import Attribute, Memory
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.state import Part
-from ars.engines.twin.stepping import Stepper
+from ars.engines.twin.stepping import SlotStepper
 from ars.envs.divergence import held_by
 from ars.envs.wrappers import layers
 from ars.policy.flat_batches import action_of
@@ -25,7 +25,7 @@ _NEAR = 0.02  # Of an observation's largest value, or of 1.
 _ONE = np.ones(1, bool)
 
 
-def caught_up(real: PlainTask, lane: Stepper, seed: int, actions: Sequence[Floats]) -> bool:
+def caught_up(real: PlainTask, lane: SlotStepper, seed: int, actions: Sequence[Floats]) -> bool:
     """Bring the instance to where these actions led the twin. False if it ends up elsewhere."""
     task, observation = lane.task, real.flatten(real.watched.reset(seed))
     expected = lane.reset(_ONE, np.array([seed]), ~_ONE)[0][0]
@@ -39,7 +39,7 @@ def caught_up(real: PlainTask, lane: Stepper, seed: int, actions: Sequence[Float
     return bool(np.allclose(observation, expected, 0, _NEAR * max(1, np.abs(expected[np.isfinite(expected)]).max())))
 
 
-def _give_state(real: PlainTask, lane: Stepper) -> bool:
+def _give_state(real: PlainTask, lane: SlotStepper) -> bool:
     """Its fractional numbers, where it is clear where they go. True if that was all of them."""
     row, is_whole = lane.rows()[0], True
     pairs = list(zip(_holders(lane.task.plain), _holders(real), strict=False))

@@ -21,7 +21,7 @@ from ars.compiler.python.library.generators import Seeded
 from ars.compiler.python.reading import Misfit, Reader
 from ars.compiler.python.values import is_array, kind_of
 from ars.engines.twin.plain import PlainTask
-from ars.engines.twin.state import State
+from ars.engines.twin.state import StateLayout
 from ars.envs.wrappers import layers
 
 _TRIAL_SEEDS = range(48)
@@ -44,7 +44,7 @@ class RealResets:
             reader.read(widen=True)
         return not reader.widened
 
-    def trace(self, state: State, observation: Slots, starting: Item) -> Slots:
+    def trace(self, state: StateLayout, observation: Slots, starting: Item) -> Slots:
         """Copy a row into the state. It also has the first observation, and last whether the state did not fit."""
         self._state, self._size = state, state.size + len(observation) + 1
         start = Slots(self._size, Type.DOUBLE)

@@ -28,7 +28,7 @@ class Part(NamedTuple):
     places: Any  # The items again, as a slice where they can be, which is quicker.
 
 
-class State:
+class StateLayout:
     """It has only what the step reads. A generator's words come last."""
 
     def __init__(self, program: Program, run: Interpreter, carrier: Carrier, thorough: bool) -> None:

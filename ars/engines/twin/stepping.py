@@ -11,11 +11,11 @@ from ars.compiler import streams
 from ars.compiler.ir import Type
 from ars.compiler.memory import Slots
 from ars.compiler.python.library.generators import Seeded
-from ars.engines.twin.blocks import Blocks
+from ars.engines.twin.blocks import Workspaces
 from ars.engines.twin.task import TracedTask
 
 
-class Outcome(NamedTuple):
+class StepResults(NamedTuple):
     """A row for each slot. Those of slots that did not play hold anything."""
 
     observations: Floats
@@ -25,11 +25,11 @@ class Outcome(NamedTuple):
     terms: Floats
 
 
-class Stepper:
-    """A row of its state has what the step reads, as `State` lays it out, and then the simulators' own arrays."""
+class SlotStepper:
+    """A row of its state has what the step reads, as `StateLayout` lays it out, and then the simulators' own arrays."""
 
     def __init__(self, task: TracedTask, slots: int) -> None:
-        self.task, self._blocks = task, Blocks(task.program, slots)
+        self.task, self._blocks = task, Workspaces(task.program, slots)
         self._arrays: list[tuple[Slots, Any]] = [(part.slots, part.items) for part in task.state.parts.values()]
         kept = [slots for library in task.libraries for slots in library.kept_arrays()]
         self._arrays += [(slots, np.arange(len(slots))) for slots in kept]
@@ -48,7 +48,7 @@ class Stepper:
         blocks.run_in(blocks.holding(starting), task.reset)
         return blocks.read(task.observation)[starting], self.tripped()[starting]
 
-    def step(self, playing: Array, actions: Floats) -> Outcome:
+    def step(self, playing: Array, actions: Floats) -> StepResults:
         """The other slots lose their state."""
         task, blocks = self.task, self._blocks
         self._let_play(playing)
@@ -56,7 +56,7 @@ class Stepper:
         blocks.lanes(task.tripped)[...] = 0
         blocks.run_in(self._busy_blocks, task.step)
         ends = blocks.column(task.terminated) < 0, blocks.column(task.done) < 0
-        return Outcome(blocks.read(task.observation), blocks.column(task.reward), *ends, blocks.read(task.terms))
+        return StepResults(blocks.read(task.observation), blocks.column(task.reward), *ends, blocks.read(task.terms))
 
     def tripped(self) -> Ints:
         """For each slot 0, or the guard that it tripped in the last call, counting from 1."""

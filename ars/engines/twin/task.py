@@ -37,7 +37,7 @@ from ars.engines.twin.bullet_library import BulletLibrary
 from ars.engines.twin.library import Library
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.real_resets import RealResets
-from ars.engines.twin.state import State
+from ars.engines.twin.state import StateLayout
 from ars.envs.divergence import held_by
 from ars.physics.model import Unmodelled
 from ars.policy import spaces
@@ -60,7 +60,7 @@ class _InStep(Unsupported):
 class TracedTask:
     """`reset` begins an episode in the `starting` lanes, from `start`. `step` goes on in the `playing` ones."""
 
-    state: State
+    state: StateLayout
     real_resets: RealResets | None = None
     reset_refusal = ""  # Why it has those.
 
@@ -129,7 +129,7 @@ class TracedTask:
             library.prepare()
         self.reset.body[:0] = run.real.prologue
         fill_deferred(self.program)
-        self.state = State(self.program, run, carrier, thorough=not traces_reset)
+        self.state = StateLayout(self.program, run, carrier, thorough=not traces_reset)
         if real_resets is not None:
             with trace.inside(self.reset.body):
                 self.start = real_resets.trace(self.state, self.observation, starting)

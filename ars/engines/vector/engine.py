@@ -8,7 +8,7 @@ from ars.common.arrays import Floats, Ints
 from ars.engines.vector import columns
 from ars.engines.vector.tally import Tally
 from ars.envs.shaping import Shaping
-from ars.envs.slots import Slots
+from ars.envs.slots import VectorSlots
 from ars.policy import spaces
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
@@ -21,7 +21,7 @@ class VectorEngine:
     Slots may share a generator, so an episode can depend on its block. It depends on nothing else.
     """
 
-    def __init__(self, slots: Slots, info_keys: Sequence[str] = (), shaping: Shaping | None = None) -> None:
+    def __init__(self, slots: VectorSlots, info_keys: Sequence[str] = (), shaping: Shaping | None = None) -> None:
         self._slots, self._measures, self._shaping = slots, Measures(info_keys), shaping
         self.width = slots.count
 

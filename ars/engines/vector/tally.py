@@ -10,7 +10,7 @@ import numpy as np
 from ars.common.arrays import Array, Floats
 from ars.envs import contract
 from ars.envs.shaping import Shaping
-from ars.envs.slots import Slots, info_of, row_of
+from ars.envs.slots import VectorSlots, info_of, row_of
 from ars.rollout.episodes import NONFINITE, TERMINATED, Episodes, Trajectory
 from ars.rollout.jobs import Rollout
 from ars.rollout.measures import COUNT, LAST, MAX, SUM, Measures, unseen
@@ -20,7 +20,9 @@ _STRETCH_NUMBERS = 2**16  # A stretch stays in the CPU's cache.
 
 
 class Tally:
-    def __init__(self, rollout: Rollout, slots: Slots, count: int, measures: Measures, shaping: Shaping | None) -> None:
+    def __init__(
+        self, rollout: Rollout, slots: VectorSlots, count: int, measures: Measures, shaping: Shaping | None
+    ) -> None:
         """The first `count` slots have an episode."""
         self._rollout, self._slots, self._count = rollout, slots, count
         self._measures, self._shaping = measures, shaping

@@ -7,7 +7,7 @@ from gradient_tasks import QUIET, Target, drive, policy_for
 from support import metrics, run_ars
 
 import ars
-from ars.algorithms.gradient.estimators import Paths
+from ars.algorithms.gradient.estimators import JoinedSteps
 from ars.algorithms.gradient.gpomdp import GPOMDP, theta_of
 from ars.algorithms.gradient.svrpg import SVRPG, WILD_WEIGHTS, Correction
 from ars.policy.normalizer import Normalizer
@@ -31,7 +31,7 @@ def trajectories(theta, count, rng):
 
 
 def paths_at(theta, count, seed=0):
-    return Paths(POLICY, trajectories(theta, count, np.random.default_rng(seed)), DISCOUNT)
+    return JoinedSteps(POLICY, trajectories(theta, count, np.random.default_rng(seed)), DISCOUNT)
 
 
 def player(seed=0):
@@ -50,7 +50,7 @@ def assert_mean_is(rows, expected):
 def test_gradients_and_weights_by_hand():
     # The action 3 lies outside the Box, and is scored unclipped.
     path = Trajectory(np.array([[1.0], [2.0], [9.0]]), np.array([[3.0], [-1.0]]), np.array([1.0, 4.0]))
-    paths, zero = Paths(POLICY, [path, path], 0.5), np.zeros(2)
+    paths, zero = JoinedSteps(POLICY, [path, path], 0.5), np.zeros(2)
     # The scores are (3, 8) and (-2, 0); the discounted rewards from there are 3 and 2.
     assert paths.gradients(zero).tolist() == [[5.0, 24.0]] * 2
     # With w = 1 the residuals are 2 and -3, against 3 and -1.
@@ -107,9 +107,9 @@ def test_an_epoch_by_hand():
     algorithm = SVRPG(trajectories=30, minibatch=5, inner_steps=1, discount=DISCOUNT, step_size=0.1)
     update, _ = drive(algorithm, started(algorithm), player())
     rng, snapshot = np.random.default_rng(0), np.zeros(2)
-    large = Paths(POLICY, trajectories(snapshot, 30, rng), DISCOUNT).gradients(snapshot)
+    large = JoinedSteps(POLICY, trajectories(snapshot, 30, rng), DISCOUNT).gradients(snapshot)
     theta = 0.1 * np.sign(large.mean(axis=0))  # Adam's first step.
-    small = Paths(POLICY, trajectories(theta, 5, rng), DISCOUNT)
+    small = JoinedSteps(POLICY, trajectories(theta, 5, rng), DISCOUNT)
     per_decision = small.importance_weights(snapshot, theta)
     g, h, weights = small.gradients(theta), small.gradients(snapshot, 0.0, per_decision), per_decision[3::4]
     v = large.mean(axis=0) + (g - h).mean(axis=0)
