@@ -36,15 +36,22 @@ class WriteError(RunError):
         super().__init__(f"cannot write {path}: {error.strerror or error}. {fix}")
 
 
-def try_lock(file: BinaryIO, folder: Path) -> bool:
-    """False if another process holds the folder's lock. The kernel drops a dead holder's, so none is ever stale."""
+def lock_folder(lock: Path, in_use: str) -> BinaryIO:
+    """Hold the folder of this file until it is closed. `in_use` is the error if another process holds it.
+
+    The kernel drops a dead holder's lock, so none is ever stale.
+    """
     from filelock import lock_descriptor  # Slow to import, and no worker needs it.
 
+    file = open(lock, "ab")  # noqa: SIM115
     try:
-        return lock_descriptor(file.fileno(), blocking=False)
+        if lock_descriptor(file.fileno(), blocking=False):
+            return file
     except OSError as error:
-        warn(f"{folder} cannot be locked ({error.strerror or error}), so take care not to use it twice at once.")
-        return True
+        warn(f"{lock.parent} cannot be locked ({error.strerror or error}), so take care not to use it twice at once.")
+        return file
+    file.close()
+    raise InputError(in_use)
 
 
 def folder_stem(env_name: str) -> str:

@@ -50,7 +50,6 @@ class Measures:
         self._measures = [Measure.read(text) for text in texts]
         self.named = list(dict.fromkeys(one.pattern for one in self._measures if not one.is_glob))
         self.globs = [one for one in self._measures if one.is_glob]
-        self.needs_steps = any(one.reducer in ("last", "max") for one in self._measures)
 
     def __bool__(self) -> bool:
         return bool(self._measures)

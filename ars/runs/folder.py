@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from shlex import quote
@@ -14,20 +16,26 @@ import numpy as np
 
 from ars.common.destinations import holds_run as holds_run
 from ars.common.errors import InputError, RunError
-from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, to_json, try_lock, user_path
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, lock_folder, to_json, user_path
 from ars.common.messages import note, warn
 from ars.policy.core import Policy
 from ars.policy.file import to_record
 from ars.policy.npy import Unreadable
 from ars.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from ars.runs.journal import Journal
 from ars.runs.manifest import Manifest
-from ars.runs.metrics import MetricsFile, Row, lines_up_to
+from ars.runs.metrics import MetricsFile, Row, lines_up_to, read_rows
 
 CONFIG, METRICS = "config.json", "metrics.jsonl"
 POLICY, BEST = "policy.npy", "best.npy"
 STATE, PREVIOUS_STATE = "state.npz", "state.previous.npz"
 SNAPSHOTS = "snapshots"
 _LOCK = ".lock"
+
+# Checkpoints come as often as they can while taking a fiftieth of the time, within these bounds.
+_LEAST_SECONDS_BETWEEN_SAVES = 2.0
+_MOST_SECONDS_BETWEEN_SAVES = 15.0
+_TIME_PER_TIME_SAVING = 50
 
 
 def existing_run(path: str | os.PathLike[str]) -> Path:
@@ -79,11 +87,13 @@ class FolderGone(WriteError):
         )
 
 
-class RunFolder:
+class RunFolder(Journal):
     """A folder that this process alone may write to."""
 
+    path: Path
+
     def __init__(self, path: Path) -> None:
-        self.saved: Checkpoint | None = None
+        self._next_save = time.monotonic() + _LEAST_SECONDS_BETWEEN_SAVES
         self._manifest_is_written = True
         self._hold(path, path.absolute())  # The user's code may change the working folder.
 
@@ -93,16 +103,14 @@ class RunFolder:
         self._rows: BinaryIO | None = None  # Open for reading, so that the rows outlive their folder.
         self._saved_best: Policy | None = None
         self._state_is_whole = False
+        in_use = (
+            f"{path} is in use by another trainer, which holds its lock. Wait for it or stop it; "
+            "`ars resume` with --logdir NEW forks the run."
+        )
         try:
-            self._lock = open(absolute / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
+            self._lock = lock_folder(absolute / _LOCK, in_use)
         except OSError as error:
             raise InputError(f"{WriteError(path, error)} --logdir NEW writes elsewhere.") from None
-        if not try_lock(self._lock, path):
-            self._lock.close()
-            raise InputError(
-                f"{path} is in use by another trainer, which holds its lock. Wait for it or stop it; "
-                "`ars resume` with --logdir NEW forks the run."
-            )
 
     @staticmethod
     def create(wanted: Path, name: str, inside: bool = False) -> RunFolder:
@@ -145,10 +153,10 @@ class RunFolder:
         self.keep_former_best(checkpoint)
         if (self._absolute / CONFIG).exists():
             # Twice, since a fall back to an older checkpoint would replay its iterations under the new settings.
-            self.save(checkpoint)
+            self._write_state(checkpoint)
         else:
             self._write_manifest(manifest)
-        self.save(checkpoint)
+        self._write_state(checkpoint)
         self._write_manifest(manifest)
 
     def set_aside(self, checkpoint: Checkpoint) -> Path:
@@ -169,9 +177,14 @@ class RunFolder:
             (self._absolute / BEST).unlink(missing_ok=True)
             self._saved_best = None
 
-    def amend_later(self, manifest: Manifest) -> None:
-        """Write these settings with the next checkpoint."""
+    def amend_later(self, manifest: Manifest, checkpoint: Checkpoint) -> None:
+        """As `amend`, but with the next checkpoint, so that a change in each iteration costs no more writing."""
         self._manifest, self._manifest_is_written = manifest, False
+        if self.saved_iteration == checkpoint.clock.iteration:  # A resume from there would miss this change.
+            self._next_save = -math.inf
+
+    def rows(self) -> list[Row]:
+        return read_rows(self.metrics_path)
 
     def append(self, row: Row) -> None:
         assert self._metrics is not None
@@ -183,7 +196,18 @@ class RunFolder:
         self._require_same_folder()
         self._metrics.replace_last(row)
 
+    def save_is_due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
     def save(self, checkpoint: Checkpoint) -> None:
+        if self.saved is checkpoint:
+            return
+        started = time.monotonic()
+        self._write_state(checkpoint)
+        affordable = _TIME_PER_TIME_SAVING * ((now := time.monotonic()) - started)
+        self._next_save = now + min(max(affordable, _LEAST_SECONDS_BETWEEN_SAVES), _MOST_SECONDS_BETWEEN_SAVES)
+
+    def _write_state(self, checkpoint: Checkpoint) -> None:
         assert self._metrics is not None
         self._require_same_folder(checkpoint)
         self._metrics.sync()  # A checkpoint must never be ahead of the rows on the disk.

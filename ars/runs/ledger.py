@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ars.common.errors import InputError
-from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, read_bytes, to_json, try_lock
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, lock_folder, read_bytes, to_json
 from ars.common.limits import MAX_CONFIG_FILE_BYTES
 from ars.policy.file import NewerFormat
 from ars.runs.folder import holds_run
@@ -113,11 +113,10 @@ class Ledger:
         try:
             _refuse_if_foreign(folder)
             folder.mkdir(parents=True, exist_ok=True)
-            lock = self._resources.enter_context(open(folder / _LOCK, "ab"))  # noqa: SIM115
+            in_use = f"{folder} is in use by another sweep. Wait for it, or choose another --logdir."
+            self._resources.enter_context(lock_folder(folder / _LOCK, in_use))
         except OSError as error:
             raise InputError(str(WriteError(folder, error))) from None
-        if not try_lock(lock, folder):
-            raise InputError(f"{folder} is in use by another sweep. Wait for it, or choose another --logdir.")
         self._continue(folder, *read_ledger(folder))
         self._resources.callback(_remove_if_unused, folder, made)
         self.save()

@@ -13,7 +13,7 @@ import numpy as np
 from ars.algorithms.base import Clock
 from ars.common.arrays import Array, Floats
 from ars.common.errors import InputError
-from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, to_json, try_lock
+from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, lock_folder, to_json
 from ars.common.signals import uninterrupted
 from ars.runs.metrics import MetricsFile, Row, lines_up_to, read_rows
 
@@ -48,12 +48,10 @@ class SearchFolder:
             names = [entry.name for entry in path.iterdir() if not entry.name.endswith((_LOCK, PARTIAL_SUFFIX))]
             if names and SETTINGS not in names:
                 raise InputError(f"{path} holds other files, such as {min(names)}. Give logdir a new or empty folder.")
-            self._lock = open(path / _LOCK, "ab")  # noqa: SIM115  It stays open until `close`.
+            in_use = f"{path} is in use by another search, which holds its lock. Wait, or choose another."
+            self._lock = lock_folder(path / _LOCK, in_use)
         except OSError as error:
             raise InputError(str(WriteError(path, error))) from None
-        if not try_lock(self._lock, path):
-            self._lock.close()
-            raise InputError(f"{path} is in use by another search, which holds its lock. Wait, or choose another.")
 
     def earlier(self) -> tuple[dict[str, Any], SearchCheckpoint] | None:
         """The settings and the checkpoint of an earlier call."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -16,14 +15,14 @@ from ars.policy.core import Policy
 from ars.rollout.jobs import Rollout
 from ars.runs.journal import Journal
 from ars.runs.metrics import Row
-from ars.training.tracking import Tracking
+from ars.tracking.sender import Sender
+from ars.tracking.tensorboard import TensorBoardLog
 from ars.viewing.projector import Projector
-from ars.viewing.tensorboard_log import TensorBoardLog
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 OBSERVER_SETTINGS = ("render", "movie", "tensorboard", "track")
-VIDEOS, TENSORBOARD = "videos", "tensorboard"
+VIDEOS = "videos"
 
 _RECORDER_NICENESS = 5  # Where cores are short, the workers come first.
 _MOVIE_FPS = 35.0
@@ -40,7 +39,10 @@ class _Observer(Protocol):
 class Observers:
     """One that cannot work is refused at the start. Later, an observer that fails is dropped with a warning."""
 
-    def __init__(self, settings: Settings, workers: WorkerGroup, journal: Journal, has_folder: bool) -> None:
+    def __init__(
+        self, settings: Settings, workers: WorkerGroup, journal: Callable[[], Journal], has_folder: bool
+    ) -> None:
+        """`journal` gives the run's present one, since a folder is made only once the observers are known to work."""
         self._journal = journal
         self._workdir = Path.cwd()  # The user's code may change the working folder.
         self._active: dict[str, _Observer] = {}
@@ -50,9 +52,9 @@ class Observers:
         with contextlib.ExitStack() as on_error:
             on_error.callback(self.close)
             if settings.tensorboard:
-                self._active["tensorboard"] = _TensorBoard(journal)
+                self._active["tensorboard"] = TensorBoardLog(lambda: journal().rows())
             for tracker in settings.track:
-                self._active[f"track {tracker}"] = Tracking(tracker, journal)
+                self._active[f"track {tracker}"] = Sender(tracker, lambda: journal().rows())
             if settings.render:
                 self._active["render"] = _Replays(Projector(workers.spec, None), workers.horizon(evaluation=True))
             if settings.movie:
@@ -62,7 +64,7 @@ class Observers:
 
     def update(self, settings: Settings, policy: Policy, row: Row) -> None:
         if self._active:
-            folder = self._workdir / (self._journal.path or "")
+            folder = self._workdir / (self._journal().path or "")
             self._each(lambda observer: observer.update(settings, policy, row, folder))
 
     def finish(self) -> None:
@@ -89,23 +91,6 @@ class Observers:
     def _drop(self, name: str) -> None:
         with contextlib.suppress(OSError):
             self._active.pop(name).close()
-
-
-class _TensorBoard:
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._log = journal, TensorBoardLog()
-
-    def update(self, settings: Settings, policy: Policy, row: Row, folder: Path) -> None:
-        if self._log.is_open:
-            self._log.add(row, time.time())
-        else:
-            self._log.open(folder / TENSORBOARD, self._journal.rows())
-
-    def finish(self) -> None:
-        self._log.flush()
-
-    def close(self) -> None:
-        self._log.close()
 
 
 class _Replays:

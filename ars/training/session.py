@@ -199,7 +199,7 @@ class Session:
             checkpoint = checkpoint.without_scores()
         with contextlib.ExitStack() as to_close:
             if set(changed) & set(OBSERVER_SETTINGS) or (new_task and (settings.render or settings.movie)):
-                observers = Observers(settings, workers, self.journal, self.journal.path is not None)
+                observers = Observers(settings, workers, lambda: self.journal, self.journal.path is not None)
                 to_close.callback(observers.close)
             manifest = self._next_manifest(self.manifest, plan, workers)
             with uninterrupted():
@@ -265,7 +265,7 @@ class Session:
         self.workers = probe(self.workers, plan.settings, with_witness=True)
 
     def _start_observers(self, has_folder: bool) -> None:
-        self.observers = Observers(self.plan.settings, self.workers, self.journal, has_folder)
+        self.observers = Observers(self.plan.settings, self.workers, lambda: self.journal, has_folder)
         self._resources.callback(lambda: self.observers.close())
 
     def _create_folder(self, wanted: Path, inside: bool) -> RunFolder:
@@ -281,7 +281,8 @@ class Session:
         self.manifest = self._next_manifest(earlier, self.plan, self.workers)
         if folder is not None:
             with uninterrupted():
-                self.journal.begin(folder, self.manifest, self.checkpoint, lines, state_is_whole)
+                self.journal = folder
+                folder.begin(self.manifest, self.checkpoint, lines, state_is_whole)
             iteration = self.checkpoint.clock.iteration
             note(f"run folder   {folder.path}" + f", from iteration {iteration:,}" * (earlier is not None))
 

@@ -12,7 +12,7 @@ from support import metrics, policy_bytes
 from toy_envs import Point
 
 import ars
-from ars.runs import journal, manifest
+from ars.runs import folder, manifest
 
 QUICK = {"workers": 0, "seed": 0, "directions": 4, "quiet": True, "eval_episodes": 2}
 
@@ -110,8 +110,8 @@ def schedule(row, trainer):
 def test_a_change_in_each_iteration_keeps_the_workers_and_writes_no_more(monkeypatch):
     syncs, pids = [], set()
     monkeypatch.setattr(os, "fsync", syncs.append)
-    monkeypatch.setattr(journal, "_LEAST_SECONDS_BETWEEN_SAVES", 1e9)
-    monkeypatch.setattr(journal, "_MOST_SECONDS_BETWEEN_SAVES", 1e9)
+    monkeypatch.setattr(folder, "_LEAST_SECONDS_BETWEEN_SAVES", 1e9)
+    monkeypatch.setattr(folder, "_MOST_SECONDS_BETWEEN_SAVES", 1e9)
 
     def watch(row, trainer):
         pids.update(child.pid for child in psutil.Process().children())
@@ -136,7 +136,7 @@ def test_a_scheduled_run_resumes_exactly_from_a_kill_between_any_two_writes(monk
     copies, ahead = [], 0
     trainer = ars.Trainer("toy_envs:Point", engine="gym", iterations=5, logdir="run", callback=schedule, **QUICK)
     with monkeypatch.context() as patch, trainer:
-        patch.setattr(journal.Journal, "save_is_due", lambda _: trainer.status.iteration == 2)
+        patch.setattr(folder.RunFolder, "save_is_due", lambda _: trainer.status.iteration == 2)
         patch.setattr(os, "replace", replace_and_copy)
         list(trainer.run())
     for copy in copies:

@@ -11,9 +11,8 @@ from support import policy_bytes, run_ars
 from toy_envs import Point
 
 import ars
-from ars.training import tracking
-from ars.viewing import trackers
-from ars.viewing.trackers import MLflow
+from ars.tracking import sender, services
+from ars.tracking.services import MLflow
 
 QUICK = {"engine": "gym", "directions": 2, "workers": 0, "seed": 0, "quiet": True}
 
@@ -67,7 +66,7 @@ def test_a_tracker_that_fails_or_hangs_costs_no_run(hangs, message, monkeypatch,
         raise ConnectionError("the server is down")
 
     monkeypatch.setattr(MLflow, "open", broken)
-    monkeypatch.setattr(tracking, "_SECONDS_TO_CLOSE", 0.1 if hangs else 30)
+    monkeypatch.setattr(sender, "_SECONDS_TO_CLOSE", 0.1 if hangs else 30)
     ars.train(Point, iterations=3, track="mlflow", logdir="tracked", **QUICK)
     assert capsys.readouterr().err.count(message) == 1
     released.set()
@@ -81,11 +80,11 @@ def test_a_tracker_that_fails_or_hangs_costs_no_run(hangs, message, monkeypatch,
 )
 def test_a_library_reports_to_its_makers_only_if_the_user_says_so(name, variable, off, on, monkeypatch):
     at_import = []
-    monkeypatch.setattr(trackers, "import_extra", lambda *names: at_import.append(os.environ.get(variable)))
+    monkeypatch.setattr(services, "import_extra", lambda *names: at_import.append(os.environ.get(variable)))
     monkeypatch.delenv(variable)
-    trackers.TRACKERS[name]()
+    services.TRACKERS[name]()
     monkeypatch.setenv(variable, on)
-    trackers.TRACKERS[name]()
+    services.TRACKERS[name]()
     assert at_import == [off, on]
 
 

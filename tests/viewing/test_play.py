@@ -12,8 +12,8 @@ from visible_envs import Fader
 
 import ars
 from ars.api.play import play
+from ars.tracking.tensorboard import _records
 from ars.viewing.mujoco_camera import working_opengl
-from ars.viewing.tensorboard_log import _records
 
 ffmpeg = pytest.importorskip("imageio_ffmpeg")
 Image = pytest.importorskip("PIL.Image")

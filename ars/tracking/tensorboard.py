@@ -4,31 +4,38 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ars.common.errors import import_extra
+from ars.config.settings import Settings
+from ars.policy.core import Policy
+from ars.runs.metrics import Row
 
+_FOLDER = "tensorboard"
 _SECONDS_BETWEEN_FLUSHES = 1.0
 
 
 class TensorBoardLog:
     """Writes without tensorboardX's background thread, which would hide a full disk and then block."""
 
-    def __init__(self) -> None:
+    def __init__(self, history: Callable[[], list[Row]]) -> None:
+        self._history = history
         self._files = import_extra("tensorboardX.event_file_writer", "tensorboard", "--tensorboard")
         self._events = import_extra("tensorboardX.proto.event_pb2", "tensorboard", "--tensorboard")
         self._writer: Any = None
         self._flushed_at = float("-inf")
 
-    @property
-    def is_open(self) -> bool:
-        return self._writer is not None
+    def update(self, settings: Settings, policy: Policy, row: Row, folder: Path) -> None:
+        if self._writer is None:
+            self._open(folder / _FOLDER, self._history())
+        else:
+            self._add(row, time.time())
 
-    def open(self, folder: Path, history: Sequence[Mapping[str, Any]]) -> None:
+    def _open(self, folder: Path, history: Sequence[Mapping[str, Any]]) -> None:
         """Log what the folder lacks of the history, so that no resume, fork or kill leaves a gap or a doubled point.
 
         Earlier files stay, since a running TensorBoard stalls on one that vanishes. It reads them in name order.
@@ -43,7 +50,7 @@ class TensorBoardLog:
         restart = self._events.SessionLog(status=self._events.SessionLog.START)  # It voids the points from `step` on.
         self._writer.write_event(self._events.Event(wall_time=now, step=step, session_log=restart))
         for row in history[kept:]:
-            self.add(row, now - history[-1]["seconds"] + row["seconds"])
+            self._add(row, now - history[-1]["seconds"] + row["seconds"])
 
     def _logged(self, folder: Path) -> dict[int, float]:
         """The `seconds` of each step in the folder's files, which tell a row from one that was redone."""
@@ -58,19 +65,19 @@ class TensorBoardLog:
                     logged.update((event.step, one.simple_value) for one in event.summary.value if one.tag == "seconds")
         return logged
 
-    def add(self, row: Mapping[str, Any], moment: float) -> None:
+    def _add(self, row: Mapping[str, Any], moment: float) -> None:
         event = self._events.Event(wall_time=moment, step=row["timesteps"])
         for name, value in row.items():
             if isinstance(value, int | float) and name != "timesteps":
                 event.summary.value.add(tag=name, simple_value=value)
         self._writer.write_event(event)
         if time.monotonic() - self._flushed_at >= _SECONDS_BETWEEN_FLUSHES:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._writer is not None:
             self._writer.flush()
             self._flushed_at = time.monotonic()
+
+    def finish(self) -> None:
+        if self._writer is not None:
+            self._writer.flush()
 
     def close(self) -> None:
         writer, self._writer = self._writer, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import queue
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,19 @@ from ars.common.messages import warn
 from ars.config.settings import Settings
 from ars.policy.core import Policy
 from ars.runs.folder import CONFIG
-from ars.runs.journal import Journal
 from ars.runs.manifest import read_manifest
 from ars.runs.metrics import Row
-from ars.viewing.trackers import TRACKERS, Numbers
+from ars.tracking.services import TRACKERS, Numbers
 
 _SECONDS_BETWEEN_SENDS = 1.0
 _SECONDS_TO_CLOSE = 30.0
 
 
-class Tracking:
+class Sender:
     """The run folder's NAME.json has the record's id and the last iteration sent, from which a resume goes on."""
 
-    def __init__(self, name: str, journal: Journal) -> None:
-        self._name, self._journal, self._tracker = name, journal, TRACKERS[name]()
+    def __init__(self, name: str, history: Callable[[], list[Row]]) -> None:
+        self._name, self._history, self._tracker = name, history, TRACKERS[name]()
         self._rows: queue.SimpleQueue[Numbers] = queue.SimpleQueue()
         self._closing, self._finished, self._failed = threading.Event(), False, False
         self._thread: threading.Thread | None = None
@@ -35,7 +34,7 @@ class Tracking:
     def update(self, settings: Settings, policy: Policy, row: Row, folder: Path) -> None:
         self._finished = False
         if self._thread is None:
-            for earlier in self._journal.rows():
+            for earlier in self._history():
                 self._rows.put(_numbers(earlier))
             arguments = folder, settings.name or folder.name, read_manifest(folder / CONFIG).values
             self._thread = threading.Thread(target=self._send, args=arguments, daemon=True)
