@@ -20,8 +20,8 @@ from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
+from ars.policy.batches import numbers
 from ars.policy.core import Policy, advanced
-from ars.policy.flat_batches import numbers
 from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
@@ -216,9 +216,8 @@ class Scorer:
     def _audit(self) -> str:
         assert self._unaudited is not None
         (policy, seed), self._unaudited = self._unaudited, None
-        steps = min(self._workers.horizon(), auditing.MOST_AUDITED_STEPS)
         seeds = seed + np.arange(auditing.AUDITED_SEEDS)
-        return self._workers.audit(policy, seeds, steps) if self.engine == TWIN else ""
+        return auditing.audit(self._workers, policy, seeds) if self.engine == TWIN else ""
 
     def _leave_twin(self, finding: str) -> None:
         if self._settings.engine != "auto":

@@ -20,6 +20,7 @@ from ars.policy.controller import Controller
 from ars.policy.network import Network
 from ars.policy.normalizer import Moments, Normalizer
 from ars.policy.operations import Arrays
+from ars.policy.writing import write_policy
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,8 +78,6 @@ class Policy:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy, statistics included, as one `.npy` file."""
-        from ars.policy.file import write_policy
-
         write_policy(self, destination(path, "the policy file"))
 
     @property

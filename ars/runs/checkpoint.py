@@ -16,8 +16,9 @@ from ars.algorithms.base import Clock, State
 from ars.common.arrays import Array
 from ars.common.files import to_json
 from ars.policy.core import Policy
-from ars.policy.file import NewerFormat, from_record, to_record
+from ars.policy.file import NewerFormat, from_record
 from ars.policy.npy import Unreadable, parse_npy
+from ars.policy.writing import to_record
 
 RUN_FORMAT_VERSION = 2
 _VOUCHED = "vouched."  # Before the names of that state's arrays. It is in the same file, so one write replaces both.

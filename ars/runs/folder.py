@@ -19,8 +19,8 @@ from ars.common.errors import InputError, RunError
 from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, folder_stem, lock_folder, to_json, user_path
 from ars.common.messages import note, warn
 from ars.policy.core import Policy
-from ars.policy.file import to_record
 from ars.policy.npy import Unreadable
+from ars.policy.writing import to_record
 from ars.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from ars.runs.journal import Journal
 from ars.runs.manifest import Manifest

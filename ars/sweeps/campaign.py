@@ -11,9 +11,8 @@ from ars.common.files import atomic_write, is_json, to_json
 from ars.common.messages import note, warn
 from ars.runs.ledger import Ledger, LedgerEntry
 from ars.sweeps.baseline import Baseline
-from ars.sweeps.dispatch import Dispatcher
+from ars.sweeps.dispatch import Dispatcher, check_times
 from ars.sweeps.host import Assignment
-from ars.sweeps.pruning import check_times
 from ars.sweeps.result import BEST_CONFIG, Sweep, ranked
 from ars.sweeps.sampler import Sampler
 from ars.sweeps.seeds import outcome_of, train_seeds

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import median
 
 from ars.common.errors import InputError, RunError
 from ars.common.limits import WORKERS_MEMORY_SHARE
@@ -22,9 +23,10 @@ from ars.pool.ticket import ATTEMPTS
 from ars.runs.ledger import FAILED, FINISHED, PRUNED, UNFINISHED, Ledger, LedgerEntry
 from ars.sweeps.baseline import Baseline
 from ars.sweeps.host import Assignment, Host, Order, Report, edit_under_way
-from ars.sweeps.pruning import is_weak
 from ars.training.run import Run
 
+_SHARES_OF_BUDGET = (0.25, 0.5)
+_LEAST_PEERS = 4
 _SECONDS_TO_START_WORKERS = 1.5
 _SECONDS_BETWEEN_LINES = 10.0
 
@@ -217,3 +219,14 @@ class Dispatcher:
 
 def _seconds_left(report: Report) -> float:
     return report.seconds * (1 - report.done) / report.done if report.done else 0.0
+
+
+def check_times(timesteps: int) -> tuple[int, ...]:
+    return tuple(round(share * timesteps) for share in _SHARES_OF_BUDGET)
+
+
+def is_weak(trial: LedgerEntry, entries: Iterable[LedgerEntry]) -> bool:
+    """The median stopping rule: whether its latest check is below the median of the other trials at that same check."""
+    index = len(trial.checks) - 1
+    peers = [other.checks[index] for other in entries if other is not trial and len(other.checks) > index]
+    return len(peers) >= _LEAST_PEERS and trial.checks[index] < median(peers)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ars.algorithms.base import Clock
+from ars.common.arrays import Ints
 from ars.common.messages import note
 from ars.config.settings import Settings
+from ars.policy.core import Policy
 from ars.runs.checkpoint import Checkpoint
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
@@ -30,9 +32,13 @@ def is_due(workers: WorkerGroup, before: Clock, after: Clock) -> bool:
 def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str:
     """A sentence that says how the twin differs along the policy's episodes, if it does."""
     seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), AUDITED_SEEDS)
-    if found := workers.audit(state.state.policy, seeds, min(workers.horizon(), MOST_AUDITED_STEPS)):
-        return f"The twin fails its audit: {found}"
-    return ""
+    found = audit(workers, state.state.policy, seeds)
+    return found and f"The twin fails its audit: {found}"
+
+
+def audit(workers: WorkerGroup, policy: Policy, seeds: Ints) -> str:
+    """A clause that says what differs, or nothing."""
+    return workers.audit(policy, seeds, min(workers.horizon(), MOST_AUDITED_STEPS))
 
 
 def excess_of_replays(workers: WorkerGroup, episodes: int) -> str:

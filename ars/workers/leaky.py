@@ -10,7 +10,7 @@ from ars.engines.bullet.tasks import rewinds_exactly
 from ars.envs.contents import EnvSnapshot
 from ars.envs.contract import is_vector
 
-BULLET = "PyBullet"
+PYBULLET = "PyBullet"
 _MOST_CLIENTS = 128
 
 
@@ -23,7 +23,7 @@ def leaky_simulator(env: Any) -> str | None:
     packages = EnvSnapshot(env).packages()
     if "Box2D" in packages:
         return "Box2D"
-    return BULLET if any(name.startswith("pybullet") for name in packages) else None
+    return PYBULLET if any(name.startswith("pybullet") for name in packages) else None
 
 
 def is_in_sight(env: Any) -> bool:

@@ -21,7 +21,7 @@ from ars.policy.signals import described_io
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.apart import Apart, packed_for_another_process
-from ars.workers.instance import EnvWithEngine
+from ars.workers.player import Player
 from ars.workers.spec import WorkerReport, WorkerSpec
 
 # A chunk's parameters and noise are expanded this many numbers at a time.
@@ -34,24 +34,28 @@ class EpisodeRunner:
         # A non-finite episode is counted and warned of once, by the trainer.
         warnings.filterwarnings("ignore", category=RuntimeWarning, module=r"ars\.")
         self._spec, modules = spec, set(sys.modules)
-        self._scoring: dict[str, EnvWithEngine] = {}
+        self._scoring: dict[str, Player] = {}
         candidates = for_training(spec.engine, spec.precision, spec.recorded_engine)
         if spec.scoring:
             candidates = for_scoring(spec.engine, spec.precision)
         # Before a build changes the globals that travel with a class from a script.
         packed = packed_for_another_process(spec) if spec.eval_env_kwargs else None
-        training = EnvWithEngine(spec, candidates, asked := f"--engine {spec.engine}")
-        may_share_world = bool(spec.eval_env_kwargs) and not training.is_stock
+        training = Player(spec, candidates, asked := f"--engine {spec.engine}")
+        may_share_world = bool(spec.eval_env_kwargs) and not training.instance.is_stock
         if may_share_world and packed is None and training.choice.name == TWIN:  # It could not take turns.
             training.close()
-            training = EnvWithEngine(replace(spec, leaks=True), candidates, asked, folder=training.folder)
+            training = Player(replace(spec, leaks=True), candidates, asked, folder=training.instance.folder)
         self._training = self._evaluation = training
         self._apart: Apart | None = None
         name = training.choice.name
-        sums = checksums(spec.source, training.built.env, modules, spec.env_kwargs | spec.eval_env_kwargs, spec.wrapper)
-        io = described_io(training.built.env, *training.spaces)
-        core = getattr(training.built.env, "unwrapped", None)
-        own: dict[str, Any] = {"preset_task": training.built.task} | (core._report() if is_simulator(core) else {})
+        sums = checksums(
+            spec.source, training.instance.env, modules, spec.env_kwargs | spec.eval_env_kwargs, spec.wrapper
+        )
+        io = described_io(training.instance.env, *training.spaces)
+        core = getattr(training.instance.env, "unwrapped", None)
+        own: dict[str, Any] = {"preset_task": training.instance.built.task} | (
+            core._report() if is_simulator(core) else {}
+        )
         ActionMap(training.spaces[1])  # Refuses an action space that no policy can serve.
         training.rest()
         engine, recorded = spec.eval_engine or spec.engine, None if spec.eval_engine else name
@@ -64,16 +68,22 @@ class EpisodeRunner:
             if may_share_world:
                 training.take_turns()
             candidates = for_training(engine, spec.precision, recorded)
-            self._evaluation = EnvWithEngine(spec, candidates, asked, evaluation=True, folder=training.folder)
+            self._evaluation = Player(spec, candidates, asked, evaluation=True, folder=training.instance.folder)
             if may_share_world:
                 self._evaluation.take_turns()
             self._evaluation.rest()
-        found, limit, choice = self._evaluation.spaces, self._evaluation.built.step_limit, self._evaluation.choice
+        found, limit, choice = (
+            self._evaluation.spaces,
+            self._evaluation.instance.built.step_limit,
+            self._evaluation.choice,
+        )
         if self._apart is not None:
             apart = self._apart.report
             found, limit, choice = (apart.observations, apart.actions), apart.step_limit, apart.engine
         own |= {"io": io, "checksums": sums}
-        self.report = WorkerReport(*training.spaces, training.built.step_limit, limit, training.choice, choice, **own)
+        self.report = WorkerReport(
+            *training.spaces, training.instance.built.step_limit, limit, training.choice, choice, **own
+        )
         try:
             _refuse_other_spaces(training.spaces, found)
         except InputError:
@@ -100,7 +110,7 @@ class EpisodeRunner:
 
     @property
     def call_result(self) -> Any:
-        return self._training.call_result
+        return self._training.instance.call_result
 
     def call(self, calls: tuple[str, ...]) -> bool:
         """Make these further calls. False, with nothing done, if an engine has copied the environment's constants."""
@@ -126,10 +136,10 @@ class EpisodeRunner:
         for env in self._envs():
             env.close()
 
-    def _envs(self) -> list[EnvWithEngine]:
+    def _envs(self) -> list[Player]:
         return list(dict.fromkeys([self._training, self._evaluation, *self._scoring.values()]))
 
-    def _env_for(self, rollout: Rollout) -> EnvWithEngine:
+    def _env_for(self, rollout: Rollout) -> Player:
         if not rollout.evaluation:
             return self._training
         if (name := other_engine(rollout, self.report)) is None:
@@ -137,8 +147,8 @@ class EpisodeRunner:
         if name not in self._scoring:  # Most workers never need it, or only once the run has ended.
             candidates = for_scoring("auto" if name == VECTOR else name, self._spec.precision if name == TWIN else None)
             candidates = replace(candidates, vector=False)  # Its jobs do not come in blocks.
-            self._scoring[name] = EnvWithEngine(
-                self._spec, candidates, f"--engine {name}", evaluation=True, folder=self._training.folder
+            self._scoring[name] = Player(
+                self._spec, candidates, f"--engine {name}", evaluation=True, folder=self._training.instance.folder
             )
         return self._scoring[name]
 

@@ -12,7 +12,7 @@ from ars.algorithms import ALGORITHMS
 from ars.runs.ledger import LedgerEntry
 from ars.sweeps.api import sweep
 from ars.sweeps.baseline import Baseline
-from ars.sweeps.pruning import is_weak
+from ars.sweeps.dispatch import is_weak
 from ars.sweeps.space import NumberRange, search_space
 
 QUICK = {"engine": "gym", "workers": 0, "final_episodes": 4, "quiet": True}

@@ -289,8 +289,8 @@ def test_a_damaged_state_falls_back_to_the_one_before(damage, capsys):
 
 
 def test_no_flipped_bit_in_a_state_is_misread():
-    from ars.policy.file import to_record
     from ars.policy.npy import Unreadable
+    from ars.policy.writing import to_record
 
     ars.train(Point, iterations=1, workers=0, logdir="run", **SETTINGS)
     content, damaged = Path("run/state.npz").read_bytes(), Path("damaged.npz")

@@ -22,7 +22,7 @@ from ars.engines.selection import GYM, TWIN, Candidates, Needs, fast_engine
 from ars.envs.contract import read_spaces
 from ars.envs.naming import EnvLike, find_env
 from ars.policy.actions import ActionMap
-from ars.policy.flat_batches import can_unflatten
+from ars.policy.batches import can_unflatten
 from ars.workers.spec import WorkerSpec
 
 _SETTINGS = ("env_kwargs", "wrapper", "episode_length", "precision", "log_info")

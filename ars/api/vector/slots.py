@@ -22,7 +22,7 @@ from ars.engines.twin.handover import caught_up
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.stepping import SlotStepper, StepResults
 from ars.engines.twin.watch import Watch
-from ars.policy.flat_batches import action_of, numbers
+from ars.policy.batches import action_of, numbers
 
 # A state's first columns. The observation follows, and then the twin's own.
 _HEADER = ("layout", "status", "episode_steps", "given_seed", "episode_number")

@@ -20,7 +20,7 @@ from ars.envs import contract
 from ars.envs.building import BuiltEnv
 from ars.envs.divergence import watching_for_divergence
 from ars.policy import spaces
-from ars.policy.flat_batches import action_rows
+from ars.policy.batches import action_rows
 
 
 class _Resetting(contract.GymSimulator):

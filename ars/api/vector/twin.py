@@ -21,7 +21,7 @@ from ars.engines.twin.engine import Twin
 from ars.engines.twin.plain import PlainTask
 from ars.envs.building import BuiltEnv
 from ars.envs.wrappers import layers
-from ars.policy.flat_batches import action_rows, observations_of
+from ars.policy.batches import action_rows, observations_of
 from ars.training.auditing import MOST_AUDITED_STEPS, audits_due
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH
 

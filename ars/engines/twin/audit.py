@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ars.common.arrays import Array, Floats
+from ars.common.arrays import Array, Floats, Ints
 from ars.compiler.ir import Type
 from ars.compiler.machine import Machine
 from ars.compiler.memory import Slots
@@ -41,6 +41,13 @@ class Step(NamedTuple):
     in_contact: bool
 
 
+def reset_lanes(task: TracedTask, machine: Machine, seeds: Ints) -> None:
+    """Begin an episode in every lane, from a seed for each or one for all."""
+    machine[task.start][...] = task.starts(seeds).T
+    machine[task.starting][...] = machine[task.playing][...] = -1
+    machine.run(task.reset)
+
+
 class Audit:
     def __init__(self, task: TracedTask, machine: Machine) -> None:
         self._task, self._machine = task, machine
@@ -59,9 +66,7 @@ class Audit:
         """Note an episode's steps. The result is what makes it a mismatch in any case, if anything."""
         task, machine, plain = self._task, self._machine, self._task.plain
         tripped = machine[task.tripped][0]  # Such an episode is left to Python, so there is nothing to compare.
-        machine[task.start][...] = task.starts(np.array([seed])).T
-        machine[task.starting][...] = machine[task.playing][...] = -1
-        machine.run(task.reset)
+        reset_lanes(task, machine, np.array([seed]))
         observation, done = plain.flatten(plain.watched.reset(seed)), False
         results: list[float] = [0.0] * (3 + len(task.terms))
         for number in range(steps + 1):

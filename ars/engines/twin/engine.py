@@ -11,7 +11,7 @@ import numpy as np
 from ars.common.arrays import Floats, Ints
 from ars.compiler.native import Native
 from ars.engines.base import Unsupported
-from ars.engines.twin.audit import Act, Audit
+from ars.engines.twin.audit import Act, Audit, reset_lanes
 from ars.engines.twin.lanes import Lanes
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.task import TracedTask, traced_task
@@ -104,9 +104,7 @@ class Twin:
 def _usual_trip(task: TracedTask, machine: Native, horizon: int) -> str:
     """The reason that most of a few episodes of random actions trip a guard, if they do."""
     width, rng, actions = task.program.width, np.random.default_rng(0), task.plain.actions
-    machine[task.start][...] = task.starts(np.arange(width)).T
-    machine[task.starting][...] = machine[task.playing][...] = -1
-    machine.run(task.reset)
+    reset_lanes(task, machine, np.arange(width))
     decode, outputs = actions.decoder(), _ACTION_NOISE * rng.standard_normal((4 * width, actions.outputs))
     choices = np.array([spaces.flat_action(actions.space, decode(row)) for row in outputs])
     tripped, playing = np.zeros(width, int), machine[task.playing][0]

@@ -19,7 +19,7 @@ from ars.engines.twin.state import Part
 from ars.engines.twin.stepping import SlotStepper
 from ars.envs.divergence import held_by
 from ars.envs.wrappers import layers
-from ars.policy.flat_batches import action_of
+from ars.policy.batches import action_of
 
 _NEAR = 0.02  # Of an observation's largest value, or of 1.
 _ONE = np.ones(1, bool)
