@@ -46,7 +46,7 @@ def test_a_random_model_matches_in_its_contacts_and_whole_steps(seed):
 @pytest.mark.parametrize(
     ("inner", "message"),
     [
-        ('<option noslip_iterations="3"/>', "noslip_iterations"),
+        ('<option><flag override="enable"/></option>', "flag `override` is enabled"),
         ('<option iterations="4"/>', "the solver stops early"),
         ('<option integrator="implicit"/>', "integrator is implicit"),
         ('<actuator><adhesion name="a" body="b" ctrlrange="0 1"/></actuator>', "actuator `a` has the trntype body"),

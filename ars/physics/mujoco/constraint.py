@@ -43,12 +43,13 @@ class Side(NamedTuple):
 class Constraints(NamedTuple):
     solver: Solver
     limits: dict[tuple[str, int], list[Batch]]  # By "joint" or "tendon" and its number, a batch for each side.
+    friction: list[Batch]  # Of the joints and then the tendons.
     tendon_friction: dict[int, Batch]
     contacts: list[Contacts]
 
 
 def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
-    result = Constraints(solver, {}, {}, [])
+    result = Constraints(solver, {}, [], {}, [])
     if m.enables("constraint", "limit"):
         for element, limited, first in ("joint", m.jnt_limited, 0), ("tendon", m.tendon_limited, m.njnt):
             for number in np.flatnonzero(limited).tolist():
@@ -58,6 +59,7 @@ def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
         for row, force in enumerate(join(m.dof_frictionloss, m.tendon_frictionloss)):
             if not is_zero(force) and (row < m.nv or nonzero(tendon(m, d, row - m.nv).jacobian)):
                 batch = solver.add(solver.warmstart.first_friction + row, DryFriction(), _friction(m, d, row, force))
+                result.friction.append(batch)
                 if row >= m.nv:
                     result.tendon_friction[row - m.nv] = batch
     result.contacts.extend(add_contacts(m, d, solver))

@@ -99,14 +99,8 @@ class Contacts:
         return place * CONTACT_ROWS + (self._warmstart.first_packed + self._first_slot * CONTACT_ROWS)
 
     def _signs_of(self, first: Scalar, second: Scalar) -> Vector:
-        """From the two bodies' numbers. Those that a joint moves are numbered in one run."""
-        signs = self._signs[0].astype(object)
-        for dof in np.flatnonzero((self._signs != self._signs[0]).any(axis=0)).tolist():
-            moved = [body for body, chain in enumerate(self._m.tree.chains) if dof in chain]
-            middle, reach = (moved[0] + moved[-1]) / 2, len(moved) / 2
-            one, other = (where(abs(body - middle) < reach, 1.0, 0.0) for body in (first, second))
-            signs[dof] = other - one
-        return signs
+        varies = (self._signs != self._signs[0]).any(axis=0)
+        return np.where(varies, dof_signs(self._m, first, second), self._signs[0].astype(object))
 
     def _rows(self, touch: Touch, signs: Vector) -> Constraint:
         jacobians, axes = zeros(len(touch.wrenches), self._m.nv), kinematics(self._m, self._d).axes
@@ -130,6 +124,8 @@ class Contacts:
             parameters, friction = SolverParameters(*given[:7]), vector(*given[7:])
             wrenches = _wrenches(contact, friction)
             kept = [n for n, own in enumerate(wrenches) if n == 0 or any(not is_zero(own @ axis) for axis in axes)]
+            if m.opt.noslip_iterations and m.opt.cone == "elliptic":  # Even an empty row then bears on the others.
+                kept = list(range(len(wrenches)))
             mu_squared = friction[0] * friction[0] / maximum(m.opt.impratio, 1e-15) if len(friction) else 0.0
             self.cost = Ellipse(len(kept)) if len(kept) > 1 else ONE_SIDED
             if len(friction) and m.opt.cone == "pyramidal":
@@ -153,6 +149,17 @@ def add_contacts(m: Model, d: Evaluation, solver: Solver) -> list[Contacts]:
         result.append(Contacts(m, d, group, solver, first_slot))
         first_slot += len(group.slots)
     return result
+
+
+def dof_signs(m: Model, first: Scalar, second: Scalar) -> Vector:
+    """1 where a degree of freedom moves only the second body, and -1 where only the first."""
+    signs = zeros(m.nv)
+    for dof in range(m.nv):
+        moved = [body for body, chain in enumerate(m.tree.chains) if dof in chain]  # They are numbered in one run.
+        middle, reach = (moved[0] + moved[-1]) / 2, len(moved) / 2
+        one, other = (where(abs(body - middle) < reach, 1.0, 0.0) for body in (first, second))
+        signs[dof] = other - one
+    return signs
 
 
 def _names(m: Model, pair: Pair) -> str:

@@ -6,7 +6,7 @@ from ars.compiler.control import repeat, when
 from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, variables
 from ars.compiler.tracer import double, where
-from ars.physics.mujoco.contact import Contacts
+from ars.physics.mujoco.contact_order import ContactOrder
 from ars.physics.mujoco.data import Evaluation, stage
 from ars.physics.mujoco.forward import solve
 from ars.physics.mujoco.kinematics import kinematics
@@ -26,15 +26,12 @@ def contact_list(m: Model, d: Evaluation) -> Vector:
     listed, groups = Slots(LIST_SIZE, Type.DOUBLE, temporary=True), solve(m, d).constraints.contacts if m.pairs else []
     for item in repeat(LIST_SIZE):
         listed[item] = 0.0
-    orders, origin = _orders(groups), kinematics(m, d).origin
-    for own, order in zip(groups, orders, strict=True):
+    order, origin = ContactOrder(m, groups), kinematics(m, d).origin
+    for own in groups:
         pairs = Lookup([(pair.geom1.id, pair.geom2.id, pair.margin) for pair in own.group.slots])
         for found in contact_forces(m, d, [own]):
-            contact, earlier = found.contact, variables([0.0])
-            mine, (*geoms, margin) = order[contact.slot][0], pairs[contact.slot]
-            for others, their_order in zip(groups, orders, strict=True):
-                for _, other in others.group.contacts.items():
-                    earlier[0] += where((other.dist < 0) & (their_order[other.slot][0] < mine), 1.0, 0.0)
+            contact = found.contact
+            earlier, (*geoms, margin) = variables([order.place(own, contact.slot)]), pairs[contact.slot]
             position = each(double, contact.pos) + origin
             row = join([*geoms, contact.dist + margin], position, contact.normal, moved(found.wrench, contact.pos))
             listed[0] += where(contact.dist < 0, 1.0, 0.0)
@@ -43,17 +40,3 @@ def contact_list(m: Model, d: Evaluation) -> Vector:
                     listed.write(row, place * ROW + 1, only=lanes)
                 earlier[0] -= 1.0
     return listed.read()
-
-
-def _orders(groups: list[Contacts]) -> list[Lookup]:
-    """Each slot's place among all. MuJoCo goes through the pairs of bodies, and then through their geoms."""
-    keys = [
-        [(*_key(pair.geom1.bodyid, pair.geom1.id, pair.geom2.bodyid, pair.geom2.id), slot) for slot, pair in slots]
-        for slots in (enumerate(own.group.slots) for own in groups)
-    ]
-    places = {key: place for place, key in enumerate(sorted(key for own in keys for key in own))}
-    return [Lookup([[places[key]] for key in own]) for own in keys]
-
-
-def _key(body1: int, geom1: int, body2: int, geom2: int) -> list[int]:
-    return [*sorted((body1, body2)), *sorted((geom1, geom2))]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ars.compiler.memory import Slots
+from ars.compiler.memory import Slots, variables
 from ars.compiler.tracer import is_zero
 from ars.physics.crb import mass_matrix
 from ars.physics.factor import Factor
@@ -19,14 +19,16 @@ from ars.physics.mujoco.constraint import Constraints, make_constraint
 from ars.physics.mujoco.data import Evaluation, field, stage
 from ars.physics.mujoco.equality import equality
 from ars.physics.mujoco.fusing import fused
+from ars.physics.mujoco.islands import Islands
 from ars.physics.mujoco.kinematics import com_vel, kinematics
 from ars.physics.mujoco.model import Model
+from ars.physics.mujoco.noslip import remove_slip
 from ars.physics.mujoco.passive import fluid_load, passive_gravcomp, qfrc_damper, qfrc_spring
 from ars.physics.mujoco.solver import Solver
 from ars.physics.mujoco.system import MatrixSystem, Spring, System
 from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.rne import bias_forces
-from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, cross, vector, zeros
+from ars.physics.vectors import ZERO, Matrix, Vector, add_scaled, cross, mirrored, vector, zeros
 
 
 class Solution(NamedTuple):
@@ -34,6 +36,7 @@ class Solution(NamedTuple):
 
     qacc: Slots
     constraints: Constraints
+    soft_qacc: Slots  # Before `noslip`. The equalities keep the forces that they have at this one.
 
 
 class _Masses(NamedTuple):
@@ -124,7 +127,11 @@ def solve(m: Model, d: Evaluation) -> Solution:
     acceleration = constraints.solver.solve()
     for contacts in constraints.contacts:
         contacts.remember()
-    return Solution(acceleration, constraints)
+    if not m.opt.noslip_iterations:
+        return Solution(acceleration, constraints, acceleration)
+    (mass := mass_system(m, d, zeros(m.nv), zeros(m.nv))).restore()
+    change = remove_slip(m, d, constraints, acceleration, mass.factor(), Islands(m, np.diag(crb(m, d))))
+    return Solution(variables(acceleration.read() + change), constraints, acceleration)
 
 
 @field("mj_forward")
@@ -134,6 +141,8 @@ def qacc(m: Model, d: Evaluation) -> Vector:
 
 @field("mj_forward")
 def qfrc_constraint(m: Model, d: Evaluation) -> Vector:
+    if m.opt.noslip_iterations:
+        return mirrored(crb(m, d)) @ qacc(m, d) - qfrc_smooth(m, d)
     forces = solve(m, d).constraints.solver.joint_forces()
     for row in equality(m, d):
         add_scaled(forces, row.jacobian, row.force(qacc(m, d)))

@@ -25,6 +25,7 @@ Names: TypeAlias = list[str]  # Members of one of MuJoCo's enums, in lower case 
 class Option:
     timestep: float
     disableactuator: int
+    noslip_iterations: int
     impratio: Scalar
     density: Scalar
     viscosity: Scalar

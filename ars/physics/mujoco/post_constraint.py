@@ -69,7 +69,7 @@ def contact_wrenches(m: Model, d: Evaluation) -> Matrix:
 
 def limit_forces(m: Model, d: Evaluation, element: str, number: int) -> list[Scalar]:
     """One for each of the limit's sides."""
-    solver, limits, _, _ = solve(m, d).constraints
+    solver, limits, *_ = solve(m, d).constraints
     return [solver.force(batch) for batch in limits.get((element, number), ())]
 
 
@@ -83,7 +83,7 @@ def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
     if batch := constraints.tendon_friction.get(number):
         total += constraints.solver.force(batch)
     for row in equality(m, d):
-        total += sum(share * row.force(qacc(m, d)) for own, share in row.tendons if own == number)
+        total += sum(share * row.force(solve(m, d).soft_qacc.read()) for own, share in row.tendons if own == number)
     return total
 
 
@@ -94,7 +94,7 @@ def _external_wrenches(m: Model, d: Evaluation) -> Matrix:
         result[body] += wrench_of(centres[body], load[:3], load[3:])
     for row in equality(m, d):
         for body, wrench in row.wrenches:
-            result[body] += wrench * row.force(qacc(m, d))
+            result[body] += wrench * row.force(solve(m, d).soft_qacc.read())
     for number, item in enumerate(m.tendon_adr):
         if m.wrap_type[item] != "joint" and probes.tendons_load_bodies():
             force = _tendon_force(m, d, number)

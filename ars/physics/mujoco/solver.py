@@ -51,6 +51,7 @@ class Solver:
         self._nv = len(system.first_right)
         self._residual, self._force = (Slots(len(self._trial), temporary=True) for _ in range(2))
         self._batches: list[Batch] = []
+        self.changes: Slots | None = None  # What `noslip` has added to each row's force.
 
     def add(self, row: int, cost: Cost, constraint: Constraint) -> Batch:
         """One that is there in every solve, with its row in the warm start."""
@@ -93,10 +94,14 @@ class Solver:
                     self._descend(turn - guesses, unsettled)
         return acceleration
 
+    def residuals(self, cost: Cost, row: Scalar) -> Vector:
+        return self._trial.read(row, cost.size)
+
     def forces(self, cost: Cost, coefficients: Coefficients, row: Scalar) -> Vector:
         """After a solve, a constraint's force along each of its Jacobians."""
-        residual = self._trial.read(row, cost.size)
-        return cost.about(coefficients, residual).force(residual)
+        residual = self.residuals(cost, row)
+        forces = cost.about(coefficients, residual).force(residual)
+        return forces if self.changes is None else forces + self.changes.read(row, cost.size)
 
     def force(self, batch: Batch) -> Scalar:
         """Of a constraint of one row that is always there."""

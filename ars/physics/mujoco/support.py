@@ -26,7 +26,7 @@ MOST_DOFS, MOST_BODIES = 96, 128  # Beyond these, compiling would take minutes.
 _READ = re.compile(
     r"""n(exclude|actuator|out|emax|gravcomp) | flg_gravcomp | exclude_signature | body_weldid
     | pair_(dim|margin|solref|solimp) | geom_(contype|conaffinity|condim|solmix|solref|solimp|margin)
-    | opt\.(disableflags|enableflags|iterations|tolerance|solver)""",
+    | opt\.(disableflags|enableflags|iterations|tolerance|solver|noslip_tolerance)""",
     re.VERBOSE,
 )
 # For drawing, naming, sensing or MuJoCo's own bookkeeping, or only the parameters of something that must be off.
@@ -39,7 +39,7 @@ _HARMLESS = re.compile(
     | dof_(parentid|Madr|length) | pair_signature
     | geom_(aabb|rbound|dataid|castshadow) | actuator_(length0|ctrlspec|ctrladr|outadr|actnum)
     | tendon_(type|width|treenum)
-    | opt\.(jacobian|o_.*|(ls|ccd|sdf|mpr)_.*|noslip_tolerance|sleep_tolerance|apirate)""",
+    | opt\.(jacobian|o_.*|(ls|ccd|sdf|mpr)_.*|sleep_tolerance|apirate)""",
     re.VERBOSE,
 )
 _FLAGS = {
@@ -171,6 +171,7 @@ def _refuse_older_rules(model: Any) -> None:
     for feature, since, is_used in (
         ("a tendon with a side site", (4, 0), (model.wrap_prm[wraps] >= 0).any()),
         ("a connect or weld equality", (3, 14), equalities & {"connect", "weld"}),
+        ("`noslip`", (4, 2), model.opt.noslip_iterations),
         ("a lone free body under implicitfast", (3, 11), lone),
         ("a free body with fixed parts under implicitfast", (4, 2), np.isin(model.body_parentid, lone).any()),
     ):

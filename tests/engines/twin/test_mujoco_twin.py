@@ -117,9 +117,9 @@ def test_a_model_file_of_ones_own_trains_on_the_twin():
 
 
 def test_a_model_that_the_twin_cannot_follow_trains_on_the_stock_simulator_and_the_log_says_why(capsys):
-    noslip = '<option noslip_iterations="2"/><actuator>'
-    assert train(edited_hopper("<actuator>", noslip)).config["engine_used"] == "gym"
-    assert "noslip" in capsys.readouterr().err
+    override = '<option><flag override="enable"/></option><actuator>'
+    assert train(edited_hopper("<actuator>", override)).config["engine_used"] == "gym"
+    assert "override" in capsys.readouterr().err
 
 
 def test_the_audit_fails_on_physics_that_the_twin_does_not_know_of():

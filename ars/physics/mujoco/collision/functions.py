@@ -38,6 +38,8 @@ RELEASE = tuple(int(part) for part in mujoco.__version__.split(".")[:2])
 
 def collider_of(geom1: Geom, geom2: Geom) -> Collider | None:
     collider = _TABLE.get((geom1.type, geom2.type))
+    if geom1.type is geom2.type is GeomType.BOX and geom1.model.opt.noslip_iterations:
+        return None  # That needs the contacts in the order in which MuJoCo's own clipping leaves them.
     if collider is None or collider.since <= RELEASE:
         return collider
     return Collider(_guard_boxes, 1) if collider.function is box_box else None

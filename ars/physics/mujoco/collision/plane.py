@@ -27,7 +27,14 @@ class Tip(NamedTuple):
 
 
 def most_contacts(geom: Geom) -> int:
+    if _is_box_in_order(geom):
+        return 8
     return {GeomType.SPHERE: 1, GeomType.ELLIPSOID: 1, GeomType.CAPSULE: 2}.get(geom.type, 4)
+
+
+def _is_box_in_order(geom: Geom) -> bool:
+    """`noslip` needs the contacts in MuJoCo's order, which takes a slot for each corner."""
+    return geom.type is GeomType.BOX and geom.model.opt.noslip_iterations > 0
 
 
 def on_plane(pairs: list[Pair], pose: Pose) -> Group:
@@ -96,7 +103,7 @@ def _tips(geom: Geom, up: Vector, height: Scalar) -> Iterator[Tip]:
         extent = geom.size[[0, 0, 1]] if geom.type is GeomType.CYLINDER else geom.size
         with when(height < abs(up) @ extent):
             shapes = {GeomType.BOX: _box, GeomType.CYLINDER: _cylinder, GeomType.ELLIPSOID: _ellipsoid}
-            yield from shapes[geom.type](extent, up)
+            yield from (_corners if _is_box_in_order(geom) else shapes[geom.type])(extent, up)
 
 
 def _ellipsoid(radii: Vector, up: Vector) -> list[Tip]:
@@ -109,11 +116,16 @@ def _box(half_sides: Vector, up: Vector) -> list[Tip]:
     return [Tip(choose(up @ corner > 0, -corner, corner)) for corner in corners]
 
 
+def _corners(half_sides: Vector, up: Vector) -> list[Tip]:
+    corners = [half_sides * [x, y, z] for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
+    return [Tip(corner, up @ corner <= 0) for corner in corners]
+
+
 def _cylinder(extent: Vector, up: Vector) -> list[Tip]:
     """The lowest point of each rim, and two more that make an even triangle on the lower one."""
     (radius, _, half_length), tilt = extent, up[:2] @ up[:2]
     x, y = choose(tilt >= TINY, up[:2] * (-radius / sqrt(maximum(tilt, TINY))), vector(radius, 0.0))
-    z, sine = where(up[2] > 0, -half_length, half_length), math.sqrt(0.75)
+    z, sine = vector(half_length, math.sqrt(0.75)) * where(up[2] > 0, -1.0, 1.0)
     others = [vector(side * y - 0.5 * x, -side * x - 0.5 * y, z) for side in (sine, -sine)]
     return [Tip(point) for point in (vector(x, y, z), vector(x, y, -z), *others)]
 

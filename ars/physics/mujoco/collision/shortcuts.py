@@ -33,6 +33,8 @@ def shortcut_of(geom1: Geom, geom2: Geom, margin: float) -> Shortcut | None:
     disabled = any(options.disableflags & int(getattr(mujoco.mjtDisableBit, name)) for name in _FLAGS)
     if RELEASE < (4, 2) or disabled or options.ccd_tolerance > 1e-6 or options.ccd_iterations < 10:
         return None
+    if options.noslip_iterations:  # It needs the contacts in MuJoCo's order.
+        return None
     match geom1.type, geom2.type:
         case GeomType.HFIELD, GeomType.SPHERE if (cells := cells_reached(geom1, geom2, margin)) <= MOST_CELLS:
             return Shortcut(hfield_sphere, 2 * cells * cells)
