@@ -235,4 +235,5 @@ def _policy_values(start: Policy | FlatVector) -> dict[str, Any]:
         "normalize": start.normalizer.enabled,
         "variance_floor": start.normalizer.variance_floor,
         "obs_clip": start.normalizer.clip,
+        "task_version": start.task_version,
     }

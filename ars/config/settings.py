@@ -27,6 +27,7 @@ from ars.policy.controller import is_controller
 from ars.policy.core import Policy
 from ars.policy.network import ACTIVATIONS
 from ars.policy.statistics import read_path, read_path_or_numbers
+from ars.tasks.versions import LATEST
 from ars.workers.streams import MOST_SEED
 
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
@@ -194,6 +195,14 @@ class Settings(Options):
         group=TASK,
         least=1,
         most=MAX_EPISODE_LENGTH,
+    )
+    task_version: int | None = option(
+        None,
+        "The version of a robot's task (default: the latest, or the one that the policy was trained on).",
+        group=TASK,
+        least=1,
+        most=LATEST,
+        fixed=True,
     )
     engine: str = option(
         "auto",

@@ -42,6 +42,7 @@ class Policy:
     omitted_kwargs: tuple[str, ...] = ()  # The names of an unnamed environment's arguments.
     wrappers: tuple[str, ...] = ()  # The names of those that it was trained with.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`: inputs, outputs and rate.
+    task_version: int | None = None  # Of the task that it was trained on.
 
     @property
     def has_memory(self) -> bool:

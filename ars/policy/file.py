@@ -114,6 +114,7 @@ def _assemble(record: Array, meta: dict[str, Any]) -> Policy:
         omitted_kwargs=tuple(map(str, meta.get("omitted_kwargs", ()))),
         wrappers=tuple(map(str, meta.get("wrappers", ()))),
         io=None if meta.get("io") is None else read_io(meta["io"], meta["observation_space"], actions.space),
+        task_version=read_int(meta.get("task_version", 1)),
     )
 
 

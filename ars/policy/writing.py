@@ -48,6 +48,8 @@ def to_record(policy: Policy) -> Array:
         meta["action_limit"] = policy.actions.limit
     if policy.io is not None:
         meta["io"] = policy.io
+    if policy.task_version not in (None, 1):
+        meta["task_version"] = policy.task_version
     if policy.has_memory:
         meta["memory"] = {
             "history": network.history,

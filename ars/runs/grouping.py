@@ -16,7 +16,7 @@ from ars.runs.collection import EVAL_ARGUMENT, LoggedRun
 Shown = dict[str, str]  # Settings as text.
 _UNNAMED_TASK = "custom task"
 _VERSION = "task version"
-_TASK_SETTINGS = ("env", "episode_length", "wrapper")
+_TASK_SETTINGS = ("env", "episode_length", "wrapper", "task_version")
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ def _incidental(wanted: set[str]) -> set[str]:
 def _essentials(run: LoggedRun, incidental: set[str]) -> Shown:
     values: dict[str, Any] = run.settings() | {"engine_used": run.config.get("engine_used")}
     values |= {"env": values["env"] or _UNNAMED_TASK, "name": values["name"] or ""}
+    values["task_version"] = values["task_version"] or 1
     essentials = {name: shown(values[name]) for name in sorted(values) if name not in incidental}
     for change in run.config.get("changes", ()):
         before = f"before iteration {change['from_iteration']}"

@@ -242,7 +242,8 @@ def own_spec(opened: LoadedPolicy, env: EnvLike | None, settings: Settings) -> W
     spec = WorkerSpec(source, own.get("env_kwargs", {}) | given, in_evaluation, episode_length, settings.engine)
     wrapper = inherited_wrappers(opened, source) if settings.wrapper is None else settings.wrapper
     in_python = isinstance(opened, Policy) and isinstance(opened.network, Controller)
-    return replace(spec, wrapper=wrapper, num_envs=settings.num_envs, python_policy=in_python)
+    version = opened.task_version if isinstance(opened, Policy) else None
+    return replace(spec, wrapper=wrapper, num_envs=settings.num_envs, python_policy=in_python, task_version=version)
 
 
 def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> Policy:
@@ -255,7 +256,8 @@ def playable(opened: LoadedPolicy, workers: WorkerGroup, settings: Settings) -> 
         if opened.normalizer is not None or not settings.estimate_statistics:
             return policy
         return _with_estimated_statistics(replace(policy, normalizer=replace(policy.normalizer, enabled=True)), workers)
-    policy = replace(fitted(opened, report.observations, report.actions, workers.spec.source), io=report.io)
+    policy = fitted(opened, report.observations, report.actions, workers.spec.source)
+    policy = replace(policy, io=report.io, task_version=report.task_version)
     network = policy.network
     if settings.hidden not in ((), network.hidden) or settings.bias not in (None, network.bias):
         raise InputError(f"the policy's own network is {network}. Leave --hidden and --bias out.")

@@ -174,6 +174,7 @@ def manifest_of(plan: Plan, workdir: str, report: WorkerReport) -> Manifest:
     values = plan.saved_values()
     objects = [name for name, value in values.items() if not is_json(value)]
     values |= dict.fromkeys(objects) | {"algo": str(algo := plan.settings.algo)}
+    values["task_version"] = plan.settings.task_version or report.task_version
     objects += ["algo"] * (isinstance(algo, OwnAlgorithm) and not algo.can_be_rebuilt)
     if not workdir and any(named_files(values)):
         workdir = os.getcwd()
@@ -214,6 +215,7 @@ def _as_written(path: str | os.PathLike[str], algo: str | None) -> Manifest:
         if not all(map(_is_change, extras.get("changes", ()))):
             raise InputError(f"in {path}: changes is damaged. Delete that entry.")
         extras["format_version"] = version
+        table.setdefault("task_version", 1)
     named = {"algo": algo or table.get("algo", Settings.algo)}
     algo = checked_values(named, Settings.algo, "" if algo else str(path))["algo"]
     if algo in ALGORITHMS:

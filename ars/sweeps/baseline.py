@@ -82,6 +82,7 @@ class Baseline:
         self.values = new_request(None, None, self._chosen).plan.values()
         if folder is not None and earlier is not None and (record := read_ledger(folder)[0].get(cell)):
             self._keep_former_preset(record.setting, earlier)
+            self._chosen.setdefault("task_version", earlier.values.get("task_version"))
             if record.setting.get("env") == self.identity()["env"]:  # Otherwise the ledger has a plainer reason.
                 _refuse_another_task(folder, cell, asked, probe)
 

@@ -117,6 +117,7 @@ def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quie
         ),
         algorithm=label_of(settings.algo),
         io=workers.report.io,
+        task_version=workers.report.task_version,
     )
     if not (quiet or _maps_alike(policy, result)):
         warn(

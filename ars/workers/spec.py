@@ -14,6 +14,7 @@ from ars.envs.naming import EnvSource
 from ars.envs.shaping import Shaping
 from ars.envs.terms import keep_former_terms
 from ars.policy import spaces
+from ars.tasks.versions import building
 
 DEFAULT_EPISODE_LENGTH = 1000
 
@@ -38,6 +39,7 @@ class WorkerSpec:
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
     wrapper: tuple[Any, ...] | None = None
     num_envs: int | None = None
+    task_version: int | None = None
     fresh_env: bool | None = None  # None gives fresh instances where state is known to leak.
     leaks: bool = False  # A check has found that it does.
     former_terms: bool = False  # The reward's terms mean what they did when an older run was recorded.
@@ -58,9 +60,10 @@ class WorkerSpec:
         """A single environment, unless `vector` allows the other kind."""
         self.load()
         _seed_globals()
-        built = build_env(
-            self.source, kwargs, self.episode_length, self.wrapper or (), self.num_envs if vector else None
-        )
+        with building(self.task_version):
+            built = build_env(
+                self.source, kwargs, self.episode_length, self.wrapper or (), self.num_envs if vector else None
+            )
         if self.former_terms:
             keep_former_terms(getattr(built.env, "unwrapped", built.env))
         return built if vector else built.single()
@@ -78,6 +81,7 @@ class WorkerReport:
     eval_engine: EngineChoice
     notes: dict[str, str] = field(default_factory=dict)  # What was guessed about a robot, by topic.
     preset_task: str | None = None  # The task whose preset suits it.
+    task_version: int | None = None  # Only a robot's task has several.
     io: dict[str, Any] | None = None  # From the environment's `describe_io`.
     checksums: dict[str, str] = field(default_factory=dict)  # Of the user's files behind it.
 

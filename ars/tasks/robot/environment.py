@@ -20,6 +20,7 @@ from ars.common.messages import logger
 from ars.physics.mujoco.convergence import lift_solver
 from ars.tasks.noise import drawn_words
 from ars.tasks.simulator import Simulator
+from ars.tasks.versions import asked_version
 
 mujoco = import_extra("mujoco", "mujoco", "a robot")
 
@@ -59,6 +60,7 @@ class Robot(Simulator):
     randomize: Mapping[str, Any] = {}
     metadata = {"render_modes": ["rgb_array", "human"]}  # noqa: RUF012  As Gymnasium has it.
     _folder = Path()
+    _version: int
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -66,6 +68,11 @@ class Robot(Simulator):
         if "model" in vars(cls):
             script = getattr(sys.modules.get(cls.__module__), "__file__", None)
             cls._folder = Path(script).absolute().parent if script else Path.cwd()
+
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        robot = super().__new__(cls)
+        robot._version = asked_version()
+        return robot
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode = render_mode
@@ -211,7 +218,7 @@ class Robot(Simulator):
         return next((place for place in places if place.exists()), places[0]).absolute()
 
     def _report(self) -> dict[str, Any]:
-        return {"notes": self.notes}
+        return {"notes": self.notes, "task_version": self._version}
 
     def _lighten(self) -> str:
         """Become the model to train on, and say what that leaves out. Only the twin's own instance is asked."""
