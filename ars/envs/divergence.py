@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 _DEPTH = 3  # As in env.simulation.physics.data.
+DEEPLY = 5  # For a search that is made only once. dm_control wraps its data twice more.
 
 
 def watching_for_divergence(simulator: Any, env: Any) -> Any:
@@ -38,10 +39,10 @@ class _DivergenceWatch:
         return result
 
 
-def held_by(owner: Any, kind: type) -> list[Any]:
+def held_by(owner: Any, kind: type, depth: int = _DEPTH) -> list[Any]:
     """The nearest attributes of this kind, or the nearest attributes' attributes."""
     level: Iterable[Any] = [owner]
-    for _ in range(_DEPTH):
+    for _ in range(depth):
         holders = (item for item in level if not isinstance(item, type | type(sys)))
         level = {id(value): value for item in holders for value in getattr(item, "__dict__", {}).values()}.values()
         if found := [item for item in level if isinstance(item, kind)]:

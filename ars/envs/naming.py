@@ -196,6 +196,8 @@ def _registered(env_id: str) -> Any:
     tasks.register()
     if env_id not in gymnasium.registry:
         importlib.import_module(_BULLET_PACKAGE)
+        if env_id.startswith(_DM_CONTROL) and importlib.util.find_spec("shimmy"):
+            importlib.import_module("shimmy")
     specs = gymnasium.registry
     family = sorted(
         (spec for spec in specs.values() if spec.id.rsplit("-v", 1)[0] == env_id.rsplit("-v", 1)[0]),
@@ -210,10 +212,7 @@ def _registered(env_id: str) -> Any:
         raise InputError(f"the environment {env_id} {problem}. Did you mean {family[-1].id}?")
     hint = did_you_mean(env_id, set(specs) - {env_id})
     if env_id.startswith(_DM_CONTROL) and not any(known.startswith(_DM_CONTROL) for known in specs):
-        raise InputError(
-            f"{env_id} is registered by the package shimmy, if dm_control is there too. "
-            f'Run pip install "shimmy[dm-control]", and name it as shimmy:{env_id}'
-        )
+        raise InputError(f'{env_id} needs the packages shimmy and dm_control. Run pip install "shimmy[dm-control]".')
     raise InputError(
         f"no environment is registered as {env_id!r}.{hint} "
         "If it is your own, register it first, or name it as module:Id, module:callable or file.py:Class."

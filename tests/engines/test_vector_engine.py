@@ -1,5 +1,7 @@
 """Vector environments, wrappers, and Dict and Tuple actions."""
 
+import importlib.util
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -89,5 +91,7 @@ def test_dict_and_tuple_actions_are_learned_and_saved(kind):
 
 
 def test_a_bare_dm_control_id_names_shimmy():
-    with pytest.raises(ars.InputError, match="shimmy:dm_control/cartpole-balance-v0"):
+    if importlib.util.find_spec("shimmy"):
+        pytest.skip("shimmy is installed")
+    with pytest.raises(ars.InputError, match=r"pip install .shimmy"):
         ars.train("dm_control/cartpole-balance-v0")

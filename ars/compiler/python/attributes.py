@@ -24,7 +24,7 @@ from ars.compiler.python.classes import class_member, special_method
 from ars.compiler.python.heap import CONTAINERS, MISSING, Attribute, ClassAttribute, Contents, Field, Global
 from ars.compiler.python.instances import attribute_cells
 from ars.compiler.python.mappings import new_dict, unknown_refusal
-from ars.compiler.python.natives import is_constant, natively
+from ars.compiler.python.natives import has_traced, is_constant, natively
 from ars.compiler.python.operators import if_present
 from ars.compiler.python.paths import Target, run
 from ars.compiler.python.refusals import Refusal
@@ -173,12 +173,22 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         paths.set(paths.cell(ClassAttribute, owner, name), value)
     elif owner is None:
         _absent(owner, name)
+    elif name == "shape" and isinstance(owner, ARRAYS) and not has_traced(value) and value == owner.shape:
+        return
+    elif name == "shape" and _can_be_reshaped(owner) and not has_traced(value):
+        natively(setattr, owner, name, value)
     elif isinstance(owner, (*ARRAYS, Selection)) or is_constant(owner) or isinstance(owner, FunctionType):
         raise Refusal(f"sets `{name}` of a {class_of(owner).__name__}, which is not compiled. Keep it in an attribute")
     elif method := special_method(owner, "delattr" if value is MISSING else "setattr"):
         paths.call(method, owner, name, *[value] * (value is not MISSING))
     else:
         set_ordinary_attribute(owner, name, value)
+
+
+def _can_be_reshaped(array: Any) -> bool:
+    """A plain array that this code has just made, and that no other path holds."""
+    paths = run()
+    return type(array) is np.ndarray and paths.memory_of(array).born == paths.era and paths.mask is True
 
 
 def set_ordinary_attribute(owner: Any, name: str, value: Any) -> None:

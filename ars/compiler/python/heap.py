@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextvars
+import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
@@ -38,6 +39,11 @@ class _Missing:
 MISSING: Any = _Missing()  # The value of a name or a key that is not there.
 
 
+def _referent(value: Any) -> Any:
+    """A weak proxy as the object itself, to which it hands on the look-up of a method."""
+    return value.__repr__.__self__ if type(value) is weakref.ProxyType else value
+
+
 class Cell:
     """One place. `born` is the era in which its owner was made, which is 0 for the user's real objects."""
 
@@ -67,7 +73,7 @@ class Attribute(Cell):
 
     def read(self, owner: Any) -> Any:
         try:
-            return object.__getattribute__(owner, "__dict__").get(self.key, MISSING)
+            return _referent(object.__getattribute__(owner, "__dict__").get(self.key, MISSING))
         except AttributeError:
             return MISSING
 
@@ -81,7 +87,7 @@ class Field(Cell):
     """An attribute that C code keeps, such as one in `__slots__`."""
 
     def read(self, owner: Any) -> Any:
-        return getattr(owner, self.key, MISSING)
+        return _referent(getattr(owner, self.key, MISSING))
 
 
 class Global(Cell):
@@ -238,15 +244,13 @@ class Heap(abc.ABC):
             for addresses, memory in self._borrowed:
                 if address in addresses:
                     return memory
-        if not (root.flags.c_contiguous or root.flags.f_contiguous):
-            raise Refusal("uses an array whose memory is scattered. Copy it with np.array")
-        memory = Memory(root.ravel("K"), None, self.era if fresh else 0)
+        memory = Memory(flat := _span_of(root), None, self.era if fresh else 0)
         memory.dtype = root.dtype
         self._memories[id(root)] = memory, root
         if not memory.born:
             self._memories[id(memory.initial)] = memory, memory.initial
         if root.base is not None:
-            self._borrowed.append((range(first := address_of(root), first + root.nbytes), memory))
+            self._borrowed.append((range(first := address_of(root), first + flat.nbytes), memory))
         return memory
 
     def unknown(self, reason: str, kind: Type = Type.DOUBLE) -> Item:
@@ -293,6 +297,15 @@ class Heap(abc.ABC):
     @abc.abstractmethod
     def refuse_if(self, condition: Item, reason: str) -> None:
         """The lanes in which the condition holds trip a guard."""
+
+
+def _span_of(root: Any) -> Any:
+    """Its memory, flat. One field of an array of C structs brings along what lies between its items."""
+    if root.flags.c_contiguous or root.flags.f_contiguous:
+        return root.ravel("K")
+    if root.ndim > 1 or root.strides[0] <= 0 or root.strides[0] % root.itemsize:
+        raise Refusal("uses an array whose memory is scattered. Copy it with np.array")
+    return as_strided(root, [(len(root) - 1) * root.strides[0] // root.itemsize + 1], [root.itemsize])
 
 
 def address_of(array: Any) -> int:

@@ -22,6 +22,7 @@ from ars.compiler.python.frames import Frame, Function, function_of, new_frame
 from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, current
 from ars.compiler.python.instances import blank, is_blank_at_first
 from ars.compiler.python.iteration import Visit, generator
+from ars.compiler.python.managers import Block
 from ars.compiler.python.mappings import unknown_refusal
 from ars.compiler.python.natives import call_pure, is_constant, is_pure_home, natively, plainly
 from ars.compiler.python.paths import Lessons, Paths
@@ -179,6 +180,8 @@ class Interpreter(Paths):
 
             def emit(value: Any) -> None:
                 own, self.frame, self.handlers = self.handlers, consumer, handlers
+                if type(visit) is Block:
+                    self.handlers = own
                 try:
                     visit(value)
                 finally:

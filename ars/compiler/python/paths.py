@@ -24,6 +24,10 @@ class Gone(Exception):
     """No lane goes on from here: all have returned, left a loop or raised."""
 
 
+class Again(Exception):
+    """A try at tracing has learned something that calls for another."""
+
+
 @dataclass(eq=False)
 class Target:
     """Where lanes go by `return`, `break`, `continue`, or one of these exceptions."""
@@ -53,6 +57,7 @@ class Lessons:
 
     outliving: dict[Hashable, Outliving] = field(default_factory=dict)
     guarded: set[str] = field(default_factory=set)  # The reasons of unknowns in a branch that reached a result.
+    needs: set[str] = field(default_factory=set)  # What a library keeps only for code that turns out to use it.
 
 
 class Paths(Heap):

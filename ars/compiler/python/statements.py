@@ -17,6 +17,7 @@ from ars.compiler.python.frames import Frame
 from ars.compiler.python.heap import MISSING, Contents, Item
 from ars.compiler.python.iteration import Range, Rows, indexable, iterate
 from ars.compiler.python.loops import loop
+from ars.compiler.python.managers import Manager, within
 from ars.compiler.python.natives import is_constant
 from ars.compiler.python.operators import BINARY, EQUAL, binary, in_place, is_identical, truth
 from ars.compiler.python.paths import Arrival, Target, run
@@ -230,15 +231,20 @@ def _with(node: ast.With, frame: Frame, first: int = 0) -> None:
         return execute(node.body, frame)
     paths, item, rest = run(), node.items[first], partial(_with, node, frame, first + 1)
     manager = evaluate(item.context_expr, frame)
+
+    def body(entered: Any) -> None:
+        if item.optional_vars:
+            assign(item.optional_vars, entered, frame)
+        rest()
+
+    if type(manager) is Manager:
+        return within(manager, body)
     if is_constant(manager) or type(manager).__module__.partition(".")[0] in _NO_EFFECT:
         return rest()
     enter, leave = special_method(manager, "enter"), special_method(manager, "exit")
     if not (enter and leave) or (paths.handlers and type(manager).__module__ != "contextlib"):
         raise Refusal(f"enters a {type(manager).__name__}, which is not compiled. Leave the `with` out")
-    entered = paths.call(enter, manager)
-    if item.optional_vars:
-        assign(item.optional_vars, entered, frame)
-    return _finally(rest, partial(paths.call, leave, manager, None, None, None))
+    return _finally(partial(body, paths.call(enter, manager)), partial(paths.call, leave, manager, None, None, None))
 
 
 def _define(node: ast.FunctionDef, frame: Frame) -> None:

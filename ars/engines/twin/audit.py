@@ -28,6 +28,7 @@ _NUDGES = {Type.SINGLE: (1e-7, 3e-5), Type.DOUBLE: (1e-12, 1e-8)}
 _SPREADS = 4
 # A solver's history cannot be resynchronized, so this share of the steps in contact may differ, and a few in any case.
 _SHARE_IN_CONTACT, _FEW = 0.05, 3
+AFTER_A_RESET = "after a reset"
 _PHYSICS = "the state of the physics"
 
 
@@ -157,4 +158,4 @@ class Audit:
 
 
 def _when(number: int) -> str:
-    return f"after step {number:,} of an episode" if number else "after a reset"
+    return f"after step {number:,} of an episode" if number else AFTER_A_RESET

@@ -11,7 +11,7 @@ import numpy as np
 from ars.common.arrays import Floats, Ints
 from ars.compiler.native import Native
 from ars.engines.base import Unsupported
-from ars.engines.twin.audit import Act, Audit, reset_lanes
+from ars.engines.twin.audit import AFTER_A_RESET, Act, Audit, reset_lanes
 from ars.engines.twin.lanes import Lanes
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.task import TracedTask, traced_task
@@ -40,8 +40,8 @@ class Twin:
             remarks.append(f"its resets run in Python, since {self.traced.reset_refusal}")
         return "; ".join(filter(None, remarks))
 
-    def _compile(self, precision: str | None) -> None:
-        self.traced = task = traced_task(self.plain, precision)
+    def _compile(self, precision: str | None, reset_refusal: str = "") -> None:
+        self.traced = task = traced_task(self.plain, precision, reset_refusal=reset_refusal)
         self.lanes, self._machine = Lanes(task), Native(task.program)
         if task.program.reasons and (reason := _usual_trip(task, self._machine, self._horizon)):
             raise Unsupported(f"most episodes would have to be played again in Python, where {reason}")
@@ -52,7 +52,10 @@ class Twin:
             return lambda _: decode(_ACTION_NOISE * rng.standard_normal(self.plain.actions.outputs))
 
         if mismatch := self.audit_actors(at_random, range(1, 1 + _MOST_AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
-            raise Unsupported(f"it fails its audit: {mismatch}")
+            if not (mismatch.endswith(AFTER_A_RESET) and task.has_physics and task.real_resets is None):
+                raise Unsupported(f"it fails its audit: {mismatch}")
+            # Such as one that lifts a robot until it is just clear of the floor, where round-off decides.
+            self._compile(precision, f"it fails its audit: {mismatch}")
 
     def refresh(self) -> None:
         """Compile again, since the environment has changed."""

@@ -24,6 +24,9 @@ class Library:
         """Before each pass over the step's code."""
         self.all_lanes = lanes
 
+    def end_call(self) -> None:
+        """After the reset's code, and after each pass over the step's."""
+
     def prepare(self) -> None:
         """Before the deferred calls are filled in."""
 

@@ -8,25 +8,21 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from ars.compiler.python.library import quaternions
+
 _TINY = mujoco.mjMINVAL
 
 
 def mju_mulQuat(res: Any, quat1: Any, quat2: Any) -> None:
-    (a, u), (b, v) = ((quat[0], np.array(quat[1:])) for quat in (quat1, quat2))
-    res[:] = np.append(a * b - u @ v, a * v + b * u + np.cross(u, v))
+    res[:] = quaternions.product(quat1, quat2)
 
 
 def mju_negQuat(res: Any, quat: Any) -> None:
-    res[:] = np.asarray(quat) * [1, -1, -1, -1]
-
-
-def _rotation(quat: Any) -> Any:
-    w, axis = quat[0], np.array(quat[1:])
-    return (w * w - axis @ axis) * np.eye(3) + 2 * np.outer(axis, axis) + 2 * w * np.cross(np.eye(3), axis)
+    res[:] = quaternions.conjugate(quat)
 
 
 def mju_quat2Mat(res: Any, quat: Any) -> None:
-    res[:] = _rotation(quat).ravel()
+    res[:] = quaternions.matrix_of(quat).ravel()
 
 
 def mju_rotVecQuat(res: Any, vec: Any, quat: Any) -> None:
@@ -35,7 +31,7 @@ def mju_rotVecQuat(res: Any, vec: Any, quat: Any) -> None:
 
 
 def mju_axisAngle2Quat(res: Any, axis: Any, angle: float) -> None:
-    res[:] = np.append(math.cos(angle / 2), np.asarray(axis) * math.sin(angle / 2))
+    res[:] = quaternions.about(axis, angle)
 
 
 def mju_normalize(res: Any) -> float:
@@ -52,40 +48,24 @@ def mju_quat2Vel(res: Any, quat: Any, dt: float) -> None:
 
 def mju_mat2Quat(quat: Any, mat: Any) -> None:
     """From the largest of its four items, which is then positive."""
-    xx, xy, xz, yx, yy, yz, zx, zy, zz = mat
-    if xx + yy + zz > 0:
-        quat[:] = 1 + xx + yy + zz, zy - yz, xz - zx, yx - xy
-    elif xx > yy and xx > zz:
-        quat[:] = zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx
-    elif yy > zz:
-        quat[:] = xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy
-    else:
-        quat[:] = yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz
+    xx, yy, zz = np.diag(matrix := np.reshape(mat, (3, 3)))
+    largest = 0 if xx + yy + zz > 0 else 1 if xx > yy and xx > zz else 2 if yy > zz else 3
+    quat[:] = quaternions.multiples_of(matrix)[largest]
     mju_normalize(quat)
 
 
 def mju_euler2Quat(quat: Any, euler: Any, seq: str) -> None:
-    """A small letter turns about an axis that moves along, and a capital about a fixed one."""
-    total, turn = np.array([1.0, 0.0, 0.0, 0.0]), np.zeros(4)
-    for letter, angle in zip(seq, euler, strict=True):
-        mju_axisAngle2Quat(turn, np.eye(3)["xyz".index(letter.lower())], angle)
-        mju_mulQuat(total, *((total, turn) if letter.islower() else (turn, total)))
-    quat[:] = total
+    quat[:] = quaternions.of_euler_angles(seq, euler)
 
 
 def mju_quatIntegrate(quat: Any, vel: Any, scale: float) -> None:
-    axis, turn = np.array(vel, float), np.zeros(4)
-    angle = scale * mju_normalize(axis)
-    mju_axisAngle2Quat(turn, axis, angle)
+    angle = scale * mju_normalize(axis := np.array(vel, float))
     mju_normalize(quat)
-    mju_mulQuat(quat, quat, turn)
+    quat[:] = quaternions.product(quat, quaternions.about(axis, angle))
 
 
 def mju_subQuat(res: Any, qa: Any, qb: Any) -> None:
-    between = np.zeros(4)
-    mju_negQuat(between, qb)
-    mju_mulQuat(between, between, qa)
-    mju_quat2Vel(res, between, 1.0)
+    mju_quat2Vel(res, quaternions.product(quaternions.conjugate(qb), qa), 1.0)
 
 
 def mj_objectVelocity(m: Any, d: Any, objtype: Any, objid: int, res: Any, flg_local: int) -> None:

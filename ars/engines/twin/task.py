@@ -24,7 +24,7 @@ from ars.compiler.python.interpreter import Interpreter
 from ars.compiler.python.mappings import new_dict
 from ars.compiler.python.natives import as_one
 from ars.compiler.python.operators import truth
-from ars.compiler.python.paths import Gone, Lessons
+from ars.compiler.python.paths import Again, Gone, Lessons
 from ars.compiler.python.reading import is_code
 from ars.compiler.python.real import Constants
 from ars.compiler.python.refusals import Refusal
@@ -38,15 +38,11 @@ from ars.engines.twin.library import Library
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.real_resets import RealResets
 from ars.engines.twin.state import StateLayout
-from ars.envs.divergence import held_by
+from ars.envs.divergence import DEEPLY, held_by
 from ars.physics.model import Unmodelled
 from ars.policy import spaces
 
 _MOST_TRIES = 8
-
-
-class _Again(Exception):
-    """A try at tracing has learned something that calls for another."""
 
 
 class _Outliving(Unsupported):
@@ -121,7 +117,7 @@ class TracedTask:
             if is_settled and (real_resets is None or real_resets.fit_the_shapes()):
                 break
         if traces_reset and run.real.learn([*after_reset.items(), *carrier.written.items()]):
-            raise _Again
+            raise Again
         with trace.inside(self.reset.body):
             if real_resets is None:
                 carrier.store_first_values(starting)
@@ -172,7 +168,10 @@ class TracedTask:
 
     def _called(self, function: Any, *args: Any) -> Any:
         try:
-            return self.interpreter.call(function, *args)
+            result = self.interpreter.call(function, *args)
+            for library in self.libraries:
+                library.end_call()
+            return result
         except Gone:
             raise Unsupported(self.interpreter.last_reason) from None
 
@@ -205,7 +204,7 @@ class TracedTask:
                 raise _Outliving(reason)
         if guarded := run.in_a_branch.intersection(reasons) - lessons.guarded:
             lessons.guarded |= guarded
-            raise _Again
+            raise Again
         for reason in reasons:
             raise Unsupported(reason)
 
@@ -229,16 +228,26 @@ def _is_bullet(plain: PlainTask) -> bool:
 def default_precision(plain: PlainTask) -> str:
     """Single for rigid bodies, where it doubles the lanes and contacts matter more than the last digits."""
     mujoco = sys.modules.get("mujoco")
-    has_physics = _is_bullet(plain) or (mujoco and held_by(plain.core, mujoco.MjData))
+    has_physics = _is_bullet(plain) or (mujoco and held_by(plain.core, mujoco.MjData, DEEPLY))
     return "single" if has_physics else "double"
 
 
-def traced_task(plain: PlainTask, precision: str | None = None, width: int | None = None) -> TracedTask:
-    """By default, in the precision that suits the task and at the width that suits the CPU."""
+def traced_task(
+    plain: PlainTask,
+    precision: str | None = None,
+    width: int | None = None,
+    reset_refusal: str = "",
+) -> TracedTask:
+    """By default, in the precision that suits the task and at the width that suits the CPU.
+
+    `reset_refusal` is a reason to leave its resets to Python.
+    """
     plain.warm_up()
     real = Type(precision or default_precision(plain))
     width = width or chosen_target().width(real)
     try:
+        if reset_refusal:
+            raise Unsupported(reset_refusal)
         return _settled(plain, real, width, traces_reset=True)
     except (_Outliving, Unmodelled) as refusal:
         raise Unsupported(str(refusal)) from None
@@ -260,6 +269,6 @@ def traced_task(plain: PlainTask, precision: str | None = None, width: int | Non
 def _settled(plain: PlainTask, real: Type, width: int, traces_reset: bool) -> TracedTask:
     lessons = Lessons()
     for _ in range(_MOST_TRIES):
-        with contextlib.suppress(_Again):
+        with contextlib.suppress(Again):
             return TracedTask(plain, real, width, lessons, traces_reset)
     raise _Outliving(list(lessons.outliving.values())[-1].reason if lessons.outliving else min(lessons.guarded))

@@ -41,9 +41,9 @@ def _absent(stock: Any, name: str, kind: str) -> Any:
     return np.full((count, 2) if kind == "Matrix" else count, -1 if name.endswith("id") else 0)
 
 
-def disabled_flags(stock: Any) -> frozenset[str]:
+def disabled_flags(flags: int) -> frozenset[str]:
     bits = mujoco.mjtDisableBit.__members__.items()
-    names = {name[7:].lower() for name, bit in bits if name.startswith("mjDSBL_") and stock.opt.disableflags & int(bit)}
+    names = {name[7:].lower() for name, bit in bits if name.startswith("mjDSBL_") and flags & int(bit)}
     return frozenset(names)
 
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = list[str]  # Members of one of MuJoCo's enums, in lower case and without their prefix.
 
+# Code may turn these off and on. The others bear on the pairs of geoms, which are read once.
+_SWITCHES = {"actuation", "clampctrl", "damper", "equality", "frictionloss", "gravity", "limit", "sensor", "spring"}
+
 
 class Option:
     timestep: float
@@ -151,7 +154,7 @@ class Model:
     tendon_solimp_fri: Matrix
     wrap_type: Names
     wrap_objid: Ints
-    wrap_prm: Floats
+    wrap_prm: Vector
 
     actuator_trntype: Names
     actuator_dyntype: Names
@@ -197,7 +200,7 @@ class Model:
         self.opt = Option()
         loading.read_fields(self, self.stock)
         loading.read_fields(self.opt, self.stock.opt)
-        self.disabled: frozenset[str] = loading.disabled_flags(self.stock)
+        self.disabled: frozenset[str] = loading.disabled_flags(self.stock.opt.disableflags)
         self.pairs: tuple[Pair, ...] = loading.moving_pairs(self)
         self.replaced: frozenset[str] = frozenset()  # The fields that are no longer as in `stock`.
 
@@ -212,6 +215,9 @@ class Model:
         for name, given in fields.items():
             owner, field = (result.opt, name[4:]) if name.startswith("opt.") else (result, name)
             values = np.array(given, object)
+            if name == "opt.disableflags" and not is_traced(values.item()):
+                result._disable(int(values.item()))
+                continue
             if type(owner).__annotations__.get(field) not in ("Scalar", "Vector", "Matrix"):
                 refuse_change(self.stock, name, values)
                 continue
@@ -222,9 +228,19 @@ class Model:
             ]
             if any(changed):
                 self._refuse_moved_colliders(name, np.reshape(changed, before.shape))
+                if name == "wrap_prm" and {*np.compress(changed, self.wrap_type)} - {"joint", "pulley"}:
+                    raise Unmodelled("`wrap_prm` varies, and changes a tendon's side site")
                 setattr(owner, field, np.array(items, object).reshape(before.shape)[()])
                 result.replaced |= {name}
         return result
+
+    def _disable(self, flags: int) -> None:
+        from ars.physics.mujoco.loading import disabled_flags
+
+        earlier, self.disabled = self.disabled, disabled_flags(flags)
+        for flag in sorted((earlier ^ self.disabled) - _SWITCHES - (self.disabled & {"contact", "constraint"})):
+            raise Unmodelled(f"the flag `{flag}` changes")
+        self.pairs = self.pairs if self.enables("contact", "constraint") else ()
 
     def name(self, element: str, number: int) -> str:
         """For a message, such as "joint `knee`"."""

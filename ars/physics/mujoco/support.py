@@ -129,9 +129,13 @@ def enum_name(field: str, value: Any) -> str:
     return _ENUMS[field](int(value)).name.partition("_")[2].lower()
 
 
+def is_inert(name: str) -> bool:
+    return bool(_INERT.fullmatch(name))
+
+
 def refuse_change(model: Any, name: str, values: Any) -> None:
     """For a field that the physics takes as fixed."""
-    if _INERT.fullmatch(name):
+    if is_inert(name):
         return
     if any(map(is_traced, values.flat)) or not np.array_equal(values, operator.attrgetter(name)(model)):
         raise Unmodelled(f"the model's `{name}` varies")

@@ -49,7 +49,7 @@ def _fixed(m: Model, d: Evaluation, path: range) -> Tendon:
     length: Scalar = 0.0
     row = zeros(m.nv)
     for item in path:
-        joint, coefficient = m.joints[m.wrap_objid[item]], float(m.wrap_prm[item])
+        joint, coefficient = m.joints[m.wrap_objid[item]], m.wrap_prm[item]
         length += real(d.qpos[joint.qpos]) * coefficient
         row[joint.dof] += coefficient
     return Tendon(length, row, [])
@@ -60,7 +60,7 @@ def _spatial(m: Model, d: Evaluation, path: range) -> Tendon:
     segments, share = [], 1.0
     for item in path[:-1]:
         if m.wrap_type[item] == "pulley":
-            share = 1 / float(m.wrap_prm[item])
+            share = 1 / m.wrap_prm[item]
         elif m.wrap_type[item] == "site" and m.wrap_type[item + 1] != "pulley":
             own, parts = (_between_sites if m.wrap_type[item + 1] == "site" else _past_geom)(m, d, item)
             length += own * share
@@ -82,7 +82,7 @@ def _between_sites(m: Model, d: Evaluation, item: int) -> tuple[Scalar, list[Seg
 
 
 def _past_geom(m: Model, d: Evaluation, item: int) -> tuple[Scalar, list[Segment]]:
-    (first, geom, last), side = m.wrap_objid[item : item + 3].tolist(), round(m.wrap_prm[item + 1])
+    (first, geom, last), side = m.wrap_objid[item : item + 3].tolist(), round(m.stock.wrap_prm[item + 1])
     body, axes = m.body_of("geom", geom), rotation(m, d, "geom", geom)
 
     def local(site: int) -> Vector:

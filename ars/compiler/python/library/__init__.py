@@ -15,6 +15,7 @@ from ars.compiler.python.library.outside import outside_function
 from ars.compiler.python.library.registry import STAND_INS, interpreted
 from ars.compiler.python.library.rotations import rotation_function
 from ars.compiler.python.library.scientific import scipy_function
+from ars.compiler.python.managers import manager_function
 
 __all__ = ["as_text", "call_array_method", "dataclass_method", "enum_member", "stand_in_for"]
 
@@ -23,5 +24,5 @@ def stand_in_for(function: Any) -> Callable[..., Any] | None:
     if getattr(function, "__self__", None) is dict and function.__name__ == "fromkeys":  # Bound anew each time.
         return partial(interpreted, containers.from_keys)
     found = STAND_INS.get(id(function))
-    found = found or generator_method(function) or outside_function(function)
+    found = found or generator_method(function) or outside_function(function) or manager_function(function)
     return found or tuple_method(function) or rotation_function(function) or scipy_function(function)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ars.compiler.python.library import quaternions
 from ars.compiler.python.library.registry import interpreted, primitive
 from ars.compiler.python.natives import call_pure, has_traced, plainly
 from ars.compiler.python.refusals import Refusal
@@ -27,10 +28,6 @@ def _checked(values: Any, shape: tuple[int, ...]) -> Any:
     return np.array(values, float)
 
 
-def _product(a: Any, b: Any) -> Any:
-    return np.append(a[3] * b[:3] + b[3] * a[:3] + np.cross(a[:3], b[:3]), a[3] * b[3] - a[:3] @ b[:3])
-
-
 def _wrapped(angle: float) -> float:
     return angle + math.tau if angle < -math.pi else angle - math.tau if angle > math.pi else angle
 
@@ -39,52 +36,46 @@ class Rotation:
     def __init__(self, quat: Any) -> None:
         if not (length := np.linalg.norm(quat)) > 0:
             raise ValueError("a quaternion has no length")
-        self._quat = quat / length  # The scalar is last.
+        self._quat = quat / length  # The scalar is first.
 
     def __getattr__(self, name: str) -> Any:
         _refuse(f"a rotation's `{name}`")
 
     @staticmethod
     def from_quat(quat: Any, *, scalar_first: bool = False) -> Rotation:
-        return Rotation(_checked(quat, (4,))[[1, 2, 3, 0] if scalar_first else [0, 1, 2, 3]])
+        return Rotation(_checked(quat, (4,))[[0, 1, 2, 3] if scalar_first else [3, 0, 1, 2]])
 
     @staticmethod
     def from_matrix(matrix: Any) -> Rotation:
         m = _checked(matrix, (3, 3))
         if not (np.abs(m @ m.T - np.eye(3)).max() < _ORTHOGONAL and np.cross(m[0], m[1]) @ m[2] > 0):
             _refuse("a matrix that is not quite a rotation")
-        skew = np.array([m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1]])
-        rows = np.vstack([np.column_stack([m + m.T + (1 - m.trace()) * np.eye(3), skew]), [*skew, 1 + m.trace()]])
-        return Rotation(rows[np.argmax(np.append(np.diag(m), m.trace()))])
+        largest = np.argmax(np.append(np.diag(m), m.trace()))
+        return Rotation(quaternions.multiples_of(m)[(largest + 1) % 4])
 
     @staticmethod
     def from_rotvec(rotvec: Any, degrees: bool = False) -> Rotation:
         turn = _checked(rotvec, (3,)) * (math.pi / 180 if degrees else 1.0)
         angle = np.linalg.norm(turn)
-        return Rotation(np.append(turn * (math.sin(angle / 2) / angle if angle > 0 else 0.5), math.cos(angle / 2)))
+        return Rotation(quaternions.about(turn / angle if angle > 0 else turn, angle))
 
     @staticmethod
     def from_euler(seq: str, angles: Any, degrees: bool = False) -> Rotation:
         """Small letters turn about fixed axes, and capitals about axes that move along."""
         turns = _checked(angles, (len(seq),) if len(seq) > 1 else ()).reshape(-1) * (math.pi / 180 if degrees else 1.0)
-        quat = np.array([0.0, 0.0, 0.0, 1.0])
-        for letter, angle in zip(seq.lower(), turns, strict=True):
-            turn = np.append(np.eye(3)["xyz".index(letter)] * math.sin(angle / 2), math.cos(angle / 2))
-            quat = _product(turn, quat) if seq.islower() else _product(quat, turn)
-        return Rotation(quat)
+        return Rotation(quaternions.of_euler_angles(seq.swapcase(), turns))
 
     def as_quat(self, canonical: bool = False, *, scalar_first: bool = False) -> Any:
-        x, y, z, w = self._quat
+        w, x, y, z = self._quat
         leading = w if w != 0 else x if x != 0 else y if y != 0 else z
         quat = -self._quat if canonical and leading < 0 else self._quat
-        return quat[[3, 0, 1, 2] if scalar_first else [0, 1, 2, 3]]
+        return quat[[0, 1, 2, 3] if scalar_first else [1, 2, 3, 0]]
 
     def as_matrix(self) -> Any:
-        axis, w = self._quat[:3], self._quat[3]
-        return (w * w - axis @ axis) * np.eye(3) + 2 * np.outer(axis, axis) + 2 * w * np.cross(np.eye(3), axis)
+        return quaternions.matrix_of(self._quat)
 
     def magnitude(self) -> Any:
-        return 2 * math.atan2(np.linalg.norm(self._quat[:3]), abs(self._quat[3]))
+        return 2 * math.atan2(np.linalg.norm(self._quat[1:]), abs(self._quat[0]))
 
     def as_rotvec(self, degrees: bool = False) -> Any:
         angle = self.magnitude()
@@ -96,7 +87,7 @@ class Rotation:
         i, j, k = ["xyz".index(letter) for letter in (seq if seq.islower() else seq.lower()[::-1])]
         is_proper, k = i == k, 3 - i - j
         sign = (i - j) * (j - k) * (k - i) // 2
-        a, b, c, d = self._quat[3], self._quat[i], self._quat[j], self._quat[k] * sign
+        a, b, c, d = self._quat[[0, 1 + i, 1 + j, 1 + k]] * [1, 1, 1, sign]
         if not is_proper:
             a, b, c, d = a - c, b + d, c + a, d - b
         middle = 2 * math.atan2(math.hypot(c, d), math.hypot(a, b))
@@ -114,10 +105,10 @@ class Rotation:
         return np.asarray(vectors, float) @ (self.as_matrix() if inverse else self.as_matrix().T)
 
     def inv(self) -> Rotation:
-        return Rotation(self._quat * [-1, -1, -1, 1])
+        return Rotation(quaternions.conjugate(self._quat))
 
     def __mul__(self, other: Any) -> Rotation:
-        return Rotation(_product(self._quat, _checked(other.as_quat(), (4,))))
+        return Rotation(quaternions.product(self._quat, _checked(other.as_quat(), (4,))[[3, 0, 1, 2]]))
 
     def __rmul__(self, other: Any) -> Rotation:
         return Rotation.from_quat(other.as_quat()) * self
