@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -16,6 +17,13 @@ os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_MODE": "offline", "WAN
 # A script's `pytest &` starts with SIGINT ignored, and so would every process that the tests interrupt.
 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Tracing makes many objects, and each full collection would also walk all that the tests' libraries hold.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -25,6 +25,8 @@ from ars.pool.scheduler import Limits
 ON_RAY = "ARS_TEST_RAY" in os.environ
 everywhere = pytest.mark.parametrize("backend", ["ray"] if ON_RAY else ["serial", "pipes"])
 in_processes = pytest.mark.parametrize("backend", ["ray"] if ON_RAY else ["pipes"])
+# What the scheduler decides by itself is the same on every back end, and a pool on Ray takes seconds to start.
+without_ray = pytest.mark.skipif(ON_RAY, reason="it does not depend on the back end")
 
 
 class Cluster:

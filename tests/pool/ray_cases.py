@@ -16,7 +16,7 @@ import pytest
 from loopback import require_loopback_only
 from pool_fixtures import cluster, in_processes, pools, said  # noqa: F401
 from pool_toys import await_death, run
-from support import policy_bytes, run_ars, start_ars, wait_for_rows
+from support import metrics, policy_bytes, start_ars, wait_for_rows
 
 import ars
 from ars.common.errors import InputError, RunError
@@ -109,40 +109,46 @@ def test_wrong_addresses_are_bad_input(monkeypatch):
                 open_pool(toys.Toy, 1, None, address)
 
 
-def test_two_nodes_give_the_bytes_of_pipes_and_either_resumes_the_other(cluster):
-    ars.train("Pendulum-v1", iterations=6, workers=1, logdir="pipes", **SETTINGS)
-    ars.train("Pendulum-v1", iterations=3, ray_address=cluster.address, logdir="half", **SETTINGS)
-    ars.resume("half", iterations=6, workers=1, logdir="ray-then-pipes")
-    ars.resume("half", iterations=6, ray_address=cluster.address, logdir="ray")
-    ars.train("Pendulum-v1", iterations=3, workers=1, logdir="pipes-then-ray", **SETTINGS)
-    result = run_ars("resume", "pipes-then-ray", "--iterations=6", "--workers=3", "--ray-address", cluster.address)
-    assert policy_bytes("half") != policy_bytes("pipes")
-    assert {policy_bytes(name) for name in ("ray", "ray-then-pipes", "pipes-then-ray")} == {policy_bytes("pipes")}
-    assert [line for line in result.stderr.splitlines() if "Ray" in line or "INFO" in line] == [
-        line for line in result.stderr.splitlines() if f"on Ray ({cluster.address})" in line
-    ]
-
-
-@pytest.mark.parametrize(
-    ("send", "number", "word"), [(os.killpg, signal.SIGINT, "Interrupted"), (os.kill, signal.SIGTERM, "Terminated")]
-)
-def test_a_private_ray_is_quiet_and_stops_with_one_line(never_used_ray, send, number, word):
-    """The shared fixture then checks that none of its processes is left."""
-    flags = ["--ray-address=local", "--workers=1", "--logdir=run", "--iterations=1e6", "--quiet"]
+def stopped(words, rows, send, number):
+    """The command's stderr, and the words of its children's commands, once a signal has stopped it after these rows."""
     restore_sigint = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with start_ars(*TRAIN, *flags, start_new_session=True, preexec_fn=restore_sigint) as trainer:
+    with start_ars(*words, "--iterations=1e6", "--quiet", start_new_session=True, preexec_fn=restore_sigint) as trainer:
         try:
-            wait_for_rows("run", 2)
+            wait_for_rows("run", rows)
             commands = " ".join(word for one in psutil.Process(trainer.pid).children() for word in one.cmdline())
-            assert "gcs_server" in commands and "UsageStatsHead" not in commands
             send(trainer.pid, number)
             out, err = trainer.communicate(timeout=60)
         finally:
             trainer.kill()
     assert (trainer.returncode, out) == (128 + number, ""), err
     heading, _, ending = err.partition("run folder")
-    assert "on Ray (local)" in heading and without_token_notice(heading).lower().count("ray") == 1, err
+    word = {signal.SIGINT: "Interrupted", signal.SIGTERM: "Terminated"}[number]
     assert [line.partition(".")[0] for line in ending.splitlines()[1:]] == [word], err
+    assert without_token_notice(heading).lower().count("ray") == 1 and "INFO" not in heading, err
+    return heading, commands
+
+
+def assert_ends_as_without_ray():
+    total = len(metrics("run")) + 1
+    ars.resume("run", iterations=total, workers=0)
+    ars.train("Pendulum-v1", iterations=total, workers=0, logdir="plain", **SETTINGS)
+    assert policy_bytes("run") == policy_bytes("plain")
+
+
+def test_two_nodes_resume_a_run_with_the_same_bytes_and_stop_with_one_line(cluster):
+    ars.train("Pendulum-v1", iterations=2, workers=1, logdir="run", **SETTINGS)
+    heading, _ = stopped(["resume", "run", "--workers=3", "--ray-address", cluster.address], 8, os.kill, signal.SIGTERM)
+    assert f"on Ray ({cluster.address})" in heading
+    assert_ends_as_without_ray()
+
+
+def test_a_private_ray_is_quiet_and_stops_with_one_line(never_used_ray):
+    """The shared fixture then checks that none of its processes is left."""
+    heading, commands = stopped(
+        [*TRAIN, "--ray-address=local", "--workers=1", "--logdir=run"], 2, os.killpg, signal.SIGINT
+    )
+    assert "on Ray (local)" in heading and "gcs_server" in commands and "UsageStatsHead" not in commands
+    assert_ends_as_without_ray()
 
 
 def test_two_pools_share_a_private_ray_which_ends_with_the_last(never_used_ray):

@@ -17,7 +17,7 @@ import numpy as np
 import pool_toys as toys
 import psutil
 import pytest
-from pool_fixtures import cluster, everywhere, in_processes, pools, said  # noqa: F401
+from pool_fixtures import cluster, everywhere, in_processes, pools, said, without_ray  # noqa: F401
 from pool_toys import await_death, run
 from support import wait_until
 
@@ -50,6 +50,7 @@ def test_a_free_worker_takes_the_work_even_from_a_later_batch(pools):
     assert pool.wait(second) == [[("second", 0)], [free]]
 
 
+@without_ray
 @everywhere
 def test_quick_jobs_travel_in_chunks_and_slow_ones_alone(pools):
     pool = pools()
@@ -114,6 +115,7 @@ def test_idle_deaths_do_not_use_up_a_jobs_tries(pools, said):
     assert said and all("SIGKILL" in line for line in said)
 
 
+@without_ray
 @in_processes
 def test_deaths_that_show_one_by_one_do_not_use_up_a_jobs_tries(pools):
     pool = pools(3)
@@ -136,6 +138,7 @@ def test_deaths_that_show_one_by_one_do_not_use_up_a_jobs_tries(pools):
         killer.join()
 
 
+@without_ray
 @everywhere
 def test_the_third_failure_ends_a_batch_unless_it_is_tolerant(pools, said):
     pool = pools()
@@ -160,6 +163,7 @@ def test_a_crash_or_an_unsendable_result_shows_its_cause(pools, job, message):
         run(pools(), (job,))
 
 
+@without_ray
 @everywhere
 def test_bad_input_is_not_tried_again(pools, said):
     with pytest.raises(InputError, match=r"^give a better one\.$"):
@@ -178,6 +182,7 @@ def test_a_timeout_ends_a_hang_in_c_but_not_a_reply_that_waited(pools, said):
     assert len(said) == 1 and "hung for 1 s (--episode-timeout)" in said[0]
 
 
+@without_ray
 @in_processes
 def test_an_overdue_job_is_redone_with_more_time_and_a_long_chunk_is_left_alone(pools, said, monkeypatch):
     pool = pools()
@@ -203,6 +208,7 @@ def test_workers_are_recycled_by_count_and_by_memory(pools, said):
     assert len(said) == 1 and "--worker-memory" in said[0]
 
 
+@without_ray
 @in_processes
 def test_a_memory_limit_below_a_fresh_worker_is_refused(pools):
     with pytest.raises(InputError, match="a fresh worker already takes"):
@@ -212,7 +218,10 @@ def test_a_memory_limit_below_a_fresh_worker_is_refused(pools):
 @everywhere
 @pytest.mark.parametrize(
     ("action", "kind", "message"),
-    [(toys.fail, RunError, "could not be built.*bad physics"), (toys.refuse, InputError, "^give a better one")],
+    [
+        (toys.fail, RunError, "could not be built.*bad physics"),
+        pytest.param(toys.refuse, InputError, "^give a better one", marks=without_ray),
+    ],
 )
 def test_a_failure_to_build_is_told_once_and_at_once(pools, said, action, kind, message):
     with pytest.raises(kind, match=message):
@@ -220,6 +229,7 @@ def test_a_failure_to_build_is_told_once_and_at_once(pools, said, action, kind, 
     assert toys.count("tries") <= 2 and said == []
 
 
+@without_ray
 @in_processes
 def test_a_killed_start_is_tried_again_and_a_replacement_thrice(pools, said):
     pool = pools(on_build=(toys.at_first, 1, toys.kill_self), recycle_every=1)
@@ -230,6 +240,7 @@ def test_a_killed_start_is_tried_again_and_a_replacement_thrice(pools, said):
     assert toys.count("tries") == 2 + 3
 
 
+@without_ray
 def test_a_start_that_hangs_is_ended_by_a_timeout(monkeypatch):
     monkeypatch.setattr(scheduler, "_LEAST_START_TIMEOUT_SECONDS", 0.0)
     with pytest.raises(scheduler.DiedAtStart, match=r"hung for .* \(--episode-timeout\)"):

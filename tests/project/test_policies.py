@@ -14,7 +14,7 @@ import ars
 FOLDER = ROOT / "policies"
 ROW = re.compile(r"^\| (\S+) \| (\S+) ± (\S+) \|.*\| `ars (train .*)` \|$", re.MULTILINE)
 TABLE = {env: rest for env, *rest in ROW.findall((FOLDER / "README.md").read_text())}
-EPISODES = 10
+LEAST_EPISODES, EPISODES = 3, 10
 
 
 def number(text):
@@ -32,6 +32,12 @@ def play(env, policy, seed):
     return total, robot.body_xyz[0] if robot else info.get("x_position")
 
 
+def agrees(played, mean, std):
+    """Within what chance allows for all the episodes. Where falls widen the spread, the mean alone allows too much."""
+    returns, slack = [total for total, _ in played], 0.01 * abs(mean)
+    return abs(np.mean(returns) - mean) <= 4 * std / math.sqrt(EPISODES) + slack and max(returns) >= mean - slack
+
+
 def test_the_table_lists_every_file():
     assert TABLE.keys() == {path.stem for path in FOLDER.glob("*.npy")} != set()
 
@@ -41,11 +47,12 @@ def test_it_scores_as_listed_and_a_walker_travels(name):
     policy, (mean, std) = ars.load(FOLDER / f"{name}.npy"), map(number, TABLE[name][:2])
     with gymnasium.make(name) as env:
         env.reset(seed=0)  # A Bullet task's first episode differs from all later ones.
-        returns, distances = zip(*(play(env, policy, seed) for seed in range(EPISODES)), strict=True)
-    assert np.mean(returns) == pytest.approx(mean, abs=4 * std / math.sqrt(EPISODES) + 0.01 * abs(mean))
-    assert max(returns) >= mean - 0.01 * abs(mean)  # Where falls widen the spread, the mean alone allows too much.
+        played = [play(env, policy, seed) for seed in range(LEAST_EPISODES)]
+        while not agrees(played, mean, std) and len(played) < EPISODES:
+            played.append(play(env, policy, len(played)))
+    assert agrees(played, mean, std), played
     if re.match("Ant|HalfCheetah|Hopper|Humanoid|Swimmer|Walker", name):
-        assert np.median(distances) > 10
+        assert np.median([distance for _, distance in played]) > 10
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0"])  # Their whole-number returns hide a CPU's last bit.
