@@ -78,7 +78,8 @@ class _Writer:
                 name, parameters = f"@{procedure.name}.{home}", f"{_WORKSPACE}, {_SCRATCH}"
                 self.declarations[name] = f"declare void {name}(ptr, ptr)"
             function.block(block)
-            head = f"define void {name}({parameters}) nounwind {{"
+            # Unasked, LLVM leaves the stack as it is, and each spilled vector then lies across two cache lines.
+            head = f"define void {name}({parameters}) nounwind alignstack({ALIGNMENT}) {{"
             texts[name] = "\n".join([head, *function.entry, *function.lines, "ret void", "}"])
         return texts
 

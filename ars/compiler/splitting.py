@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ars.compiler.ir import Block, Node, Storage, walk
 
-MOST_NODES = 1200
+MOST_NODES = 4000
 _BRANCHING_FACTOR = 3  # A branch or a loop may be this much longer. Only a whole one keeps its variables in registers.
 
 

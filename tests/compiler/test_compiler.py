@@ -92,7 +92,7 @@ def same_bits(one, other):
 @pytest.mark.parametrize("precision", REALS)
 @pytest.mark.parametrize("seed", range(6))
 def test_random_programs_give_the_same_bits_at_every_width_and_on_every_target(seed, precision, monkeypatch):
-    monkeypatch.setattr(splitting, "MOST_NODES", [1200, 100, 25][seed % 3])
+    monkeypatch.setattr(splitting, "MOST_NODES", [4000, 100, 25][seed % 3])
     rng = np.random.default_rng(seed)
     columns = np.where(rng.random((4, 32)) < 0.15, rng.choice(ODD, (4, 32)), 3 * rng.standard_normal((4, 32)))
     function = random_function(seed)
