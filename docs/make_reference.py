@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import ars
+from ars.algorithms.base import Clock, Outcome
 from ars.algorithms.search import Search
+from ars.api.maximize import Maximum
 from ars.cli import COMMANDS, command_parser
 from ars.common.options import described, settings_of
+from ars.comparison.tables import Comparison
 from ars.config.signatures import KEYWORDS_HEADING
 from ars.tasks.walking.arguments import Arguments
+from ars.training.trainer import Status
 
 INTRODUCTION = """# Reference
 
@@ -24,6 +28,10 @@ API_INTRODUCTION = """# API
 Written by `python docs/make_reference.py` from the docstrings. `**settings` stands for the keywords in the
 [reference](reference.md), which `help()` also lists.
 """
+# Users are handed these and never build one, so `ars` does not export them.
+UNEXPORTED = Clock, Comparison, Maximum, Outcome, Search, Status
+# Every field of these is public.
+RESULTS = ars.Run, ars.Sweep, ars.Evaluation, ars.Played, ars.State, ars.Update, *UNEXPORTED
 
 
 def table_row(cells: Iterable[str]) -> str:
@@ -68,8 +76,7 @@ def text(thing: Any) -> str:
 
 def member_rows(kind: type) -> list[str]:
     """A result's fields with their types and comments, then whatever has a docstring."""
-    results = ars.Run, ars.Sweep, ars.Evaluation, ars.Played, ars.State, ars.Update
-    source = inspect.getsource(kind) if kind in results else ""
+    source = inspect.getsource(kind) if kind in RESULTS else ""
     fields = re.findall(r"^    ([a-z]\w*): ([^=#\n]+)[^#\n]*#? ?(.*)", source, re.MULTILINE)
     rows = [table_row([f"`{name}`", f"`{hint.strip()}` {comment}".strip()]) for name, hint, comment in fields]
     for name in vars(kind):
@@ -82,9 +89,26 @@ def member_rows(kind: type) -> list[str]:
     return rows
 
 
+def kind_of(thing: Any) -> str:
+    if not inspect.isclass(thing):
+        return "Functions"
+    if issubclass(thing, Exception):
+        return "Errors"
+    if issubclass(thing, ars.Algorithm) or thing in (ars.Batch, ars.State, ars.Update, Clock, Outcome):
+        return "Algorithms"
+    return "Results" if thing in RESULTS else "Classes"
+
+
 def api() -> str:
-    lines = [API_INTRODUCTION]
-    for name, thing in [*((f"ars.{name}", getattr(ars, name)) for name in ars.__all__), ("Search", Search)]:
+    things = {f"ars.{name}": getattr(ars, name) for name in ars.__all__} | {one.__name__: one for one in UNEXPORTED}
+    kinds = {
+        kind: [name for name, thing in things.items() if kind_of(thing) == kind]
+        for kind in ("Functions", "Classes", "Results", "Algorithms", "Errors")
+    }
+    links = {name: f"[`{name.removeprefix('ars.')}`](#{name.lower().replace('.', '')})" for name in things}
+    lines = [API_INTRODUCTION, "| Kind | Names |", "|---|---|"]
+    lines += [*(table_row([kind, ", ".join(map(links.__getitem__, names))]) for kind, names in kinds.items()), ""]
+    for name, thing in ((name, things[name]) for names in kinds.values() for name in names):
         lines += [f"## `{name}`", ""]
         if not inspect.isclass(thing) or thing in (ars.Trainer, ars.Scorer):
             lines += [call(name, thing.__init__ if inspect.isclass(thing) else thing), ""]

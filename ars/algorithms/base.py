@@ -81,6 +81,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What an algorithm's `step` is sent for each `Batch` that it yields."""
+
     scores: Floats  # One for each member, always finite: the mean learning return of its episodes.
     moments: Moments  # Of the observations in the sound episodes.
     episodes: Episodes  # Each member's episodes in a row.

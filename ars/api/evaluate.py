@@ -60,18 +60,20 @@ SHARED_SETTINGS = (
 class Evaluation:
     """The returns and lengths of some episodes, in the order of their seeds."""
 
-    returns: list[float]
-    lengths: list[int]
+    returns: list[float]  # Each episode's summed reward.
+    lengths: list[int]  # Each episode's steps.
     _: KW_ONLY
     info: dict[str, float | None] = field(default_factory=dict)  # The task's own measures, from `log_info`.
     point: dict[str, Any] = field(default_factory=dict)  # Its place in a `grid`.
 
     @property
     def mean(self) -> float:
+        """The mean return."""
         return float(np.mean(self.returns))
 
     @property
     def std(self) -> float:
+        """The standard deviation of the returns."""
         return float(np.std(self.returns))
 
     def __repr__(self) -> str:

@@ -25,7 +25,10 @@ from ars.policy.writing import write_policy
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
-    """A network with its normalizer and action mapping. Get one from `ars.load` or from a run."""
+    """A network with its normalizer and action mapping. Get one from `ars.load` or from a run.
+
+    `params` has its weights, as one vector.
+    """
 
     params: Floats
     network: Network
@@ -46,6 +49,7 @@ class Policy:
 
     @property
     def has_memory(self) -> bool:
+        """Whether its actions depend on earlier steps, so that it needs `reset`."""
         return self.network.has_memory or self.actions.filter > 0
 
     @property
@@ -97,10 +101,12 @@ class Policy:
 
     @property
     def observation_space(self) -> Any:
+        """The Gymnasium space that it takes observations from."""
         return spaces.rebuild(self.observations)
 
     @property
     def action_space(self) -> Any:
+        """The Gymnasium space of its actions."""
         return spaces.rebuild(self.actions.space)
 
     def __repr__(self) -> str:

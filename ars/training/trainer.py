@@ -109,6 +109,7 @@ class Trainer:
 
     @property
     def status(self) -> Status:
+        """How far the run has come, as a `Status`."""
         settings, checkpoint = self._session.plan.settings, self._session.checkpoint
         done, finished = fraction_done(settings, checkpoint), self._is_finished()
         return Status(checkpoint.clock.iteration, checkpoint.clock.timesteps, checkpoint.seconds, done, finished)

@@ -50,7 +50,7 @@ def plot(
 
     `runs` is a run, a run folder, a folder of run folders, a sweep, or a list of these. Runs that differ only in seed
     become a median with a band between the quartiles. `x` is steps, episodes, seconds (or time) or iterations.
-    Each of several metrics gets a panel.
+    `metric` is a column of metrics.jsonl, or a list of columns, each of which gets its own panel.
     """
     x, asked = X.checked(x), METRIC.checked(metric)
     logged = gathered(runs)
