@@ -3,24 +3,19 @@
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, call_ars
 
 from ars.cli import COMMANDS, command_parser
+from ars.pool import opening
 
 PAGES = [ROOT / "README.md", ROOT / "policies" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def execute(*command):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path}, timeout=280)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def test_the_reference_is_current():
@@ -53,24 +48,37 @@ def shortened(command, page):
         "eval": "--episodes 1",
         "play": "--width 64 --episode-length 5" + " --video window.gif" * ("--video" not in command),
     }
-    workers = " --workers 0" * (verb in ("train", "resume", "eval"))
+    workers = " --workers 0" * (verb in ("train", "resume", "eval", "sweep", "compare"))
     # Each variant of a model would be compiled. The README has the same models on the twin.
     engine = " --engine gym --directions 4" * (verb == "train" and page.name in ("robots.md", "training.md"))
-    return f"{command.partition('#')[0]} {tiny.get(verb, '')}{workers}{engine}"
+    return shlex.split(f"{command.partition('#')[0]} {tiny.get(verb, '')}{workers}{engine}")[1:]
+
+
+def wording(text):
+    """Without what depends on the machine: figures, the folder and where lines break."""
+    return " ".join(re.sub(r"\d[\d,]*", "", text.replace(f"{Path.cwd()}{os.sep}", "")).split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_examples_run(page):
+def test_the_examples_run(page, monkeypatch):
+    monkeypatch.setattr(opening, "usable_cores", lambda: 1)
+    monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
     for folder in ("policies", "examples"):
         Path(folder).symlink_to(ROOT / folder)
-    for language, block in re.findall(r"```(sh|python|c)\n(.*?)```", page.read_text(), re.DOTALL):
+    last = None
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
+        before, last = last, None
         if language == "sh":
-            lines = [line.split("&& ")[-1] for line in block.splitlines()]
-            execute("bash", "-ec", "\n".join(shortened(line, page) for line in lines if line.startswith("ars ")))
+            for line in (line.split("&& ")[-1] for line in block.splitlines()):
+                if line.startswith("ars "):
+                    last = call_ars(*shortened(line, page))
+        elif language == "text" and before and before.args[0] == "check":
+            assert wording(block) in wording(before.stdout)
         elif language == "c" and shutil.which("cc"):
             Path("main.c").write_text(block + "int main(void) { return start(); }")
-            execute("bash", "-ec", "cc -std=c99 -Wall -Wextra -Werror main.c -lm && ./a.out")
+            subprocess.run("cc -std=c99 -Wall -Wextra -Werror main.c -lm && ./a.out", shell=True, check=True)
         elif name := re.match(r"# (\w+\.py)\n", block):
             Path(name[1]).write_text(block)
         elif language == "python":
-            execute(sys.executable, "-c", block)
+            Path("example.py").write_text(block)
+            runpy.run_path("example.py", run_name="__main__")
