@@ -69,6 +69,7 @@ class Storage:
     external: bool = False  # It is a NumPy array of the caller's.
     temporary: bool = False  # Only this program reads it, so stores that it never loads can go.
     local: bool = False  # Also, it is written before it is read in each call, so it can live in registers.
+    by_lane: bool = False  # It is uniform, but each lane has an equal run of its items.
     initial: Any = None
 
 
@@ -111,6 +112,20 @@ class Program:
         self.own_bytes += -(-count // ALIGNMENT) * ALIGNMENT
         self.arrays.append(array)
         return array
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where the arrays of a program and its bases lie, and how many of its lanes are there."""
+
+    width: int
+    offsets: dict[Storage, int]
+    size: int
+
+    @classmethod
+    def of(cls, program: Program) -> Layout:
+        offsets = {array: array.offset for member in program.lineage() for array in member.arrays}
+        return cls(program.width, offsets, program.workspace_bytes)
 
 
 def walk(block: Block) -> Iterator[Node]:

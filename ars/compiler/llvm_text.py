@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from ars.compiler.ir import ALIGNMENT, REALS, Block, Node, Procedure, Program, Storage, Type, walk
+from ars.compiler.ir import ALIGNMENT, REALS, Block, Layout, Node, Procedure, Program, Storage, Type, walk
 from ars.compiler.splitting import Split, split
 
 _ELEMENTS = {Type.SINGLE: "float", Type.DOUBLE: "double", Type.MASK: "i1", Type.INDEX: "i64", Type.FLAG: "i1"}
@@ -20,9 +20,9 @@ _WORKSPACE = f"ptr noalias align {ALIGNMENT} %workspace"
 _SCRATCH = f"ptr noalias align {ALIGNMENT} %scratch"
 
 
-def llvm_modules(program: Program) -> list[str]:
+def llvm_modules(program: Program, layout: Layout | None = None) -> list[str]:
     """Texts that can be compiled apart. Each procedure becomes `void name(void *workspace)`."""
-    writer = _Writer(program)
+    writer = _Writer(program, layout or Layout.of(program))
     groups: list[dict[str, str]] = [{}]
     for procedure in program.procedures:
         for name, text in writer.functions(procedure).items():
@@ -38,8 +38,8 @@ def llvm_modules(program: Program) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, program: Program, layout: Layout) -> None:
+        self.program, self.width, self.offsets = program, layout.width, layout.offsets
         procedures = [procedure.name for member in program.lineage() for procedure in member.procedures]
         self.declarations = {f"@{name}": f"declare void @{name}(ptr)" for name in procedures}
         self.types = {kind: self.vector(element) for kind, element in _ELEMENTS.items()}
@@ -54,17 +54,17 @@ class _Writer:
                     self._procedures_using.setdefault(node.detail[0], set()).add(procedure.name)
 
     def vector(self, element: str) -> str:
-        return f"<{self.program.width} x {element}>"
+        return f"<{self.width} x {element}>"
 
     def item_bytes(self, kind: Type, uniform: bool) -> int:
-        return self.program.dtype(kind).itemsize * (1 if uniform else self.program.width)
+        return self.program.dtype(kind).itemsize * (1 if uniform else self.width)
 
     def functions(self, procedure: Procedure) -> dict[str, str]:
         parts = split(procedure.body)
         places, size = {}, 0
         for number, node in parts.shared.items():
             places[number] = size
-            size += -(-self.item_bytes(node.type, node.type in (Type.INDEX, Type.FLAG)) // 32) * 32
+            size += -(-self.item_bytes(node.type, node.type in (Type.INDEX, Type.FLAG)) // ALIGNMENT) * ALIGNMENT
         texts = {}
         for home, block in enumerate([procedure.body, *parts.runs]):
             function = _Function(self, procedure.name, parts, places, home)
@@ -174,7 +174,7 @@ class _Function:
         )
 
     def _compute(self, node: Node) -> str:
-        op, args, result, width = node.op, node.args, self._types[node.type], self._writer.program.width
+        op, args, result, width = node.op, node.args, self._types[node.type], self._writer.width
         if op in _INTRINSICS:
             name = f"@llvm.{_INTRINSICS[op]}.v{width}f{32 if node.type is Type.SINGLE else 64}"
             self._writer.declarations[name] = f"declare {result} {name}({', '.join([result] * len(args))})"
@@ -227,12 +227,16 @@ class _Function:
     def _scratch(self, node: Node) -> str:
         return self._emit(f"getelementptr inbounds i8, ptr %scratch, i64 {self._places[node.id]}")
 
+    def _start(self, array: Storage) -> str:
+        return self._emit(f"getelementptr i8, ptr %workspace, i64 {self._writer.offsets[array]}")
+
     def _pointer(self, node: Node) -> str:
         (array, item), index = node.detail, node.args[0]
         if array in self._registers:
             assert index.op == "const", "variables take constant indices"
             return f"%r{array.offset}.{item}"
-        stride, base, offset = self._writer.item_bytes(array.type, array.uniform), "%workspace", array.offset
+        stride = self._writer.item_bytes(array.type, array.uniform)
+        base, offset = "%workspace", self._writer.offsets[array]
         if array.external:
             base, offset = self._once(f"load ptr, ptr {self._once(f'getelementptr i8, ptr {base}, i64 {offset}')}"), 0
         if index.op != "const":
@@ -251,7 +255,7 @@ class _Function:
         return self._from_stored(self._emit(f"load {self._stored[node.type]}, {place}"), node.type)
 
     def _gather(self, node: Node) -> str:
-        array, position, width = node.detail[0], node.args[0], self._writer.program.width
+        array, position, width = node.detail[0], node.args[0], self._writer.width
         reals, words, element = self._types[position.type], self._writer.vector("i32"), _ELEMENTS[node.type]
         row = self._operand(position)
         for test, bound in ("ogt", 0.0), ("olt", array.size - 1.0):
@@ -262,7 +266,7 @@ class _Function:
         if not array.uniform:
             first = self._emit(f"mul {words} {item}, splat (i32 {width})")
             item = self._emit(f"add {words} {first}, <{', '.join(f'i32 {lane}' for lane in range(width))}>")
-        base = self._emit(f"getelementptr i8, ptr %workspace, i64 {array.offset}")
+        base = self._start(array)
         places = self._emit(f"getelementptr {element}, ptr {base}, {words} {item}")
         result, pointers, mask = self._types[node.type], self._writer.vector("ptr"), self._types[Type.MASK]
         name = f"@llvm.masked.gather.v{width}f{32 if node.type is Type.SINGLE else 64}.v{width}p0"
@@ -271,8 +275,7 @@ class _Function:
 
     def _draw(self, node: Node) -> str:
         (array, name), (lane, *parameters) = node.detail, node.args
-        first = self._emit(f"getelementptr i8, ptr %workspace, i64 {array.offset}")
-        stride = array.size // self._writer.program.width
+        first, stride = self._start(array), array.size // self._writer.program.width
         state = self._emit(f"getelementptr [{stride} x i64], ptr {first}, {self._typed(lane)}")
         numbers = [f"double {self._emit(f'extractelement {self._typed(a)}, {self._typed(lane)}')}" for a in parameters]
         self._writer.declarations[f"@{name}"] = f"declare double @{name}(ptr, double, double, double)"

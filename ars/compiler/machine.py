@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ars.compiler.ir import ALIGNMENT, Procedure, Program, Storage
+from ars.compiler.ir import ALIGNMENT, Layout, Procedure, Program, Storage
 from ars.compiler.memory import Slots
 
 
 class Machine(abc.ABC):
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        padded = np.zeros(program.workspace_bytes + ALIGNMENT, np.uint8)
+    def __init__(self, program: Program, layout: Layout | None = None) -> None:
+        self.program, self.layout = program, layout or Layout.of(program)
+        padded = np.zeros(self.layout.size + ALIGNMENT, np.uint8)
         self._workspace = padded[-padded.ctypes.data % ALIGNMENT :]
         self._views: dict[Storage, Any] = {}
         for member in program.lineage():
@@ -35,11 +35,16 @@ class Machine(abc.ABC):
         array = slots.storage
         assert array.external and values.dtype == self.program.dtype(array.type) and values.flags.c_contiguous
         self._views[array] = values.reshape(-1)
-        self._workspace[array.offset : array.offset + 8].view(np.uintp)[0] = values.ctypes.data
+        self._workspace[self.layout.offsets[array] :][:8].view(np.uintp)[0] = values.ctypes.data
+
+    def words(self, dtype: Any) -> Any:
+        """The whole workspace."""
+        return np.ndarray(self.layout.size // np.dtype(dtype).itemsize, dtype, self._workspace)
 
     def _view(self, array: Storage) -> Any:
         if array not in self._views:
             assert not array.external, "an argument was not bound"
-            shape = (array.size,) if array.uniform else (array.size, self.program.width)
-            self._views[array] = np.ndarray(shape, self.program.dtype(array.type), self._workspace, array.offset)
+            shape = (array.size,) if array.uniform else (array.size, self.layout.width)
+            dtype, offset = self.program.dtype(array.type), self.layout.offsets[array]
+            self._views[array] = np.ndarray(shape, dtype, self._workspace, offset)
         return self._views[array]

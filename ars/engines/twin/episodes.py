@@ -23,8 +23,9 @@ from ars.rollout.measures import COUNT, LAST, MAX, SUM, UNSEEN
 RETURN, SCORE, LENGTH, ENDING, TERMS = range(5)
 # The rules of a batch.
 HORIZON, SCRIPTED_STEPS, SHIFT, REWARD_CLIP, OBSERVATION_CLIP, EXTRA_WEIGHTS = range(6)
-# The counters of a batch. `BUDGET` is the most steps in one call, and the last three are flags.
-JOBS, NEXT_JOB, BUDGET, STEPS, TAPE_ROWS, NOISE_STRIDE, EXPLORES, RECORDS, TAKES_SIGN = range(9)
+# The counters of a batch. A call ends after `BUDGET` steps, or once no more than `FEW` jobs are `LEFT` to finish. The
+# last three are flags.
+JOBS, NEXT_JOB, LEFT, FEW, BUDGET, STEPS, TAPE_ROWS, NOISE_STRIDE, EXPLORES, RECORDS, TAKES_SIGN = range(11)
 
 _IDLE = -1
 
@@ -48,7 +49,7 @@ class EpisodeLoop:
             self.tallies, self.last_observations, self.tape = (argument(Type.DOUBLE) for _ in range(3))
             self.busy = task.playing
 
-            self._jobs, self._noise_at = Slots(width, Type.INDEX), Slots(width, Type.INDEX)
+            self._jobs, self._noise_at = (Slots(width, Type.INDEX, by_lane=True) for _ in range(2))
             self._params, self._tally = Slots(network.size), Slots(self.tally_size, Type.DOUBLE)
             self._refill = procedure(self._refill_lanes)
             self.begin, self.play = procedure(self._begin), procedure(self._play)
@@ -64,6 +65,7 @@ class EpisodeLoop:
         for lane in each_lane(task.starting[0]):
             with when((job := self._jobs[lane]) != _IDLE):
                 _copy_lane(self._tally, self.tallies, lane, self.tally_size, to=job * self.tally_size)
+                self.counters[LEFT] -= 1
                 with when(self.counters[RECORDS] == 1):
                     _copy_lane(task.observation, self.last_observations, lane, size, to=job * size)
             with when((job := self.counters[NEXT_JOB]) < self.counters[JOBS]) as more:
@@ -83,7 +85,7 @@ class EpisodeLoop:
 
     def _play(self) -> None:
         task, tally = self._task, self._tally
-        for _ in repeat(self.counters[BUDGET], lambda: self.busy[0]):
+        for _ in repeat(self.counters[BUDGET], lambda: self.counters[LEFT] > self.counters[FEW]):
             in_loops: Any = TracedOperations(self._params, self._starting, repeat)
             outputs = in_loops.stored(self._network.forward(in_loops, self._observe()))
             with when(self.counters[EXPLORES] == 1):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ars.common.arrays import Floats, Ints
-from ars.compiler.ir import Program
+from ars.compiler.half_width import HalfWidth
+from ars.compiler.ir import Program, walk
 from ars.compiler.machine import Machine
 from ars.compiler.native import Native
 from ars.engines.twin import episodes as layout
@@ -23,6 +25,8 @@ from ars.rollout.measures import COUNT, UNSEEN, Info
 
 # Python handles a signal only between compiled calls, so a call is cut to about this many products, or steps.
 _PRODUCTS_IN_A_CALL, _STEPS_IN_A_CALL, _RECORDED_STEPS_IN_A_CALL = 2 * 10**7, 2000, 250
+# A batch's last episodes move to half as many lanes. Compiling for those, and each move, must look worth its cost.
+_TAIL_SECONDS_PER_NODE, _STEPS_BEFORE_HALVING = 4e-5, 24
 
 
 class Lanes:
@@ -33,6 +37,8 @@ class Lanes:
         self.lane_steps = 0  # So far, idle lanes included.
         self._new_machine = machine
         self._shape: tuple[Network, ActionMap] | None = None
+        self._half: HalfWidth | None = None
+        self._can_halve = machine is Native and self.width * task.program.dtype(task.program.real).itemsize >= 64
 
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
         policy, count = rollout.policy, len(seeds)
@@ -47,7 +53,7 @@ class Lanes:
         most_steps = _RECORDED_STEPS_IN_A_CALL if rollout.record else _STEPS_IN_A_CALL
         budget = min(most_steps, math.ceil(_PRODUCTS_IN_A_CALL / policy.network.size))
         tallies, last_observations = np.empty((count, loop.tally_size)), np.empty((count, policy.network.inputs))
-        tape, pieces = np.empty((budget * self.width * rollout.record, loop.tape_size)), []
+        tape = np.empty((budget * self.width * rollout.record, loop.tape_size))
         for slots, values in (
             (loop.params, params),
             (loop.starts, self.traced.starts(seeds)),
@@ -59,22 +65,46 @@ class Lanes:
             machine.bind(slots, np.ascontiguousarray(values, np.float64))
         counters = machine[loop.counters]
         counters[:] = 0
-        counters[[layout.JOBS, layout.BUDGET, layout.RECORDS]] = count, budget, rollout.record
+        counters[[layout.JOBS, layout.LEFT, layout.RECORDS]] = count, count, rollout.record
         counters[layout.TAKES_SIGN] = rollout.reward.sign
         if noise is not None:
             counters[[layout.EXPLORES, layout.NOISE_STRIDE]] = True, math.prod(noise.shape[1:])
 
         machine.run(loop.begin)
-        while machine[loop.busy].any():
-            counters[layout.TAPE_ROWS] = 0
-            machine.run(loop.play)
-            pieces.append(tape[: counters[layout.TAPE_ROWS]].copy())
-        self.lane_steps += int(counters[layout.STEPS]) * self.width
+        pieces = [tape[:rows].copy() for rows in self._play(budget)]
 
         episodes = self._episodes(tallies)
         if rollout.record and count:
             _write_trajectories(episodes, np.concatenate(pieces), last_observations)
         return episodes
+
+    def _play(self, budget: int) -> Iterator[int]:
+        """Play the batch to its end. After each call, it gives the number of rows on the tape."""
+        loop, machine = self._loop, self._machine
+        if self._can_halve:
+            yield from self._until(machine, self.width // 2, budget)
+            if machine[loop.counters][layout.LEFT]:
+                yield self._call(machine, 0, min(budget, _STEPS_BEFORE_HALVING))
+            if machine[loop.counters][layout.LEFT] and self._tail_seconds > self._seconds_to_halve:
+                assert isinstance(machine, Native)
+                self._half = self._half or HalfWidth(loop.program)
+                self._half.take_over(machine, np.argsort(machine[loop.busy][0], kind="stable")[: self.width // 2])
+                machine = self._half
+        began = time.process_time()
+        yield from self._until(machine, 0, budget)
+        self._tail_seconds += time.process_time() - began
+
+    def _until(self, machine: Machine, few: int, budget: int) -> Iterator[int]:
+        while machine[self._loop.counters][layout.LEFT] > few:
+            yield self._call(machine, few, budget)
+
+    def _call(self, machine: Machine, few: int, budget: int) -> int:
+        counters = machine[self._loop.counters]
+        counters[layout.FEW], counters[layout.BUDGET] = few, budget
+        counters[layout.STEPS] = counters[layout.TAPE_ROWS] = 0
+        machine.run(self._loop.play)
+        self.lane_steps += int(counters[layout.STEPS]) * machine.layout.width
+        return int(counters[layout.TAPE_ROWS])
 
     def _loop_for(self, policy: Policy) -> tuple[EpisodeLoop, Machine]:
         if self._shape != (policy.network, policy.actions):
@@ -85,7 +115,9 @@ class Lanes:
                 raise ValueError(f"a network of {policy.network} does not fit this environment")
             self._loop = EpisodeLoop(self.traced, policy.network, policy.actions)
             self._machine = self._new_machine(self._loop.program)
-            self._shape = policy.network, policy.actions
+            self._shape, self._half, self._tail_seconds = (policy.network, policy.actions), None, 0.0
+            procedures = (own for member in self._loop.program.lineage() for own in member.procedures)
+            self._seconds_to_halve = _TAIL_SECONDS_PER_NODE * sum(1 for own in procedures for _ in walk(own.body))
         return self._loop, self._machine
 
     def _set_rules(self, rollout: Rollout) -> None:

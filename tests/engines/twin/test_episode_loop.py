@@ -273,3 +273,20 @@ def test_refuses_input_that_does_not_fit():
     with pytest.raises(ValueError, match="style"):
         engine.run(replace(rollout, reward=LearningReward({"style": 2.0})), params, SEEDS, None)
     assert len(engine.run(rollout, params[:0], SEEDS[:0], None)) == 0
+
+
+@pytest.mark.parametrize(("name", "precision"), [("box", "double"), ("CartPole-v1", "single"), ("Hopper-v5", "single")])
+def test_the_last_episodes_of_a_batch_move_to_fewer_lanes_and_keep_their_bits(name, precision, monkeypatch):
+    env = make(name)
+    policy, params = varied(zero_policy(*read_spaces(env)), (), bias=True)
+    task, rollout = traced_task(env, precision, 16), Rollout(policy, 60, record=True)
+    noise = np.random.default_rng(0).normal(0, 0.3, (len(SEEDS), 60, policy.network.outputs))
+    monkeypatch.setattr(lanes, "_STEPS_BEFORE_HALVING", 1)
+    results, steps = [], []
+    for seconds in 1e9, -1:
+        monkeypatch.setattr(lanes, "_TAIL_SECONDS_PER_NODE", seconds)
+        engine = lanes.Lanes(task)
+        results += [as_bytes(engine.run(rollout, params, SEEDS, noise)) for _ in range(2)]
+        steps.append(engine.lane_steps)
+    assert results == results[:1] * 4
+    assert steps[1] < steps[0]

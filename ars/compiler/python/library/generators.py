@@ -52,7 +52,7 @@ class Seeded(Cell):
     def stream(self) -> Slots:
         if self._stream is None:
             size = -(-streams.WORDS[self.family] // 2) * current_trace().program.width
-            self._stream = Slots(size, Type.INDEX, temporary=True)
+            self._stream = Slots(size, Type.INDEX, temporary=True, by_lane=True)
         return self._stream
 
     def call(self, name: str, lane: Item, *parameters: Item) -> Item:
