@@ -38,8 +38,10 @@ from ars.workers.spec import WorkerSpec
 
 Grid = Mapping[str, Iterable[Any]] | str | list[str]
 
-EPISODES = Setting("episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH))
-SEED = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
+EPISODES: Setting = Setting(
+    "episodes", 10, "int", False, Option("Episodes to play.", least=1, most=MAX_EPISODES_PER_BATCH)
+)
+SEED: Setting = Setting("seed", 0, "int", False, Option("Episode i is reset with seed + i.", least=0, most=2**62))
 GRID = Setting(
     "grid",
     None,

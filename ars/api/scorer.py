@@ -18,6 +18,7 @@ from ars.common.messages import WarnOnce, note, warn
 from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
+from ars.engines.base import AUDITED_EPISODES
 from ars.engines.selection import TWIN
 from ars.envs.naming import EnvLike
 from ars.policy.batches import numbers
@@ -216,7 +217,7 @@ class Scorer:
     def _audit(self) -> str:
         assert self._unaudited is not None
         (policy, seed), self._unaudited = self._unaudited, None
-        seeds = seed + np.arange(auditing.AUDITED_SEEDS)
+        seeds = seed + np.arange(AUDITED_EPISODES)
         return auditing.audit(self._workers, policy, seeds) if self.engine == TWIN else ""
 
     def _leave_twin(self, finding: str) -> None:

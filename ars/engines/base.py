@@ -6,6 +6,8 @@ from ars.common.arrays import Floats, Ints
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 
+AUDITED_EPISODES = 5  # The most in one audit of the twin, where they are short.
+
 
 class Engine(Protocol):
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:

@@ -6,6 +6,7 @@ from ars.algorithms.base import Clock
 from ars.common.arrays import Ints
 from ars.common.messages import note
 from ars.config.settings import Settings
+from ars.engines.base import AUDITED_EPISODES
 from ars.policy.core import Policy
 from ars.runs.checkpoint import Checkpoint
 from ars.workers.group import WorkerGroup
@@ -13,7 +14,7 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 
 # In whole episodes of training. An audit plays about one on the real step, which takes as long as some hundreds.
 _FIRST_AUDIT, _GROWTH, _LONGEST_GAP = 12_000, 4, 64_000
-MOST_AUDITED_STEPS, AUDITED_SEEDS = 2_000, 5
+MOST_AUDITED_STEPS = 2_000
 _MOST_REPLAYED, _REPLAYED_WORTH_A_NOTE = 0.5, 0.02
 
 
@@ -31,7 +32,7 @@ def is_due(workers: WorkerGroup, before: Clock, after: Clock) -> bool:
 
 def mismatch(workers: WorkerGroup, settings: Settings, state: Checkpoint) -> str:
     """A sentence that says how the twin differs along the policy's episodes, if it does."""
-    seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), AUDITED_SEEDS)
+    seeds = reset_seeds(stream(settings.seed, Purpose.AUDIT, state.clock.iteration), AUDITED_EPISODES)
     found = audit(workers, state.state.policy, seeds)
     return found and f"The twin fails its audit: {found}"
 

@@ -16,6 +16,7 @@ from ars.api.vector.seeding import OwnGenerators, Seeds
 from ars.common.arrays import Array, Floats
 from ars.common.errors import InputError, RunError
 from ars.common.messages import WarnOnce, note
+from ars.engines.base import AUDITED_EPISODES
 from ars.engines.twin.audit import Act
 from ars.engines.twin.engine import Twin
 from ars.engines.twin.handover import caught_up
@@ -29,7 +30,6 @@ _HEADER = ("layout", "status", "episode_steps", "given_seed", "episode_number")
 _LAYOUT, _STATUS, _STEPS, _SEED, _EPISODE = range(len(_HEADER))
 _PLAYING, _ENDED, _IN_PYTHON = range(3)
 _HISTORY_BYTES, _BYTES_OF_AN_ARRAY = 2**28, 128
-_AUDITED_EPISODES = 5
 
 
 class TwinSlots:
@@ -187,7 +187,7 @@ class TwinSlots:
 
     def audit(self, most_steps: int) -> str:
         """How the twin differs from the real step under the actions of the longest episodes, if it does."""
-        slots, history = np.argsort(-self._steps, kind="stable")[:_AUDITED_EPISODES], list(self._history)
+        slots, history = np.argsort(-self._steps, kind="stable")[:AUDITED_EPISODES], list(self._history)
         remaining, space = iter(slots.tolist()), self.task.plain.actions.space
 
         def new_actor() -> Act:

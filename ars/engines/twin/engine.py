@@ -10,7 +10,7 @@ import numpy as np
 
 from ars.common.arrays import Floats, Ints
 from ars.compiler.native import Native
-from ars.engines.base import Unsupported
+from ars.engines.base import AUDITED_EPISODES, Unsupported
 from ars.engines.twin.audit import AFTER_A_RESET, Act, Audit, reset_lanes
 from ars.engines.twin.lanes import Lanes
 from ars.engines.twin.plain import PlainTask
@@ -20,7 +20,7 @@ from ars.policy.core import Policy, forward_pass
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 
-_FIRST_AUDIT_STEPS, _ENOUGH_AUDITED_STEPS, _MOST_AUDITED_EPISODES = 150, 250, 5
+_FIRST_AUDIT_STEPS, _ENOUGH_AUDITED_STEPS = 150, 250
 _TRIAL_STEPS, _MOST_TRIPPED = 1000, 0.5
 _ACTION_NOISE = 0.7
 
@@ -51,7 +51,7 @@ class Twin:
             decode = self.plain.actions.decoder()
             return lambda _: decode(_ACTION_NOISE * rng.standard_normal(self.plain.actions.outputs))
 
-        if mismatch := self.audit_actors(at_random, range(1, 1 + _MOST_AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
+        if mismatch := self.audit_actors(at_random, range(1, 1 + AUDITED_EPISODES), _FIRST_AUDIT_STEPS):
             if not (mismatch.endswith(AFTER_A_RESET) and task.has_physics and task.real_resets is None):
                 raise Unsupported(f"it fails its audit: {mismatch}")
             # Such as one that lifts a robot until it is just clear of the floor, where round-off decides.
@@ -91,7 +91,7 @@ class Twin:
             forward, decode = forward_pass(policy, policy.params), policy.actions.decoder()
             return lambda observation: decode(forward(np.append(observation, 1.0)))
 
-        return self.audit_actors(acting, seeds[:_MOST_AUDITED_EPISODES].tolist(), horizon)
+        return self.audit_actors(acting, seeds[:AUDITED_EPISODES].tolist(), horizon)
 
     def audit_actors(self, new_actor: Callable[[], Act], seeds: Iterable[int], steps: int) -> str:
         """Likewise, with a new actor for each episode."""
