@@ -355,7 +355,8 @@ def _outer(ufunc: Any, a: Any, b: Any) -> Any:
     return ufunc(lift(a)[(..., *[None] * lift(b).ndim)], lift(b))
 
 
-ROUTINES |= {
+# Annotated, since inferring the union of these keys' overloads takes mypy minutes.
+_SHORT_ONES: dict[Any, Any] = {
     **{function: partial(_moved, function) for function in _MOVING},
     **{function: partial(_added, function) for function in _ADDING},
     **{query: partial(_on_samples, query) for query in (np.shape, np.ndim, np.size, np.result_type, np.iterable)},
@@ -392,4 +393,5 @@ ROUTINES |= {
         for method, function in (("reduce", _reduce), ("accumulate", _accumulate), ("outer", _outer))
     },
 }
+ROUTINES |= _SHORT_ONES
 VIEWS |= {np.asarray, np.asanyarray, np.ascontiguousarray, *_VIEWING}
