@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -118,10 +119,20 @@ def shipped(env: str) -> str:
     return str(ROOT / "policies" / f"{env}.npy")
 
 
+def zero_policy(env: str, folder: str) -> str:
+    """A linear one, with the shipped policy's statistics."""
+    policy = ars.load(shipped(env))
+    network = replace(policy.network, hidden=(), recurrent=0)
+    replace(policy, network=network, params=np.zeros(network.size)).save(path := f"{folder}/zero.npy")
+    return path
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--other", type=Path, help="A checkout of another version.")
-    parser.add_argument("--only", nargs="+", metavar="ID", help="Compare only these stock tasks with it.")
+    parser.add_argument(
+        "--only", nargs="+", metavar="ID", help="Compare only these stock tasks. ID:zero starts from zeros."
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=2.0, help="Of each sample.")
     parser.add_argument("--sample", type=json.loads, help=argparse.SUPPRESS)
@@ -137,8 +148,10 @@ def main() -> None:
         report(name, [(sample("speed", **sides[0]), sample("speed", **sides[1])) for _ in range(options.repeats)])
 
     print("| Task | Twin, steps/s | Other side, steps/s | Ratio: median (range) |\n|---|---|---|---|")
-    for env in (options.only or (*CLASSIC, *RIGID, *BULLET)) if options.other else ():
-        compare(f"{env}, over the other version", shipped(env), {"env": env}, {"env": env, "folder": options.other})
+    for name in (options.only or (*CLASSIC, *RIGID, *BULLET)) if options.other else ():
+        with tempfile.TemporaryDirectory() as folder:
+            policy = shipped(env) if (env := name.removesuffix(":zero")) == name else zero_policy(env, folder)
+            compare(f"{name}, over the other version", policy, {"env": env}, {"env": env, "folder": options.other})
     if options.only:
         return None
     with tempfile.TemporaryDirectory() as folder:
