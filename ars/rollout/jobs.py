@@ -12,6 +12,8 @@ from ars.policy.core import Policy
 
 # The parts of a stock task's reward. The three add up to the reward.
 STOCK_TERMS = ("alive", "progress", "cost")
+# Those that the twin finds in any task's reward.
+TRACED_TERMS = TRACED_ALIVE, TRACED_COST = "traced_alive", "traced_cost"
 
 
 @dataclass(frozen=True)

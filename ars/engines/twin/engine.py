@@ -14,6 +14,7 @@ from ars.engines.base import AUDITED_EPISODES, Unsupported
 from ars.engines.twin.audit import AFTER_A_RESET, Act, Audit, reset_lanes
 from ars.engines.twin.lanes import Lanes
 from ars.engines.twin.plain import PlainTask
+from ars.engines.twin.reward_parts import find_parts
 from ars.engines.twin.task import TracedTask, traced_task
 from ars.policy import spaces
 from ars.policy.core import Policy, forward_pass
@@ -56,6 +57,8 @@ class Twin:
                 raise Unsupported(f"it fails its audit: {mismatch}")
             # Such as one that lifts a robot until it is just clear of the floor, where round-off decides.
             self._compile(precision, f"it fails its audit: {mismatch}")
+        else:
+            task.reward_parts = find_parts(task, self._machine, self._horizon)
 
     def refresh(self) -> None:
         """Compile again, since the environment has changed."""
@@ -68,14 +71,15 @@ class Twin:
     def run(self, rollout: Rollout, params: Floats, seeds: Ints, noise: Floats | None) -> Episodes:
         if not self._refusal and self.traced.changed_constant():
             self.refresh()
+        in_python = replace(rollout, reward=self.traced.reward_parts.without_trace(rollout.reward))
         if self._refusal:
             return replace(
-                self.plain.engine.run(rollout, params, seeds, noise), replayed=Counter({self._refusal: len(seeds)})
+                self.plain.engine.run(in_python, params, seeds, noise), replayed=Counter({self._refusal: len(seeds)})
             )
         episodes = self.lanes.run(rollout, params, seeds, noise)
         if len(rows := np.flatnonzero(episodes.endings < 0)):
             reasons = Counter(self.traced.program.reasons[-ending - 1] for ending in episodes.endings[rows])
-            again = self.plain.engine.run(rollout, params[rows], seeds[rows], None if noise is None else noise[rows])
+            again = self.plain.engine.run(in_python, params[rows], seeds[rows], None if noise is None else noise[rows])
             return replace(episodes.with_rows(rows, again), replayed=reasons)
         return episodes
 

@@ -37,11 +37,12 @@ class EpisodeLoop:
         self._task, self._network, self._actions = task, network, actions
         size, width = network.inputs, task.program.width
         self._weighted = len(task.plain.term_keys)
+        self.terms = (*task.plain.term_keys, *task.reward_parts.found)  # Those that have an extra weight.
         self.origin = TERMS + len(task.logged) * len(UNSEEN)
         self.tally_size = self.origin + 3 * size
         self.tape_size = 2 + size + network.outputs  # The job, the learning reward, the observation and the outputs.
         with tracing(Program(task.program.real, width, task.program)) as self.program:
-            self.rules = Slots(EXTRA_WEIGHTS + self._weighted, Type.DOUBLE, uniform=True)
+            self.rules = Slots(EXTRA_WEIGHTS + len(self.terms), Type.DOUBLE, uniform=True)
             self.counters = Slots(TAKES_SIGN + 1, Type.INDEX)
             self.mean, self.inverse_std = Slots(size, uniform=True), Slots(size, uniform=True)
             # A row for each job, and in `tape` for each step.
@@ -175,8 +176,9 @@ class EpisodeLoop:
 
     def _learning_reward(self) -> Scalar:
         """As `LearningReward.apply`."""
-        rules, reward = self.rules, self._task.reward[0]
-        for number, term in enumerate(self._task.terms.read(0, self._weighted)):
+        rules, task, reward = self.rules, self._task, self._task.reward[0]
+        traced = [sum(task.summands[item] for item in part.summands) for part in task.reward_parts.found.values()]
+        for number, term in enumerate([*task.terms.read(0, self._weighted), *traced]):
             reward = fma(rules[EXTRA_WEIGHTS + number], term, reward)
         reward = clip(reward - rules[SHIFT], -rules[REWARD_CLIP], rules[REWARD_CLIP])
         return where(self.counters[TAKES_SIGN] == 1, sign(reward), reward)

@@ -20,7 +20,7 @@ from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
 from ars.policy.network import Network
 from ars.rollout.episodes import Episodes, Trajectory
-from ars.rollout.jobs import Rollout
+from ars.rollout.jobs import TRACED_TERMS, Rollout
 from ars.rollout.measures import COUNT, UNSEEN, Info
 
 # Python handles a signal only between compiled calls, so a call is cut to about this many products, or steps.
@@ -129,9 +129,10 @@ class Lanes:
         rules[layout.REWARD_CLIP] = math.inf if reward.clip is None else reward.clip
         rules[layout.OBSERVATION_CLIP] = math.inf if normalizer.clip is None else normalizer.clip
         for name, weight in reward.weights.items():
-            if name not in self.traced.plain.term_keys:
+            if name in loop.terms:
+                rules[layout.EXTRA_WEIGHTS + loop.terms.index(name)] = weight - 1.0
+            elif name not in TRACED_TERMS:
                 raise ValueError(f"the twin was not compiled with the term {name!r}")
-            rules[layout.EXTRA_WEIGHTS + self.traced.plain.term_keys.index(name)] = weight - 1.0
 
     @np.errstate(all="ignore")
     def _episodes(self, tallies: Floats) -> Episodes:

@@ -30,6 +30,7 @@ from ars.compiler.python.real import Constants
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.shapes import Fixed
 from ars.compiler.python.values import Choice, Unknown, cases, for_reading, item_of
+from ars.compiler.summands import summands
 from ars.compiler.target import chosen_target
 from ars.compiler.tracer import current_trace, tracing
 from ars.engines.base import Unsupported
@@ -37,6 +38,7 @@ from ars.engines.twin.bullet_library import BulletLibrary
 from ars.engines.twin.library import Library
 from ars.engines.twin.plain import PlainTask
 from ars.engines.twin.real_resets import RealResets
+from ars.engines.twin.reward_parts import RewardParts
 from ars.engines.twin.state import StateLayout
 from ars.envs.divergence import DEEPLY, held_by
 from ars.physics.model import Unmodelled
@@ -59,6 +61,7 @@ class TracedTask:
     state: StateLayout
     real_resets: RealResets | None = None
     reset_refusal = ""  # Why it has those.
+    reward_parts = RewardParts({})  # Among `summands`. They are found by playing, once it is compiled.
 
     def __init__(self, plain: PlainTask, real: Type, width: int, lessons: Lessons, traces_reset: bool) -> None:
         self.plain = plain
@@ -163,6 +166,9 @@ class TracedTask:
                 return False
             for slots, items in results:
                 slots.write(items)
+            parts = summands(self._item(reward))
+            self.summands = Slots(len(parts), Type.DOUBLE)
+            self.summands.write(parts)
             carrier.store_written(True)
         return True
 
