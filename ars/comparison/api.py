@@ -186,7 +186,7 @@ def _caveats(own: _Scored, enough: int) -> list[str]:
 def _met_budget(run: LoggedRun) -> bool:
     last = run.history[-1]
     score = last.get("target_return", last.get("eval_return"))
-    reached = (last["iteration"], last["timesteps"], last["seconds"] / 60, score)
+    reached = (last["iteration"], last["timesteps"], last["seconds"] / 60, score, last.get("idle_share"))
     pairs = zip(reached, map(run.config.get, BUDGETS), strict=True)
     return any(amount is not None and wanted is not None and amount >= wanted for amount, wanted in pairs)
 

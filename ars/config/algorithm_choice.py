@@ -16,6 +16,7 @@ from ars.common.options import flag, settings_of
 from ars.envs.naming import imported, names_file
 
 AlgorithmLike = str | Algorithm | type[Algorithm]
+AUTO = "auto"  # It has ARS's settings until a race has chosen.
 
 
 class OwnAlgorithm(str):
@@ -45,11 +46,11 @@ class OwnAlgorithm(str):
 def read_algorithm(value: Any) -> str:
     """The name of whatever the user gave. This imports nothing."""
     if isinstance(value, str):
-        if value in ALGORITHMS or ":" in value or value.endswith(".py"):
+        if value in (*ALGORITHMS, AUTO) or ":" in value or value.endswith(".py"):
             return value
         raise InputError(
-            f"--algo must be one of {', '.join(ALGORITHMS)}, or your own as file.py:Class, not {value!r:.80}."
-            + did_you_mean(value, ALGORITHMS)
+            f"--algo must be one of {', '.join(ALGORITHMS)}, {AUTO}, or your own as file.py:Class, not {value!r:.80}."
+            + did_you_mean(value, [*ALGORITHMS, AUTO])
         )
     kind = value if isinstance(value, type) else type(value)
     if not issubclass(kind, Algorithm):
@@ -79,11 +80,11 @@ def find_algorithm(value: Any) -> str:
 
 
 def is_found(name: str) -> bool:
-    return name in ALGORITHMS or isinstance(name, OwnAlgorithm)
+    return name in (*ALGORITHMS, AUTO) or isinstance(name, OwnAlgorithm)
 
 
 def class_of(name: str) -> type[Algorithm]:
-    return name.kind if isinstance(name, OwnAlgorithm) else ALGORITHMS[name]
+    return name.kind if isinstance(name, OwnAlgorithm) else ALGORITHMS["ars" if name == AUTO else name]
 
 
 def label_of(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ars.algorithms import ALGORITHMS
@@ -19,7 +19,7 @@ from ars.envs.naming import EnvSource
 from ars.envs.shaping import SHAPINGS
 from ars.policy.network import Network
 from ars.pool.scheduler import Limits
-from ars.rollout.jobs import LearningReward
+from ars.rollout.jobs import TRACED_TERMS, LearningReward
 from ars.workers.spec import WorkerSpec
 
 # Stock tasks that pay for staying upright, on which a policy can score without travelling.
@@ -28,7 +28,7 @@ PROGRESS_ONLY = LearningReward({"alive": 0.0, "cost": 0.0})
 
 
 _PYTHON_ONLY = {name for name, setting in settings_of(Settings).items() if setting.option.python_only}
-_COPIED_TO_WORKERS = {field.name for field in fields(WorkerSpec)} & settings_of(Settings).keys()
+_COPIED_TO_WORKERS = {one.name for one in fields(WorkerSpec)} & settings_of(Settings).keys()
 # A change to one of these needs new worker processes...
 PROCESS_SETTINGS = {"env", "workers", "ray_address"}
 # ...and a change to one of these may need a new environment in each.
@@ -43,6 +43,8 @@ class Plan:
     preset_name: str = ""  # For the user. Only a new run has one.
     needs_twin: bool = False  # The preset's table is the twin's, whose budget would take hours on another engine.
     shrinking: frozenset[str] = frozenset()  # The algorithm's settings that `fitted_to_width` has yet to scale.
+    tunes: bool = False  # A new run's settings are still to be fitted to its task.
+    tuned: dict[str, Any] = field(default_factory=dict)  # The settings that the run chose for itself.
 
     def values(self) -> dict[str, Any]:
         return self.settings.values() | self.algorithm.values()
@@ -90,6 +92,7 @@ def worker_spec(
 ) -> WorkerSpec:
     """What the workers are built from. `recorded` and `precision` are what the run has used so far."""
     terms = {*settings.reward_weights, *(PROGRESS_ONLY.weights if has_alive_bonus(settings) else ())}
+    terms -= {*TRACED_TERMS}  # The twin always has those.
     values = {name: getattr(settings, name) for name in _COPIED_TO_WORKERS}
     values |= {"engine": engine, "precision": settings.precision or precision}
     values["python_policy"] = settings.controller is not None

@@ -15,17 +15,23 @@ from typing import Any
 from ars.algorithms import ALGORITHMS
 from ars.algorithms.base import Algorithm
 from ars.common.errors import InputError
-from ars.common.options import Additions, Setting, flag
-from ars.config.algorithm_choice import build_algorithm, built_in_base, find_algorithm, redeclared_settings
+from ars.common.options import Additions, Setting, flag, settings_of
+from ars.config.algorithm_choice import AUTO, build_algorithm, built_in_base, find_algorithm, redeclared_settings
 from ars.config.plan import Plan, checked_values, known_settings, plan_of
-from ars.config.presets import preset_values, shrinking_settings
-from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, POLICY, Settings
+from ars.config.presets import is_general, preset_values, shrinking_settings
+from ars.config.settings import BUDGETS, DEFAULT_ITERATIONS, DEFAULT_PATIENCE, POLICY, Settings
 from ars.policy.controller import Controller, is_controller
 from ars.policy.core import Policy
 from ars.policy.reading import FlatVector
+from ars.tasks import WALKING
 from ars.workers.streams import drawn_seed
 
 _GENERAL_PRESET_WIDTH = 4
+TUNED_ALGORITHMS = ("ars", "pgpe", AUTO)
+TUNED_SETTINGS = frozenset(
+    {"directions", "top", "noise", "radius", "step_size", "step_size_decay", "noise_decay", "decay_timesteps"}
+    | {"reward_weights", "fade_timesteps", "shift", "horizon_start", "horizon_timesteps", "starts", "round_timesteps"}
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class NewRun:
     policy: Policy | FlatVector | None = None  # The one to start from.
     inherited: dict[str, Any] = field(default_factory=dict)  # What that policy remembers of the environment.
     task: str | None = None  # The name that the environment's preset goes by.
+    may_tune: bool = True  # Not if the user has handed over an algorithm.
 
 
 @dataclass(frozen=True)
@@ -51,11 +58,12 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
     if isinstance(base, OngoingRun):
         chosen = {name: value for name, value in chosen.items() if value is not None or name != "seed"}
         _refuse_fixed(chosen, base.plan)
-        values, given = _laid_over(base.plan.values(), chosen, base.plan.given, base.spent_budgets)
-        return plan_of(values, given)
+        return _changed(base.plan, chosen, base.spent_budgets)
 
     algo, preset, env = chosen.get("algo", Settings.algo), chosen.get("preset", Settings.preset), base.task
     family, own_defaults = built_in_base(algo), redeclared_settings(algo)
+    if algo == AUTO and env != WALKING:
+        env = None  # A task's own table is for one algorithm and network.
     from_preset, preset_name = preset_values(family, preset, env, base.on_twin)
     from_preset = {name: value for name, value in from_preset.items() if name not in own_defaults}
     if chosen["env"] != (env if preset in ("auto", "paper") else preset):
@@ -68,6 +76,11 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
     # None leaves a budget unchosen, where for other settings it is a value.
     chosen = {name: value for name, value in chosen.items() if value is not None or name not in BUDGETS}
     values, given = _laid_over(values, chosen, frozenset(), ())
+    tunes = _tunes(values, given, base, is_general(family, preset, env, base.on_twin))
+    if tunes and not _sets_a_budget(chosen):
+        values |= dict.fromkeys(BUDGETS) | {"patience": DEFAULT_PATIENCE}
+    if algo == AUTO and not tunes:
+        values["algo"] = _algorithm_without_race(values, base)
     if values["seed"] is None:
         values["seed"] = drawn_seed()
     if all(values[name] is None for name in BUDGETS):
@@ -77,17 +90,63 @@ def resolve(chosen: dict[str, Any], base: NewRun | OngoingRun) -> Plan:
         preset_name=preset_name,
         needs_twin=preset_name != preset_values(family, preset, env)[1],
         shrinking=frozenset(shrinking_settings(family, preset, env, base.on_twin) - given - own_defaults),
+        tunes=tunes,
     )
 
 
+def _changed(plan: Plan, chosen: dict[str, Any], spent_budgets: Collection[str]) -> Plan:
+    known, values = known_settings(plan.settings.algo), plan.values()
+    chosen = {name: value for name, value in chosen.items() if not (name in plan.tuned and known[name].option.fixed)}
+    if "reward_weights" in chosen.keys() & plan.tuned.keys():
+        values["reward_weights"] = {}  # The user's terms may be the same parts of the reward under other names.
+    values, given = _laid_over(values, chosen, plan.given, spent_budgets)
+    tuned = {name: values[name] for name in plan.tuned if name not in given}
+    return replace(plan_of(values, given), tuned=tuned)
+
+
+def _tunes(values: dict[str, Any], given: frozenset[str], base: NewRun, has_general_preset: bool) -> bool:
+    """Whether a new run fits its settings to the task. A run's config.json may have given them all."""
+    is_new_network = base.policy is None and values["controller"] is None
+    if not (base.may_tune and has_general_preset and is_new_network and values["algo"] in TUNED_ALGORITHMS):
+        return False
+    return values["algo"] == AUTO or bool(TUNED_SETTINGS & values.keys() - given)
+
+
+def _algorithm_without_race(values: dict[str, Any], base: NewRun) -> str:
+    if base.task == WALKING and values["preset"] == "auto":
+        return Settings.algo  # The walking task is made for it.
+    other = "--policy" if base.policy is not None else "--controller" if values["controller"] else "--preset"
+    raise InputError(f"--algo {AUTO} races new networks under settings of its own. Leave {other} out, or name an algo.")
+
+
+def with_choices(plan: Plan, choices: dict[str, Any]) -> Plan:
+    """The plan of a search that tries these values. What the user has given since still wins."""
+    if not choices:
+        return plan
+    values, known = plan.values(), known_settings(choices.get("algo", plan.settings.algo))
+    if choices.get("algo", values["algo"]) != values["algo"]:
+        values = {name: values[name] for name in values if name in plan.given or name in settings_of(Settings)}
+    given = plan.given & values.keys()
+    tuned = {name: choices[name] for name in choices if not given & {name, known[name].option.scales_with}}
+    own = plan_of(values | tuned, plan.given)
+    return replace(own, tuned={name: value for name, value in own.values().items() if name in tuned})
+
+
 def chosen_values(
-    keywords: dict[str, Any], from_file: dict[str, Any], given_in_run: Collection[str] | None = None
+    keywords: dict[str, Any],
+    from_file: dict[str, Any],
+    given_in_run: Collection[str] | None = None,
+    tuned_in_run: Collection[str] = (),
 ) -> dict[str, Any]:
     """The user's own checked values: the keywords, laid over those of a config file.
 
     If the file is a run's config.json, `given_in_run` names the settings that its user chose. The rest give way as a
-    preset's do.
+    preset's do, and those that it tuned are tuned again.
     """
+    if "algo" in tuned_in_run:
+        kept = {*settings_of(Settings), *(given_in_run or ())}
+        from_file = {name: value for name, value in from_file.items() if name in kept} | {"algo": AUTO}
+    from_file = {name: value for name, value in from_file.items() if name not in {*tuned_in_run} - {"algo"}}
     algo = find_algorithm(keywords.get("algo") or from_file.get("algo", Settings.algo))
     if algo not in ALGORITHMS:  # Reading a file runs no code, so the class's own settings are still unchecked.
         keywords, from_file = keywords | {"algo": algo}, checked_values(from_file, algo, "the config file")
@@ -116,9 +175,10 @@ def with_algorithm(keywords: dict[str, Any], algo: Any) -> dict[str, Any]:
     return keywords | {"algo": name, **algo.values()}
 
 
-def saved_plan(values: dict[str, Any], given: Collection[str], folder: Path) -> Plan:
+def saved_plan(values: dict[str, Any], given: Collection[str], tuned: Collection[str], folder: Path) -> Plan:
     """The plan in a run's config.json. Three flags are not resumed: the display or the cluster may be gone by now."""
-    return plan_of(values | {"logdir": str(folder), "quiet": False, "render": False, "ray_address": None}, given)
+    plan = plan_of(values | {"logdir": str(folder), "quiet": False, "render": False, "ray_address": None}, given)
+    return replace(plan, tuned={name: value for name, value in plan.values().items() if name in tuned})
 
 
 def function_plan(chosen: dict[str, Any]) -> Plan:

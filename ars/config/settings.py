@@ -18,7 +18,7 @@ from ars.common.limits import (
     MAX_WORKERS,
 )
 from ars.common.options import Options, option, read_items, read_text
-from ars.config.algorithm_choice import read_algorithm
+from ars.config.algorithm_choice import AUTO, read_algorithm
 from ars.engines.selection import ENGINE_CHOICES
 from ars.envs.shaping import SHAPINGS
 from ars.envs.wrappers import read_wrappers
@@ -32,8 +32,9 @@ from ars.workers.streams import MOST_SEED
 
 DEFAULT_ENV = "HalfCheetahBulletEnv-v0"
 DEFAULT_ITERATIONS = 1000
+DEFAULT_PATIENCE = 0.3
 AGGREGATES = ("mean", "median", "min", "max")  # Each is NumPy's function of that name.
-BUDGETS = ("iterations", "timesteps", "minutes", "target")
+BUDGETS = ("iterations", "timesteps", "minutes", "target", "patience")
 TRACKERS = ("mlflow", "wandb")
 
 RUN, BUDGET, TASK, POLICY = "run", "budget", "environment", "policy"
@@ -104,7 +105,7 @@ def _takes(function: Any, count: int) -> bool:
 class Settings(Options):
     algo: str = option(
         "ars",
-        f"The algorithm: {', '.join(ALGORITHMS)}, or your own as file.py:Class.",
+        f"The algorithm: {', '.join(ALGORITHMS)}, your own as file.py:Class, or {AUTO} to choose it and the network.",
         group=RUN,
         metavar="NAME",
         read=read_algorithm,
@@ -112,7 +113,7 @@ class Settings(Options):
     )
     preset: str = option(
         "auto",
-        "Starting values for the other settings: tuned for this environment, the paper's, none, or another task's.",
+        "Starting values for the other settings: fitted to this environment, the paper's, none, or another task's.",
         group=RUN,
         metavar="auto|paper|none|ID",
         fixed=True,
@@ -156,6 +157,14 @@ class Settings(Options):
     timesteps: int | None = option(None, "Stop after this many training steps in all.", group=BUDGET, least=1)
     minutes: float | None = option(None, "Stop after this much training time in all.", group=BUDGET, above=0)
     target: float | None = option(None, "Stop when fresh episodes confirm this mean return.", group=BUDGET)
+    patience: float | None = option(
+        None,
+        "Stop when this share of the search's steps has gone by with no progress "
+        f"(default: {DEFAULT_PATIENCE} where a search that tunes itself has no other budget).",
+        group=BUDGET,
+        above=0,
+        most=0.7,
+    )
     target_smoothing: float = option(
         0.0,
         "Confirm --target only once a moving average of evaluations reaches it. The past has this weight.",
@@ -331,7 +340,7 @@ class Settings(Options):
     )
     reward_weights: dict[str, float] = option(
         {},
-        "Weights on the learning reward's terms: alive, progress, cost, or keys of `info`.",
+        "Weights on the learning reward's terms: alive, progress, cost, traced_alive, traced_cost, or keys of `info`.",
         group=LEARNING,
         metavar="TERM=X,...",
         curriculum=True,

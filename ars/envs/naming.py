@@ -190,6 +190,13 @@ def _own(env_id: str) -> Any:
     return _registered(env_id)
 
 
+def is_registered(env_id: str) -> bool:
+    try:
+        return _registered(env_id) is not None
+    except InputError:
+        return False
+
+
 def _registered(env_id: str) -> Any:
     import gymnasium
 

@@ -9,6 +9,7 @@ import numpy as np
 from ars.common.arrays import Floats, Ints
 
 # With no variance floor, an input that varies less than this is switched off, as in the ARS paper's code.
+# Where all the observations are small, so is the threshold.
 CONSTANT_STD = 1e-7
 
 
@@ -79,7 +80,7 @@ class Normalizer:
         moments = self.moments.merged(seen)
         std = np.sqrt(np.maximum(moments.m2 / moments.count, self.variance_floor))
         if self.variance_floor == 0:
-            std[std < CONSTANT_STD] = np.inf
+            std[std <= CONSTANT_STD * np.minimum(1.0, np.maximum(std.max(), np.abs(moments.mean)))] = np.inf
         return replace(self, moments=moments, std=std)
 
     def apply(self, observations: Floats) -> Floats:

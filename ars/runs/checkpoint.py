@@ -20,8 +20,19 @@ from ars.policy.file import NewerFormat, from_record
 from ars.policy.npy import Unreadable, parse_npy
 from ars.policy.writing import to_record
 
-RUN_FORMAT_VERSION = 2
+RUN_FORMAT_VERSION = 3
 _VOUCHED = "vouched."  # Before the names of that state's arrays. It is in the same file, so one write replaces both.
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A search's place in a run that tunes itself."""
+
+    choices: dict[str, Any] = field(default_factory=dict)  # Its own values of the tuned settings.
+    heat: int | None = None  # Those of one heat learn from the same reward. None if the searches move together.
+    trials: int = 0
+    score: float | None = None  # In its latest trial, on the learning reward...
+    true_score: float | None = None  # ...and on the true one.
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,20 @@ class Start:
     number: int
     state: State
     clock: Clock = field(default_factory=Clock)
+    entry: Entry = field(default_factory=Entry)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a run under --patience has seen of its policy. An age is in rounds of the search."""
+
+    untrained: float  # The score of a new policy.
+    record: float  # The score at the last gain...
+    gained_at: float  # ...and the age then.
+    due: float  # The age of the next check.
+    idle: float = 0.0  # The share of its age with no gain, as far as it counts towards stopping.
+    task_changed: bool = False  # Since the last check...
+    changed_before: bool = False  # ...and before that one too.
 
 
 @dataclass(frozen=True)
@@ -60,6 +85,7 @@ class Checkpoint:
     confirmed_return: float | None = None  # The least that this very policy was shown to score, for --target.
     leader: int = 0  # The leading search's number...
     leader_clock: Clock | None = None  # ...and its clock, where that is not the run's.
+    leader_entry: Entry = field(default_factory=Entry)
     rivals: tuple[Start, ...] = ()  # The other live searches.
     rounds: int = 0  # Those that have ended.
     calls: tuple[str, ...] = ()  # What `Trainer.call` has done to the environment, in order.
@@ -67,20 +93,31 @@ class Checkpoint:
     vouched: Checkpoint | None = None  # Where a failed check sends the run. None is this very state.
     trains_on: bool = False  # The run began from a saved policy.
     guard: Guard | None = None
+    progress: Progress | None = None
 
     @property
     def searches(self) -> list[Start]:
         """The live ones, the leader first."""
-        return [Start(self.leader, self.state, self.leader_clock or self.clock), *self.rivals]
+        return [Start(self.leader, self.state, self.leader_clock or self.clock, self.leader_entry), *self.rivals]
 
     def without_scores(self) -> Checkpoint:
         """For a changed task. A score on the old one must neither meet the target nor stay the best."""
-        return replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0, vouched=None)
+        progress = self.progress and replace(self.progress, idle=0.0, task_changed=True)
+        return replace(
+            self, eval_return=None, best_return=None, eval_average=None, averaged=0, vouched=None, progress=progress
+        )
 
     def with_searches(self, searches: Sequence[Start]) -> Checkpoint:
         first, *rivals = searches
         own_clock = None if first.clock == self.clock else first.clock
-        return replace(self, state=first.state, leader=first.number, leader_clock=own_clock, rivals=tuple(rivals))
+        return replace(
+            self,
+            state=first.state,
+            leader=first.number,
+            leader_clock=own_clock,
+            leader_entry=first.entry,
+            rivals=tuple(rivals),
+        )
 
 
 _SCALARS = (
@@ -107,7 +144,11 @@ def _parts(checkpoint: Checkpoint) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays |= {_VOUCHED + name: array for name, array in earlier.items()}
     meta = {
         "clock": asdict(checkpoint.clock),
-        "searches": [{"number": search.number, "clock": asdict(search.clock)} for search in checkpoint.searches],
+        "searches": [
+            {"number": search.number, "clock": asdict(search.clock), "entry": asdict(search.entry)}
+            for search in checkpoint.searches
+        ],
+        "progress": checkpoint.progress and asdict(checkpoint.progress),
         "calls": checkpoint.calls,
         "cures": checkpoint.cures,
         "vouched": vouched,
@@ -158,13 +199,14 @@ def _from_parts(meta: dict[str, Any], arrays: dict[str, Array], path: Path) -> C
         prefix = f"{_prefix(place)}algorithm."
         own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
         state = State(from_record(arrays[f"{_prefix(place)}policy"], path), own)
-        searches.append(Start(entry["number"], state, Clock(**entry["clock"])))
+        searches.append(Start(entry["number"], state, Clock(**entry["clock"]), Entry(**entry.get("entry", {}))))
     scalars = {name: meta[name] for name in _SCALARS if name in meta}
     if "confirmed_return" not in meta and not meta.get("target_unconfirmed"):  # A run that has ended stays so.
         scalars["confirmed_return"] = meta["eval_average"] if meta.get("averaged") else meta.get("eval_return")
     if meta.get("guard"):
         policies = {name: from_record(arrays[name], path) for name in _GUARDS_POLICIES if name in arrays}
         scalars["guard"] = Guard(**meta["guard"] | policies)
+    scalars["progress"] = Progress(**meta["progress"]) if meta.get("progress") else None
     scalars["calls"] = tuple(meta.get("calls", ()))
     # A run from before there were cures keeps the meaning that its reward's terms had then.
     scalars |= {"vouched": vouched, "cures": meta.get("cures", {"former_terms": True})}

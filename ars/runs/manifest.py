@@ -15,7 +15,7 @@ from typing import Any
 from ars import __version__
 from ars.algorithms import ALGORITHMS
 from ars.common.errors import InputError
-from ars.common.files import is_json
+from ars.common.files import is_json, to_json
 from ars.common.messages import note
 from ars.common.options import flag, read_int, settings_of
 from ars.config.algorithm_choice import OwnAlgorithm
@@ -55,12 +55,28 @@ class Manifest:
     precision_used: str = ""
     format_version: int = RUN_FORMAT_VERSION
     checksums: dict[str, str] = field(default_factory=dict)  # Of the user's code and models behind the task.
+    tuned: dict[str, Any] = field(default_factory=dict)  # What the run chose for itself. `values` has it too.
     move: Move | None = None  # Of its folder, since it was written.
 
     @property
     def objects_for_resume(self) -> list[str]:
         """Not the starting policy, which is in the checkpoint by then."""
         return [name for name in self.python_objects if name != "policy"]
+
+    def with_edits_as_given(self) -> Manifest:
+        """A tuned value that the user has edited in the file is theirs."""
+        values = self.values
+        edited = {name for name, value in self.tuned.items() if to_json(values.get(name, value)) != to_json(value)}
+        tuned = {name: value for name, value in self.tuned.items() if name not in edited}
+        return replace(self, tuned=tuned, given=sorted({*self.given, *edited})) if edited else self
+
+    def with_tuned(self, plan: Plan) -> Manifest:
+        """With the choices of the search that leads a race. That is no change of the user's."""
+        names = plan.saved_values().keys()
+        values = plan.saved_values() | {name: self.values[name] for name in names & self.values.keys()} | plan.tuned
+        if plan.settings.algo != self.values["algo"]:
+            values |= plan.algorithm.values()
+        return replace(self, values=values, tuned=plan.tuned)
 
     def as_json(self) -> dict[str, Any]:
         extras = {name: getattr(self, name) for name in _EXTRAS}
@@ -135,6 +151,7 @@ class Manifest:
 
 _EXTRAS = {
     "given": list,
+    "tuned": dict,
     "python_objects": list,
     "workdir": str,
     "engine_used": str,
@@ -184,13 +201,21 @@ def manifest_of(plan: Plan, workdir: str, report: WorkerReport) -> Manifest:
     given = sorted(plan.given & values.keys())
     engine, versions = report.engine, dict(installed_versions())
     return Manifest(
-        values, given, objects, workdir, engine.name, versions, [], engine.precision, checksums=report.checksums
+        values,
+        given,
+        objects,
+        workdir,
+        engine.name,
+        versions,
+        precision_used=engine.precision,
+        checksums=report.checksums,
+        tuned=plan.tuned,
     )
 
 
 def read_manifest(path: str | os.PathLike[str], algo: str | None = None) -> Manifest:
     """A run's `config.json`, or a user's config file, which has only values. `algo` overrides the file's."""
-    return _as_written(path, algo).found_in(Path(os.path.expanduser(path)).parent)
+    return _as_written(path, algo).with_edits_as_given().found_in(Path(os.path.expanduser(path)).parent)
 
 
 def _as_written(path: str | os.PathLike[str], algo: str | None) -> Manifest:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ars.algorithms.base import Algorithm
 from ars.common.errors import InputError
 from ars.common.files import user_path
 from ars.common.messages import note, warn
 from ars.common.options import settings_of
-from ars.config.algorithm_choice import class_of, find_algorithm, label_of
+from ars.config.algorithm_choice import AUTO, class_of, find_algorithm, label_of
 from ars.config.plan import Plan
 from ars.config.resolve import NewRun, chosen_values, resolve, saved_plan, with_algorithm
 from ars.config.settings import DEFAULT_ENV, Settings
@@ -56,6 +57,7 @@ class SavedRequest:
 
 
 def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
+    is_handed_over = isinstance(algo or keywords.get("algo"), Algorithm)
     keywords = with_algorithm(keywords, algo) | ({} if env is None else {"env": env})
     chosen, manifest = _chosen(keywords)
     if manifest is not None:
@@ -88,7 +90,7 @@ def new_request(env: Any, algo: Any, keywords: dict[str, Any]) -> Request:
         manifest if manifest and manifest.engine_used and not keywords.keys() & {"env", "engine", "num_envs"} else None
     )
     engines = for_training(chosen.get("engine", Settings.engine), recorded=repeats.engine_used if repeats else None)
-    base = NewRun(engines.names[:1] == (TWIN,), start, inherited, source.name)
+    base = NewRun(engines.names[:1] == (TWIN,), start, inherited, source.name, not is_handed_over)
     return Request(resolve(chosen, base), source, chosen, base, repeats)
 
 
@@ -103,12 +105,14 @@ def saved_request(folder: Path, env: Any, keywords: dict[str, Any], iteration: i
     )
     keywords = with_algorithm(keywords, keywords.pop("algo", None))
     algo = _saved_algorithm(manifest.values.get("algo", Settings.algo), keywords.get("algo"), folder)
+    if keywords.get("algo") == AUTO and "algo" in manifest.tuned:
+        del keywords["algo"]
     changes, config = _chosen({"algo": algo} | keywords)
     if config is not None and not config.engine_used:
         _warn_of_unused(config.values, folder, algo)
     replace(manifest, python_objects=manifest.objects_for_resume).require_objects(changes, folder)
     objects = {name: changes[name] for name in manifest.python_objects if name in settings_of(class_of(algo))}
-    plan = saved_plan(manifest.values | objects | {"algo": algo}, manifest.given, folder)
+    plan = saved_plan(manifest.values | objects | {"algo": algo}, manifest.given, manifest.tuned, folder)
     if isinstance(named := changes.get("controller", plan.settings.controller), str):
         origin = find_controller(named).origin  # Before the workers start, so that they get its folder too.
         changes |= {"controller": origin} if "controller" in changes else {}
@@ -142,4 +146,6 @@ def _chosen(keywords: dict[str, Any]) -> tuple[dict[str, Any], Manifest | None]:
     if (path := keywords.pop("config", None)) is None:
         return chosen_values(keywords, {}), None
     manifest = read_manifest(path, keywords.get("algo"))
-    return chosen_values(keywords, manifest.values, manifest.given if manifest.engine_used else None), manifest
+    return chosen_values(
+        keywords, manifest.values, manifest.given if manifest.engine_used else None, manifest.tuned
+    ), manifest

@@ -36,7 +36,7 @@ class Campaign:
     def search(self, space: Space, sampler: Sampler, count: int, seed: int, seeds: tuple[int, ...]) -> Sweep:
         self._say("searching    " + ", ".join(f"{name} {axis}" for name, axis in space.items()))
         timesteps = self._timesteps(seed)
-        budget = {"timesteps": timesteps, "iterations": None, "minutes": None}
+        budget = {"timesteps": timesteps, "iterations": None, "minutes": None, "patience": None}
         names = [f"trials/{number:03}" for number in range(count)]
         entries = self._ledger.entries
         episodes = range(_FIRST_TRIAL_EPISODE, _FIRST_TRIAL_EPISODE + len(self._episodes))
@@ -71,7 +71,7 @@ class Campaign:
     def _timesteps(self, seed: int) -> int:
         """Every trial's budget. Iterations would favour large batches, and minutes an idle machine."""
         values = self._baseline.values
-        if values["iterations"] is None and values["minutes"] is None:
+        if all(values[name] is None for name in ("iterations", "minutes", "patience")):
             return values["timesteps"]
         self._say("pilot        one untuned run turns the budget into timesteps; --timesteps N skips it")
         pilot = Assignment(_PILOT, {"seed": _derived_seed(seed, 0)}, self._episodes)

@@ -5,6 +5,8 @@ from dataclasses import replace
 from ars.config.settings import BUDGETS, Settings
 from ars.runs.checkpoint import Checkpoint
 
+FORESEEABLE = ("iterations", "timesteps", "minutes")
+
 
 def with_average(settings: Settings, checkpoint: Checkpoint) -> Checkpoint:
     """The checkpoint with its own evaluation taken into the moving average."""
@@ -33,7 +35,8 @@ def _amounts(settings: Settings, checkpoint: Checkpoint) -> dict[str, tuple[floa
     """(reached, wanted) for each budget that is set."""
     clock = checkpoint.clock
     confirmed = None if checkpoint.eval_return is None else checkpoint.confirmed_return  # A changed task has neither.
-    reached = (clock.iteration, clock.timesteps, checkpoint.seconds / 60, confirmed)
+    idle = None if checkpoint.progress is None else checkpoint.progress.idle
+    reached = (clock.iteration, clock.timesteps, checkpoint.seconds / 60, confirmed, idle)
     wanted = (getattr(settings, name) for name in BUDGETS)
     return {name: (r, w) for name, r, w in zip(BUDGETS, reached, wanted, strict=True) if w is not None}
 
@@ -44,14 +47,14 @@ def spent_budgets(settings: Settings, checkpoint: Checkpoint) -> list[str]:
 
 
 def fraction_done(settings: Settings, checkpoint: Checkpoint) -> float | None:
-    """How far along the nearest budget the run is. None if it has only a target."""
+    """How far along the nearest budget the run is. None if it has only those whose end cannot be foreseen."""
     amounts = _amounts(settings, checkpoint).items()
-    shares = (min(1.0, (reached or 0) / wanted) for name, (reached, wanted) in amounts if name != "target")
+    shares = (min(1.0, (reached or 0) / wanted) for name, (reached, wanted) in amounts if name in FORESEEABLE)
     return max(shares, default=None)
 
 
 def describe_budget(settings: Settings) -> str:
-    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", "a confirmed return of {:g}")
+    phrases = ("{:,} iterations", "{:,} steps", "{:g} minutes", "a confirmed return of {:g}", "progress stops")
     wanted = (getattr(settings, name) for name in BUDGETS)
     parts = [phrase.format(w) for phrase, w in zip(phrases, wanted, strict=True) if w is not None]
     return " or ".join(parts) or "interrupted"

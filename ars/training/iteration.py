@@ -66,7 +66,7 @@ class Iteration:
         assert self._stepper.update is not None
         before = self._before.clock
         clock = Clock(before.iteration + 1, before.timesteps + self.timesteps, before.episodes + self.episodes)
-        return Start(self._before.number, self._stepper.update.state, clock)
+        return replace(self._before, state=self._stepper.update.state, clock=clock)
 
     @property
     def score_rate(self) -> float:

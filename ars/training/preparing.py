@@ -12,8 +12,9 @@ from ars.algorithms.stepper import first_state
 from ars.common.errors import InputError
 from ars.common.messages import warn
 from ars.common.threads import single_threaded
-from ars.config.algorithm_choice import label_of
+from ars.config.algorithm_choice import AUTO, label_of
 from ars.config.plan import Plan, refuse_oversized
+from ars.config.resolve import with_choices
 from ars.config.settings import Settings
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
@@ -25,8 +26,9 @@ from ars.policy.normalizer import Normalizer
 from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
-from ars.training import warm_start
+from ars.training import recipes, tuning, warm_start
 from ars.training.guard import scaled_plan
+from ars.training.survey import survey
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, stream
 
@@ -41,12 +43,32 @@ def new_run(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> tup
             plan, guard = warm_start.fitted_to_start(plan, workers, given)
         elif plan.settings.adapt not in ((), ("auto",)):
             raise InputError("--adapt fits a search to the policy that it starts from. Give that with --policy.")
+        if plan.tunes or plan.tuned:
+            return _tuning_run(plan, workers)
         algorithm, searches = scaled_plan(plan, guard).algorithm, []
         for number in range(plan.settings.starts):
             rng = stream(plan.settings.seed, Purpose.START, start=number)
             searches.append(Start(number, first_state(algorithm, given or _new_policy(plan, workers, rng), rng)))
         checkpoint = Checkpoint(searches[0].state, trains_on=trains_on, guard=guard).with_searches(searches)
         return plan, warm_start.with_start_as_best(plan, workers, checkpoint) if trains_on else checkpoint
+
+
+def _tuning_run(plan: Plan, workers: WorkerGroup) -> tuple[Plan, Checkpoint]:
+    """The plan is that of the first search, until another leads."""
+    seed = plan.settings.seed
+    untrained = _new_policy(plan, workers, stream(seed, Purpose.START))
+    found, searches = survey(plan.settings, workers, untrained), []
+    if "algo" in plan.tuned or plan.settings.algo == AUTO:
+        plan = replace(plan, given=plan.given - {"algo"})
+    for number, entry in enumerate(recipes.entries(plan, found, untrained.network)):
+        own, rng = with_choices(plan, entry.choices), stream(seed, Purpose.START, start=number)
+        policy = _new_policy(own, workers, rng)
+        policy = replace(policy, normalizer=policy.normalizer.updated(found.seen))
+        searches.append(Start(number, first_state(own.algorithm, policy, rng), entry=entry))
+    run = Checkpoint(searches[0].state).with_searches(searches)
+    plan = with_choices(plan, run.leader_entry.choices)
+    tuning.note_start(plan, found, run)
+    return plan, run
 
 
 def first_policy(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> Policy:
@@ -87,14 +109,15 @@ def check_changed_settings(plan: Plan, policy: Policy) -> None:
     first_state(plan.algorithm, policy, stream(plan.settings.seed, Purpose.START))
 
 
-def refuse_edited_network(settings: Settings, policy: Policy, config: Path) -> None:
+def refuse_edited_network(plan: Plan, policy: Policy, config: Path) -> None:
     """The checkpoint has the network, so a config.json that names another would be ignored."""
+    settings = plan.settings
     saved = {name: getattr(policy.network, name) for name in ("hidden", "history", "recurrent")}
     saved["action_bins"] = policy.actions.bins
     if settings.bias is not None:
         saved["bias"] = policy.network.bias
     for name, value in saved.items():
-        if getattr(settings, name) != value:
+        if name not in plan.tuned and getattr(settings, name) != value:
             raise InputError(
                 f"{config} has {name} = {json.dumps(getattr(settings, name))}, but the run's network was built with "
                 f"{json.dumps(value)}. Put that back, or start a new run with --config."

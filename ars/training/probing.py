@@ -35,7 +35,7 @@ def probe(workers: WorkerGroup, settings: Settings, with_witness: bool = False) 
     needs_witness = with_witness and workers.count < 2 and is_own
     with contextlib.suppress(JobFailed):  # Training will meet it again, and stop with a folder to resume.
         if engine == TWIN:  # Nothing leaks there, but a constructor may give each process other constants.
-            if settings.reward_weights.keys() - (() if is_own else STOCK_TERMS):
+            if settings.reward_weights.keys() - {*workers.report.engine.traced_terms, *(() if is_own else STOCK_TERMS)}:
                 _warn_of_missing_terms(workers, settings, _trial(workers))
             if needs_witness:
                 _ask_a_witness(workers)
@@ -62,7 +62,7 @@ def _trial(workers: WorkerGroup) -> Episodes:
 
 
 def _warn_of_missing_terms(workers: WorkerGroup, settings: Settings, plain: Episodes) -> None:
-    for term in settings.reward_weights:
+    for term in sorted(settings.reward_weights.keys() - {*workers.report.engine.traced_terms}):
         # Dropping a term that the environment reports changes the score.
         if np.array_equal(workers.play_at_random(_SEEDS, _STEPS, LearningReward({term: 0.0})).scores, plain.scores):
             warn(

@@ -23,7 +23,7 @@ from ars.config.plan import (
     refuse_oversized,
     worker_spec,
 )
-from ars.config.resolve import OngoingRun, fitted_to_width, resolve
+from ars.config.resolve import OngoingRun, fitted_to_width, resolve, with_choices
 from ars.config.settings import Settings
 from ars.engines.selection import GYM, TWIN
 from ars.envs.naming import EnvSource, find_env
@@ -94,7 +94,7 @@ class Session:
             checkpoint, state_is_whole = last_checkpoint(path)
             request = saved_request(path, env, keywords, checkpoint.clock.iteration if checkpoint else 0)
             if checkpoint is not None:
-                preparing.refuse_edited_network(request.plan.settings, checkpoint.state.policy, path / CONFIG)
+                preparing.refuse_edited_network(request.plan, checkpoint.state.policy, path / CONFIG)
             spent = [] if checkpoint is None else spent_budgets(request.plan.settings, checkpoint)
             session.plan = plan = resolve(request.changes, OngoingRun(request.plan, spent))
             refuse_oversized(plan)
@@ -153,10 +153,9 @@ class Session:
 
     def return_to(self, checkpoint: Checkpoint, workers: WorkerGroup) -> None:
         """Go on from an earlier state, on the same processes under another spec."""
-        checkpoint, iteration = (
-            _under_new_plan(checkpoint, self.plan.settings, (), self.plan, workers),
-            checkpoint.clock.iteration,
-        )
+        self.follow_leader(checkpoint)
+        checkpoint = _under_new_plan(checkpoint, self.plan.settings, (), self.plan, workers)
+        iteration = checkpoint.clock.iteration
         # Changes since then, such as to the budget, now hold from there on.
         changes = [one | {"from_iteration": min(one["from_iteration"], iteration + 1)} for one in self.manifest.changes]
         later = manifest_of(self.plan, workers.spec.source.workdir, workers.report)
@@ -165,6 +164,13 @@ class Session:
             self.workers, self.checkpoint, self.manifest = workers, checkpoint, manifest
             self.journal.rewind(manifest, checkpoint)
             self.observers.rewind()
+
+    def follow_leader(self, checkpoint: Checkpoint) -> None:
+        """The settings on record are those of the search that leads a race."""
+        plan = with_choices(self.plan, checkpoint.leader_entry.choices)
+        if plan.tuned != self.plan.tuned:
+            self.plan, self.manifest = plan, self.manifest.with_tuned(plan)
+            self.journal.amend_later(self.manifest, checkpoint)
 
     def _workers_for(self, plan: Plan, changes: dict[str, Any], cleanup: contextlib.ExitStack) -> WorkerGroup:
         workers, old = self.workers, self.workers.spec
@@ -321,9 +327,10 @@ def _under_new_plan(
     checkpoint: Checkpoint, old: Settings, changed: Collection[str], plan: Plan, workers: WorkerGroup
 ) -> Checkpoint:
     """The checkpoint as it stands under a plan in which the `changed` settings were given again."""
-    policy = preparing.with_settings(checkpoint.state.policy, plan.settings, workers)
+    leading = with_choices(plan, checkpoint.leader_entry.choices)
+    policy = preparing.with_settings(checkpoint.state.policy, leading.settings, workers)
     if changed:
-        preparing.check_changed_settings(plan, policy)
+        preparing.check_changed_settings(leading, policy)
     startup.warn_of_past_schedules(plan.settings, changed, checkpoint.searches[0].clock.timesteps)
     checkpoint = replace(checkpoint, cures=workers.spec.cures)
     if altered(old, plan.settings, changed):
@@ -332,14 +339,10 @@ def _under_new_plan(
         checkpoint = checkpoint.without_scores()
     if not preparing.acts_alike(policy, checkpoint.state.policy):
         checkpoint = replace(checkpoint, eval_return=None)
-    rivals = tuple(
-        replace(
-            rival,
-            state=replace(
-                rival.state, policy=preparing.with_settings(rival.state.policy, plan.settings, workers, quiet=True)
-            ),
-        )
-        for rival in checkpoint.rivals
-    )
+    rivals = []
+    for rival in checkpoint.rivals:
+        own = with_choices(plan, rival.entry.choices).settings
+        state = replace(rival.state, policy=preparing.with_settings(rival.state.policy, own, workers, quiet=True))
+        rivals.append(replace(rival, state=state))
     best = checkpoint.best and preparing.with_own_code(checkpoint.best, plan.settings)
-    return replace(checkpoint, state=replace(checkpoint.state, policy=policy), rivals=rivals, best=best)
+    return replace(checkpoint, state=replace(checkpoint.state, policy=policy), rivals=tuple(rivals), best=best)

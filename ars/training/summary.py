@@ -13,7 +13,7 @@ from ars.policy.npy import Unreadable
 from ars.runs.checkpoint import Checkpoint, read_checkpoint
 from ars.runs.folder import METRICS, STATE
 from ars.runs.metrics import Row, read_rows
-from ars.training.budget import spent_budgets
+from ars.training.budget import FORESEEABLE, spent_budgets
 from ars.training.intervals import Score
 
 
@@ -41,6 +41,8 @@ def ending(settings: Settings, checkpoint: Checkpoint, rows: Sequence[Row], fold
     ]
     if checkpoint.guard is not None and checkpoint.guard.withheld is not None:
         lines.append("Kept:      the latest iterations scored lower, so policy.npy is the policy from before them.")
+    if "patience" in spent_budgets(settings, checkpoint):
+        lines.append("Stopped:   the search no longer makes progress. With a budget, it goes on all the same.")
     if "target" in spent_budgets(settings, checkpoint):
         lines.append(f"Target:    {settings.target:g} is confirmed, on other episodes than these.")
     elif settings.target is not None:
@@ -75,8 +77,8 @@ def _described(checkpoint: Checkpoint, rows: Sequence[Row]) -> tuple[str, str]:
 
 
 def _larger_budget(settings: Settings, checkpoint: Checkpoint) -> str:
-    """Twice each budget that ended the run, in its own unit. A target has no double, so steps stand in for it."""
-    wanted = {name: getattr(settings, name) for name in spent_budgets(settings, checkpoint) if name != "target"}
+    """Twice each budget that ended the run, in its own unit. Steps stand in for those that have no double."""
+    wanted = {name: getattr(settings, name) for name in spent_budgets(settings, checkpoint) if name in FORESEEABLE}
     reached = {"iterations": checkpoint.clock.iteration, "timesteps": checkpoint.clock.timesteps}
     reached_minutes = checkpoint.seconds / 60
     flags = []

@@ -22,14 +22,14 @@ from ars.envs.naming import EnvLike
 from ars.policy.core import Policy
 from ars.pool.scheduler import JobFailed
 from ars.runs.metrics import Row, strict
-from ars.training import going_back, periodic_evaluation
+from ars.training import going_back, patience, periodic_evaluation, race, tuning
 from ars.training.advice import Advice
 from ars.training.budget import describe_budget, fraction_done, spent_budgets
 from ars.training.progress import ProgressDisplay
 from ars.training.row_log import RowLog
 from ars.training.run import Run, copy_for_user
+from ars.training.run_iteration import RunIteration
 from ars.training.session import Session
-from ars.training.starts import MultiStartIteration
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Trainer:
     def _attach(self, session: Session) -> None:
         self._session = session
         self._release = weakref.finalize(self, _save_and_close, session)
-        self._next_iteration: MultiStartIteration | None = None
+        self._next_iteration: RunIteration | None = None
         self._advice = Advice()
         self._log = RowLog(session)
         self._restarted_at = 0
@@ -236,10 +236,12 @@ class Trainer:
         session = self._session
         settings, workers, before = session.plan.settings, session.workers, session.checkpoint
         iteration, self._next_iteration = (
-            self._next_iteration or MultiStartIteration(session.plan, workers, before),
+            self._next_iteration or RunIteration(session.plan, workers, before),
             None,
         )
         after, metrics, warning = iteration.finish(before)
+        after, progress = patience.checked(session.plan, workers, after)
+        metrics |= progress
         after, clock = replace(after, seconds=time.perf_counter() - origin), after.clock
 
         is_last, is_due = (
@@ -253,7 +255,7 @@ class Trainer:
         # The workers go straight on while we evaluate, write and yield. A stop or a change drops that work,
         # and after one change another is likely.
         if not (is_last or was_changed):
-            self._next_iteration = MultiStartIteration(session.plan, workers, after)
+            self._next_iteration = RunIteration(session.plan, workers, after)
         scores: Row = {}
         if evaluation is not None:
             after, scores = evaluation.finish(lambda: time.perf_counter() - origin)
@@ -279,6 +281,10 @@ class Trainer:
                 session.journal.keep_policy(after)
             row = self._log.append(own)
             session.checkpoint = after
+            if before.rivals and session.plan.tuned:
+                session.follow_leader(after)
+        if race.is_on(before) and not after.rivals:
+            tuning.note_choice(session.plan, after)
         self._has_closing_score = bool(spent_budgets(settings, after))
         self._advice.consider(own, warning, workers.horizon(evaluation=True))
         return row

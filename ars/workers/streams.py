@@ -23,6 +23,8 @@ class Purpose(enum.IntEnum):
     CLOSING = 9
     FITTING = 10
     AUDIT = 11
+    SURVEY = 12
+    PROGRESS = 13
 
 
 def drawn_seed() -> int:

@@ -14,7 +14,7 @@ from typing import Any
 from ars.common.errors import InputError, did_you_mean
 from ars.config.files import parse_toml
 from ars.engines.selection import TWIN
-from ars.envs.naming import names_robot
+from ars.envs.naming import is_registered, names_robot
 from ars.tasks import WALKING
 
 # Lists the settings of a `default` table that are meant for a small network, and shrink for a wider one.
@@ -38,6 +38,13 @@ def preset_values(algo: str | None, preset: str, env: object, on_twin: bool = Fa
     return general | own, f"{preset} ({scope})"
 
 
+def is_general(algo: str | None, preset: str, env: object, on_twin: bool) -> bool:
+    """Whether it is `auto` with no table for the task, under which a search may tune itself."""
+    if algo is None or preset in ("none", "paper"):
+        return False
+    return _own_table(algo, "auto", env if preset == "auto" else preset, on_twin)[1].startswith("general")
+
+
 def shrinking_settings(algo: str | None, preset: str, env: object, on_twin: bool = False) -> set[str]:
     if algo is None or preset == "none":
         return set()
@@ -49,7 +56,7 @@ def shrinking_settings(algo: str | None, preset: str, env: object, on_twin: bool
 
 def _borrowed(algo: str, env_id: str) -> str:
     tasks = sorted(preset_tables(algo)["auto"].keys() - {"default"})
-    if _task(env_id) not in tasks:
+    if _task(env_id) not in tasks and not is_registered(env_id):  # Any other task's preset is the general one.
         known = f" With --algo {algo}, these have one: {', '.join(tasks) or 'none'}."
         hint = did_you_mean(_task(env_id) or "", [*_NAMES, *tasks])
         raise InputError(

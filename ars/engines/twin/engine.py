@@ -10,6 +10,7 @@ import numpy as np
 
 from ars.common.arrays import Floats, Ints
 from ars.compiler.native import Native
+from ars.compiler.work import operations
 from ars.engines.base import AUDITED_EPISODES, Unsupported
 from ars.engines.twin.audit import AFTER_A_RESET, Act, Audit, reset_lanes
 from ars.engines.twin.lanes import Lanes
@@ -18,12 +19,14 @@ from ars.engines.twin.reward_parts import find_parts
 from ars.engines.twin.task import TracedTask, traced_task
 from ars.policy import spaces
 from ars.policy.core import Policy, forward_pass
+from ars.policy.network import Network
 from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 
 _FIRST_AUDIT_STEPS, _ENOUGH_AUDITED_STEPS = 150, 250
 _TRIAL_STEPS, _MOST_TRIPPED = 1000, 0.5
 _ACTION_NOISE = 0.7
+_MOST_NETWORKS = 4
 
 
 class Twin:
@@ -41,9 +44,18 @@ class Twin:
             remarks.append(f"its resets run in Python, since {self.traced.reset_refusal}")
         return "; ".join(filter(None, remarks))
 
+    @property
+    def operations(self) -> float:
+        return operations(self.traced.step.body)
+
+    @property
+    def traced_terms(self) -> tuple[str, ...]:
+        return tuple(self.traced.reward_parts.found)
+
     def _compile(self, precision: str | None, reset_refusal: str = "") -> None:
         self.traced = task = traced_task(self.plain, precision, reset_refusal=reset_refusal)
         self.lanes, self._machine = Lanes(task), Native(task.program)
+        self._lanes_of: dict[Network, Lanes] = {}
         if task.program.reasons and (reason := _usual_trip(task, self._machine, self._horizon)):
             raise Unsupported(f"most episodes would have to be played again in Python, where {reason}")
         rng = np.random.default_rng(0)
@@ -76,12 +88,19 @@ class Twin:
             return replace(
                 self.plain.engine.run(in_python, params, seeds, noise), replayed=Counter({self._refusal: len(seeds)})
             )
-        episodes = self.lanes.run(rollout, params, seeds, noise)
+        episodes = self._lanes_for(rollout.policy.network).run(rollout, params, seeds, noise)
         if len(rows := np.flatnonzero(episodes.endings < 0)):
             reasons = Counter(self.traced.program.reasons[-ending - 1] for ending in episodes.endings[rows])
             again = self.plain.engine.run(in_python, params[rows], seeds[rows], None if noise is None else noise[rows])
             return replace(episodes.with_rows(rows, again), replayed=reasons)
         return episodes
+
+    def _lanes_for(self, network: Network) -> Lanes:
+        """A race takes turns between networks, and each has a loop of its own to compile."""
+        if network not in self._lanes_of:
+            kept = list(self._lanes_of.items())[1 - _MOST_NETWORKS :]
+            self._lanes_of = dict([*kept, (network, Lanes(self.traced) if kept else self.lanes)])
+        return self._lanes_of[network]
 
     def audit(self, policy: Policy, seeds: Ints, horizon: int) -> str:
         """What differs along this policy's episodes, for one whole one or a few short ones. Nothing if all is well."""

@@ -1,4 +1,4 @@
-"""Which summands of a traced reward are an alive bonus, and which a cost of acting. They are told by how they behave."""
+"""Which summands of a traced reward are an alive bonus, and which a cost of acting, by how they behave."""
 
 from __future__ import annotations
 

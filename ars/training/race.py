@@ -1,0 +1,94 @@
+"""The race of a run that tunes itself. Its searches take turns, and after each round the worse half is dropped.
+
+The leader goes first, so a run that is cut short has one search that got somewhere, and not many that have only begun.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+from ars.algorithms.base import Clock
+from ars.config.plan import Plan
+from ars.config.settings import Settings
+from ars.engines.selection import TWIN
+from ars.runs.checkpoint import Checkpoint, Start
+from ars.runs.metrics import Row
+from ars.training.starts import TRIAL_EPISODES, trial_mean, trials
+from ars.workers.group import WorkerGroup
+
+# Where episodes are very short, the steps of a round would take far more iterations than learning does.
+_MOST_ITERATIONS_IN_ROUND = 400
+_TRIAL_EPISODES_OFF_TWIN = 8
+
+
+def is_on(run: Checkpoint) -> bool:
+    return bool(run.rivals) and run.leader_entry.heat is not None
+
+
+def mover(run: Checkpoint) -> Start:
+    """The first search that has not had this round's trial."""
+    return next(search for search in run.searches if search.entry.trials <= run.rounds)
+
+
+def age(settings: Settings, clock: Clock) -> float:
+    """Of a search, in first rounds. Each later round ends at twice the age of the one before."""
+    return max(clock.timesteps / settings.round_timesteps, clock.iteration / _MOST_ITERATIONS_IN_ROUND)
+
+
+def trial_size(workers: WorkerGroup) -> int:
+    return TRIAL_EPISODES if workers.report.engine.name == TWIN else _TRIAL_EPISODES_OFF_TWIN
+
+
+def after_move(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoint, Row]:
+    """If the mover's turn is over, it has its trial, and leads if its true return is the highest."""
+    search, searches = mover(run), run.searches
+    if age(plan.settings, search.clock) < 2**run.rounds:
+        return run, {}
+    nominal = plan.settings.round_timesteps * 2**run.rounds  # So that a whole heat is judged under the same weights.
+    (trial,), run = trials(plan, workers, run, [search], nominal, trial_size(workers))
+    score, true_score = (
+        trial_mean(trial, values) if trial.scorable else None for values in (trial.scores, trial.returns)
+    )
+    judged = replace(search, entry=replace(search.entry, trials=run.rounds + 1, score=score, true_score=true_score))
+    searches = [judged if one.number == search.number else one for one in searches]
+    if _true_score(judged) > _true_score(searches[0]):
+        searches.sort(key=lambda one: one is not judged)
+    return _halved_when_due(run.with_searches(searches)), {"trial_score": score, "trial_return": true_score}
+
+
+def without_mover(run: Checkpoint) -> Checkpoint:
+    """For a search whose settings upset the environment."""
+    number = mover(run).number
+    return _halved_when_due(run.with_searches([search for search in run.searches if search.number != number]))
+
+
+def survivors(searches: list[Start]) -> list[Start]:
+    """The better half, in the order of their true returns.
+
+    Early on, the true reward favours standing still over learning to move. So the searches of a heat are ranked on the
+    reward that they learn from, and every heat's best goes on for as long as there is room.
+    """
+    sizes, ahead = Counter(search.entry.heat for search in searches), Counter[int | None]()
+    places = {}
+    for search in sorted(searches, key=lambda one: (-_known(one.entry.score), one.number)):
+        places[search.number] = ahead[search.entry.heat] / sizes[search.entry.heat]
+        ahead[search.entry.heat] += 1
+    by_truth = sorted(searches, key=lambda one: (-_true_score(one), one.number))
+    kept = [by_truth[0], *sorted(by_truth[1:], key=lambda one: places[one.number])][: math.ceil(len(searches) / 2)]
+    return sorted(kept, key=lambda one: (-_true_score(one), one.number))
+
+
+def _halved_when_due(run: Checkpoint) -> Checkpoint:
+    if any(search.entry.trials <= run.rounds for search in run.searches):
+        return run
+    return replace(run, rounds=run.rounds + 1).with_searches(survivors(run.searches))
+
+
+def _true_score(search: Start) -> float:
+    return _known(search.entry.true_score)
+
+
+def _known(score: float | None) -> float:
+    return -math.inf if score is None else score

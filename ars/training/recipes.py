@@ -1,0 +1,176 @@
+"""The searches that a run races, as values of the tuned settings. Nothing here knows which task it is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ars.algorithms import ALGORITHMS
+from ars.common.options import settings_of
+from ars.config.algorithm_choice import AUTO
+from ars.config.plan import Plan
+from ars.config.settings import Settings
+from ars.engines.selection import TWIN
+from ars.policy.network import Network
+from ars.rollout.jobs import TRACED_ALIVE, TRACED_COST
+from ars.runs.checkpoint import Entry
+from ars.training.survey import Survey
+
+
+class Shaping(NamedTuple):
+    alive: float  # The weights at the start.
+    cost: float
+    short: bool  # Whether the episodes start short.
+
+
+# With the whole bonus a walker learns to stand, with none it may dive, and with the whole cost it may never try.
+BOLD, CAREFUL, THRIFTY, PLAIN = (
+    Shaping(0.1, 0.2, True),
+    Shaping(0.35, 0.2, True),
+    Shaping(0, 1, False),
+    Shaping(1, 1, False),
+)
+
+
+class Recipe(NamedTuple):
+    shaping: Shaping
+    shake: float  # The noise, as the standard deviation that it gives an output.
+    algo: str = "ars"
+    hidden: tuple[int, ...] = ()
+    recurrent: int = 0
+
+
+# In the order in which they are entered, so a smaller race has the first few.
+_ON_TWIN = (
+    Recipe(BOLD, 0.3),
+    Recipe(BOLD, 0.12),
+    Recipe(PLAIN, 0.2),
+    Recipe(CAREFUL, 0.6),
+    Recipe(THRIFTY, 0.3),
+    Recipe(BOLD, 0.6),
+    Recipe(CAREFUL, 0.2),
+    Recipe(PLAIN, 1.0),
+    Recipe(BOLD, 0.45),
+    Recipe(THRIFTY, 0.2),
+    Recipe(BOLD, 0.3),
+    Recipe(BOLD, 0.6),
+    Recipe(THRIFTY, 0.3),
+    Recipe(CAREFUL, 0.4),
+    Recipe(BOLD, 0.2),
+    Recipe(BOLD, 0.9),
+)
+_OFF_TWIN = (Recipe(CAREFUL, 0.6), Recipe(PLAIN, 0.2))
+_NETWORKS = (
+    Recipe(CAREFUL, 0.3, "pgpe", (16,), 8),
+    Recipe(THRIFTY, 0.3, "pgpe", (16,)),
+    Recipe(BOLD, 0.12),
+    Recipe(PLAIN, 0.6, "pgpe", (32,)),
+    Recipe(CAREFUL, 0.3, "pgpe", (16,)),
+    Recipe(BOLD, 0.3, "pgpe", (16,), 8),
+    Recipe(PLAIN, 0.3),
+    Recipe(BOLD, 0.45),
+    *(Recipe(CAREFUL, 0.3, "pgpe", (16,), 8), Recipe(THRIFTY, 0.3, "pgpe", (16,))) * 4,
+)
+
+_DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 8
+_ROUND_ON_TWIN, _ROUND = 3_000_000, 150_000  # In steps, unless this many iterations take fewer:
+_ITERATIONS_IN_ROUND = 100
+_OPERATIONS_IN_RACE = 4e12  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
+_MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly. Its race may cost the square of it.
+# In rounds.
+_FADE, _GROWTH, _DECAY = 16, 13, 20
+_SHORT_SHARE, _SHORTEST = 5, 50  # Episodes start at a fifth of their length, if that has so many steps.
+_STEP_PER_NOISE, _STEP_PER_RADIUS = 0.6, 0.07
+_DECAYS = {"step_size_decay": 0.25, "noise_decay": 0.5}
+_REWARD_SETTINGS = {"reward_weights", "shift", "shaping", "clip_reward"}
+
+
+def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
+    """Each has a value for every tuned setting. `network` is the one that the settings describe."""
+    on_twin, chooses = found.engine.name == TWIN, plan.settings.algo == AUTO or "algo" in plan.tuned
+    directions = _value(plan, "directions", _DIRECTIONS_ON_TWIN if on_twin else _DIRECTIONS)
+    steps = 2 * directions * plan.settings.episodes_per_direction * found.horizon
+    longer = _MORE_FOR_AUTO if chooses else 1
+    unit = longer * min(_ROUND_ON_TWIN if on_twin else _ROUND, _ITERATIONS_IN_ROUND * steps)
+    if chooses:
+        recipes = [one for one in _NETWORKS if _takes_what_was_given(plan, one.algo)]
+        recipes = recipes if on_twin else [*_OFF_TWIN, *recipes[:1]]
+    else:
+        recipes = [one._replace(algo=plan.settings.algo) for one in (_ON_TWIN if on_twin else _OFF_TWIN)]
+    if on_twin:
+        while (
+            len(recipes) > 2 and _cost(len(recipes)) * unit * found.engine.operations > _OPERATIONS_IN_RACE * longer**2
+        ):
+            recipes = recipes[: len(recipes) // 2]
+
+    shared = {"directions": directions, "round_timesteps": unit, "decay_timesteps": _DECAY * unit, **_DECAYS}
+    heats: list[dict[str, Any]] = []
+    result = []
+    for recipe in recipes:
+        heat = _reward(plan, found, recipe.shaping, unit) | _horizon(plan, found, recipe.shaping, unit)
+        if chooses:
+            heat |= {"algo": recipe.algo} | _free(plan, {"hidden": recipe.hidden, "recurrent": recipe.recurrent})
+        own = replace(network, **{name: heat[name] for name in heat.keys() & {"hidden", "recurrent"}})
+        choices = _free(plan, shared | _scales(plan, found, recipe, own, directions)) | heat
+        heats += [heat] * (heat not in heats)
+        # Where steps are dear, another seed of the same search is not worth them.
+        if on_twin or choices not in (one.choices for one in result):
+            result.append(Entry(choices, heats.index(heat)))
+    if "starts" in plan.given:
+        return [Entry(_without(result[0].choices, "round_timesteps"))] * plan.settings.starts
+    return [replace(entry, choices=entry.choices | {"starts": len(result)}) for entry in result]
+
+
+def _cost(count: int) -> float:
+    """Of a race of so many, in first rounds."""
+    return count * (1 + (math.log2(count) - 1) / 2)
+
+
+def _reward(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
+    if plan.given & _REWARD_SETTINGS:
+        return {}
+    terms = found.engine.traced_terms
+    weights = {TRACED_ALIVE: shaping.alive, TRACED_COST: shaping.cost}
+    weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
+    shift = 0.0 if TRACED_ALIVE in terms else (1 - shaping.alive) * found.bonus
+    return _free(plan, {"reward_weights": weights, "fade_timesteps": _FADE * unit, "shift": shift})
+
+
+def _horizon(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
+    if "horizon_start" in plan.given:
+        return {}
+    start = found.horizon // _SHORT_SHARE
+    start_or_none = start if shaping.short and start >= _SHORTEST else None
+    return _free(plan, {"horizon_start": start_or_none, "horizon_timesteps": _GROWTH * unit})
+
+
+def _scales(plan: Plan, found: Survey, recipe: Recipe, network: Network, directions: int) -> dict[str, Any]:
+    """A perturbation moves a unit by the noise times the length of its input."""
+    fan_in = max([found.input_power * network.history + network.recurrent + network.bias, *network.hidden]) or 1.0
+    noise = recipe.shake / math.sqrt(fan_in)
+    if recipe.algo == "pgpe":
+        radius = _value(plan, "radius", _rounded(noise * math.sqrt(network.size)))
+        return {"radius": radius, "step_size": _rounded(_STEP_PER_RADIUS * radius)}
+    noise = _value(plan, "noise", _rounded(noise))
+    return {"noise": noise, "step_size": _rounded(_STEP_PER_NOISE * noise), "top": max(1, directions // 2)}
+
+
+def _takes_what_was_given(plan: Plan, algo: str) -> bool:
+    return plan.given <= {*settings_of(Settings), *settings_of(ALGORITHMS[algo])}
+
+
+def _value(plan: Plan, name: str, tuned: Any) -> Any:
+    return plan.values()[name] if name in plan.given else tuned
+
+
+def _free(plan: Plan, values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in plan.given}
+
+
+def _without(values: dict[str, Any], name: str) -> dict[str, Any]:
+    return {other: value for other, value in values.items() if other != name}
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")

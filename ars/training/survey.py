@@ -1,0 +1,58 @@
+"""What a run that tunes itself measures before it starts, from a few episodes of an untrained policy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ars.config.settings import Settings
+from ars.engines.selection import TWIN, EngineChoice
+from ars.policy.core import Policy
+from ars.policy.normalizer import Moments
+from ars.rollout.episodes import TERMINATED, Episodes
+from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
+from ars.workers.group import WorkerGroup
+from ars.workers.streams import Purpose, reset_seeds, stream
+
+_EPISODES_ON_TWIN, _EPISODES = 32, 4
+_STEPS, _STEPS_AT_REST, _ACTION_NOISE = 200, 5, 0.5
+
+
+@dataclass(frozen=True)
+class Survey:
+    engine: EngineChoice
+    horizon: int
+    seen: Moments  # Training starts from these statistics, so that the observations' units make no difference.
+    input_power: float  # The mean square length of one observation, as the network gets it.
+    bonus: float  # What a step pays for doing nothing, where that is more than 0 and a fall can end it.
+
+
+def survey(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
+    count = _EPISODES_ON_TWIN if workers.report.engine.name == TWIN else _EPISODES
+    seeds, horizon = reset_seeds(stream(settings.seed, Purpose.SURVEY), count), workers.horizon()
+    tolerant = settings.on_failure == "worst"
+    moving = Rollout(untrained, min(horizon, _STEPS), exploration=GaussianNoise(_ACTION_NOISE))
+    at_random = workers.play(moving, Jobs(seeds, noise_seeds=seeds), tolerant)
+    seen, bonus = at_random.moments(), 0.0
+    if (at_random.endings == TERMINATED).any() and not pays_only_for_time(at_random):
+        at_rest = workers.play(Rollout(untrained, min(horizon, _STEPS_AT_REST)), Jobs(seeds), tolerant)
+        if at_rest.scorable:
+            bonus = max(0.0, float(np.median((at_rest.returns / at_rest.lengths.clip(1))[at_rest.sound])))
+    if untrained.normalizer.enabled:
+        power = float(np.isfinite(untrained.normalizer.updated(seen).std).sum())
+    else:
+        power = float(np.sum(seen.mean**2 + seen.m2 / max(seen.count, 1)))
+    return Survey(workers.report.engine, horizon, seen, power, bonus)
+
+
+def pays_only_for_time(episodes: Episodes) -> bool:
+    """Whether every step is seen to pay the same. A shift would then leave nothing to learn from."""
+    returns, lengths = episodes.returns[episodes.sound], episodes.lengths[episodes.sound]
+    if not np.ptp(lengths):
+        return False
+    fell = episodes.endings[episodes.sound] == TERMINATED  # The step of a fall may go unpaid.
+    for paid in (lengths, lengths - fell):
+        if np.allclose(returns * paid.max(), returns.max() * paid, rtol=1e-5, atol=0):
+            return bool(returns.max() > 0)
+    return False
