@@ -25,12 +25,10 @@ class Shaping(NamedTuple):
 
 
 # With the whole bonus a walker learns to stand, with none it may dive, and with the whole cost it may never try.
-BOLD, CAREFUL, THRIFTY, PLAIN = (
-    Shaping(0.1, 0.2, True),
-    Shaping(0.35, 0.2, True),
-    Shaping(0, 1, False),
-    Shaping(1, 1, False),
-)
+BOLD = Shaping(alive=0.2, cost=0, short=True)
+CAREFUL = Shaping(alive=0.3, cost=0.2, short=True)
+THRIFTY = Shaping(alive=0, cost=1, short=False)
+PLAIN = Shaping(alive=1, cost=1, short=False)
 
 
 class Recipe(NamedTuple):
@@ -43,22 +41,17 @@ class Recipe(NamedTuple):
 
 # In the order in which they are entered, so a smaller race has the first few.
 _ON_TWIN = (
-    Recipe(BOLD, 0.3),
-    Recipe(BOLD, 0.12),
+    Recipe(BOLD, 0.4),
+    Recipe(CAREFUL, 0.14),
     Recipe(PLAIN, 0.2),
-    Recipe(CAREFUL, 0.6),
-    Recipe(THRIFTY, 0.3),
+    Recipe(CAREFUL, 0.3),
+    Recipe(THRIFTY, 0.25),
     Recipe(BOLD, 0.6),
-    Recipe(CAREFUL, 0.2),
+    Recipe(BOLD, 0.25),
     Recipe(PLAIN, 1.0),
-    Recipe(BOLD, 0.45),
-    Recipe(THRIFTY, 0.2),
-    Recipe(BOLD, 0.3),
-    Recipe(BOLD, 0.6),
-    Recipe(THRIFTY, 0.3),
-    Recipe(CAREFUL, 0.4),
-    Recipe(BOLD, 0.2),
-    Recipe(BOLD, 0.9),
+    *(Recipe(BOLD, shake) for shake in (0.45, 0.6, 0.35, 0.5)),
+    *(Recipe(THRIFTY, shake) for shake in (0.3, 0.2, 0.35)),
+    Recipe(CAREFUL, 0.5),
 )
 _OFF_TWIN = (Recipe(CAREFUL, 0.6), Recipe(PLAIN, 0.2))
 _NETWORKS = (
@@ -76,7 +69,7 @@ _NETWORKS = (
 _DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 8
 _ROUND_ON_TWIN, _ROUND = 3_000_000, 150_000  # In steps, unless this many iterations take fewer:
 _ITERATIONS_IN_ROUND = 100
-_OPERATIONS_IN_RACE = 4e12  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
+_OPERATIONS_IN_RACE = 7e12  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
 _MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly. Its race may cost the square of it.
 # In rounds.
 _FADE, _GROWTH, _DECAY = 16, 13, 20
