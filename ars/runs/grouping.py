@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ars.algorithms import ALGORITHMS
 from ars.common.options import settings_of
+from ars.config.algorithm_choice import AUTO
 from ars.config.grid import ENV_ARGUMENT, shown
 from ars.config.settings import BUDGET, EVALUATION, RUN, WORKERS, Settings
 from ars.envs.user_files import Checksums, differences, title
@@ -86,6 +88,12 @@ def _essentials(run: LoggedRun, incidental: set[str]) -> Shown:
     values: dict[str, Any] = run.settings() | {"engine_used": run.config.get("engine_used")}
     values |= {"env": values["env"] or _UNNAMED_TASK, "name": values["name"] or ""}
     values["task_version"] = values["task_version"] or 1
+    # What a run chose for itself follows from its seed.
+    tuned = run.config.get("tuned", {})
+    values |= dict.fromkeys(tuned, "tuned")
+    if "algo" in tuned:
+        own = settings_of(ALGORITHMS[tuned["algo"]]).keys() - {*run.config.get("given", ())}
+        values = {name: value for name, value in values.items() if name not in own} | {"algo": AUTO}
     essentials = {name: shown(values[name]) for name in sorted(values) if name not in incidental}
     for change in run.config.get("changes", ()):
         before = f"before iteration {change['from_iteration']}"

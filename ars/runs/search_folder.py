@@ -85,11 +85,12 @@ class SearchFolder:
         self._metrics = MetricsFile(self._absolute / METRICS)
         return list(map(json.loads, lines))
 
-    def append(self, row: Row, checkpoint: SearchCheckpoint) -> None:
+    def append(self, row: Row) -> None:
         assert self._metrics is not None
         self._metrics.append(row)
-        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
-            self.save(checkpoint)
+
+    def save_is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES
 
     def save(self, checkpoint: SearchCheckpoint) -> None:
         assert self._metrics is not None

@@ -32,6 +32,7 @@ from ars.workers.spec import WorkerReport
 SWEEPS_OWN = ("seed", "logdir", "workers", "quiet", "target")
 # These do not change the results, so they may differ when a sweep is continued.
 MAY_DIFFER = ("ray_address", "episode_timeout", "recycle_every", "worker_memory", "callback", "track")
+_FIRST_TUNING_FORMAT = 3
 
 
 class Probe:
@@ -89,13 +90,14 @@ class Baseline:
     def _keep_former_preset(self, recorded: dict[str, Any], run: Manifest) -> None:
         """A release may change a preset. A sweep keeps the values that it began with, so that its runs are alike."""
         known, identity = known_settings(self.values["algo"]), self.identity()
-        chosen = {*self.asked.given, *run.given} - {*recorded.get("space", ()), *BUDGETS}
+        chosen = {*self.asked.given, *run.given, *run.tuned} - {*recorded.get("space", ()), *BUDGETS}
         # Every run is given its budget, so only its age tells that a budget which differs came from a preset.
         if self.asked.given.intersection(BUDGETS) or run.format_version == RUN_FORMAT_VERSION:
             chosen.update(BUDGETS)
         former = {name: recorded.get(name, known[name].default) for name in known.keys() & identity.keys() - chosen}
         changed = [name for name in former if to_json(former[name]) != to_json(identity[name])]
-        if not changed or recorded.get("algo") != identity["algo"]:
+        began_untuned = self.asked.tunes and run.format_version < _FIRST_TUNING_FORMAT
+        if not (changed or began_untuned) or recorded.get("algo") != identity["algo"]:
             return
         self.values |= former
         # The run has them as fitted to the observation's width, unless a search chose its own.

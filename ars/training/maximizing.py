@@ -1,9 +1,8 @@
-"""The loop of `ars.maximize`: a `Search` whose candidates a pool of workers scores."""
+"""`ars.maximize` as the loop's work: a `Search` whose candidates a pool of workers scores."""
 
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,6 @@ from ars.algorithms.search import Search
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
 from ars.common.messages import note
-from ars.common.signals import uninterrupted
 from ars.config.plan import limits_of
 from ars.config.settings import Settings
 from ars.pool.opening import open_pool
@@ -26,6 +24,7 @@ from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
 from ars.runs.search_folder import SearchCheckpoint, SearchFolder
 from ars.training.budget import spent_budgets
+from ars.training.loop import Stopwatch, rows_of
 from ars.workers.objective import Objective, VectorizedObjective
 from ars.workers.streams import Purpose, reset_seeds, stream
 
@@ -38,7 +37,8 @@ class Maximizer:
         self._search, self._settings, self._vectorized = search, settings, vectorized
         builder = partial(VectorizedObjective if vectorized else Objective, function, search._point.shown)
         self._pool = open_pool(builder, settings.workers, limits_of(settings), settings.ray_address)
-        self._calls = self._set_aside = 0
+        self._calls = self._set_aside = self._all_failed = 0
+        self._folder: SearchFolder | None = None
         self.history: list[Row] = []
         state = search._state
         self.reached = SearchCheckpoint(state.params, state.arrays, search._clock, 0, math.nan, search.mean, -math.inf)
@@ -70,37 +70,57 @@ class Maximizer:
             self.reached = replace(checkpoint, best_value=value if math.isfinite(value) else -math.inf)
             note("The function does not repeat under a seed, so the best point has been scored again.")
             break
-        more = "Its budget is met, so give a larger one to go on." if self._is_finished() else "It goes on from there."
+        more = "Its budget is met, so give a larger one to go on." if self._is_spent() else "It goes on from there."
         note(f"{folder.path} holds this search at iteration {search.iteration:,}. {more}")
         self._calls = max(checkpoint.clock.episodes, 1)
 
     def run(self, folder: SearchFolder | None) -> None:
-        origin, all_failed = time.perf_counter() - self.reached.seconds, 0
+        self._folder = folder
         if not self._calls:
-            self.reached = self._checkpoint(self._value_at_mean(), origin)
-        try:
-            while not self._is_finished() and all_failed < _MOST_FAILED_ITERATIONS:
-                calls, self._set_aside = self._calls, 0
-                self._step()
-                reached = self._checkpoint(self._value_at_mean(), origin)
-                row = {"iteration": reached.clock.iteration, "calls": self._calls, "seconds": reached.seconds}
-                row |= {"value": reached.value, "best_value": reached.best_value, "set_aside": self._set_aside}
-                with uninterrupted():
-                    self.history.append(strict(row | self._search.metrics))
-                    if folder is not None:
-                        folder.append(self.history[-1], reached)
-                    self.reached = reached
-                all_failed = all_failed + 1 if self._set_aside == self._calls - calls else 0
-        finally:
-            if folder is not None:
-                folder.save(self.reached)
-        if all_failed == _MOST_FAILED_ITERATIONS or self.reached.best_value == -math.inf:
+            self.reached = self._checkpoint(self._value_at_mean(), 0.0)
+        for _ in rows_of(self):
+            pass
+        if self._all_failed == _MOST_FAILED_ITERATIONS or self.reached.best_value == -math.inf:
             raise RunError(
                 "the function has no finite value at the search's current point, at iteration "
                 f"{self._search.iteration:,}. Start where it has one, or lower noise and step_size."
             )
 
-    def _is_finished(self) -> bool:
+    @property
+    def seconds(self) -> float:
+        return self.reached.seconds
+
+    def is_finished(self) -> bool:
+        return self._is_spent() or self._all_failed == _MOST_FAILED_ITERATIONS
+
+    def iterate(self, elapsed: Stopwatch) -> tuple[SearchCheckpoint, Row]:
+        calls, self._set_aside = self._calls, 0
+        self._step()
+        reached = self._checkpoint(self._value_at_mean(), elapsed())
+        self._all_failed = self._all_failed + 1 if self._set_aside == self._calls - calls else 0
+        row = {"iteration": reached.clock.iteration, "calls": self._calls, "seconds": reached.seconds}
+        row |= {"value": reached.value, "best_value": reached.best_value, "set_aside": self._set_aside}
+        return reached, strict(row | self._search.metrics)
+
+    def record(self, state: SearchCheckpoint, row: Row) -> Row:
+        self.history.append(row)
+        if self._folder is not None:
+            self._folder.append(row)
+        self.reached = state
+        return row
+
+    def report(self, row: Row, elapsed: Stopwatch) -> None:
+        """It shows no progress."""
+
+    def save_if_due(self, elapsed: Stopwatch) -> None:
+        if self._folder is not None and self._folder.save_is_due():
+            self._folder.save(self.reached)
+
+    def pause(self, error: BaseException | None) -> None:
+        if self._folder is not None:
+            self._folder.save(self.reached)
+
+    def _is_spent(self) -> bool:
         reached = self.reached
         value = reached.best_value  # A function's value needs no further episodes to confirm it.
         as_run = Checkpoint(
@@ -124,8 +144,8 @@ class Maximizer:
         seeds = reset_seeds(stream(self._search.seed, Purpose.EVALUATION, iteration), 1)
         return float(self._values((params, 0.0), Jobs(seeds))[0])
 
-    def _checkpoint(self, value: float, origin: float) -> SearchCheckpoint:
-        search, seconds = self._search, time.perf_counter() - origin
+    def _checkpoint(self, value: float, seconds: float) -> SearchCheckpoint:
+        search = self._search
         state = search._state
         reached = replace(
             self.reached, mean=state.params, arrays=state.arrays, clock=search._clock, seconds=seconds, value=value

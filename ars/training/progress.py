@@ -17,6 +17,7 @@ from ars.runs.metrics import Row
 from ars.training.budget import fraction_done
 from ars.viewing.sketch import LiveSketch
 
+_LAYOUT = "{percentage:3.0f}%|{bar}| {desc}"
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_DRAWS = 0.2
 _SECONDS_BETWEEN_CURVES = 0.5
@@ -75,21 +76,20 @@ class ProgressDisplay:
         if self._bar is None:
             note("  ".join([parts[0], f"steps {row['timesteps']:,}", *parts[1:]]))
             return
-        self._bar.n = done or 0.0
+        self._bar.n, self._bar.bar_format = done or 0.0, "{desc}" if done is None else _LAYOUT
         with contextlib.suppress(OSError):  # A closed terminal must not end a run.
             self._bar.set_description_str("  ".join(parts))
 
 
 def _open_bar() -> Any:
-    layout = "{percentage:3.0f}%|{bar}| {desc}"
     if in_notebook() and importlib.util.find_spec("ipywidgets"):
         from tqdm.notebook import tqdm as widget
 
-        return widget(total=1.0, bar_format=layout)
+        return widget(total=1.0, bar_format=_LAYOUT)
     if in_notebook() or _terminal_has_a_size():
         from tqdm import tqdm
 
-        return tqdm(total=1.0, bar_format=layout, file=sys.stderr, dynamic_ncols=not in_notebook())
+        return tqdm(total=1.0, bar_format=_LAYOUT, file=sys.stderr, dynamic_ncols=not in_notebook())
     return None
 
 
