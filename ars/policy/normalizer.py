@@ -83,6 +83,11 @@ class Normalizer:
             std[std <= CONSTANT_STD * np.minimum(1.0, np.maximum(std.max(), np.abs(moments.mean)))] = np.inf
         return replace(self, moments=moments, std=std)
 
+    def primed(self, seen: Moments) -> Normalizer:
+        """One that goes by these observations until its first update, and then forgets them."""
+        known = self.updated(seen)
+        return replace(known, moments=replace(self.moments, mean=known.mean))
+
     def apply(self, observations: Floats) -> Floats:
         scaled = (observations - self.mean) / self.std
         return scaled if self.clip is None else np.minimum(np.maximum(scaled, -self.clip), self.clip)

@@ -63,7 +63,7 @@ def _tuning_run(plan: Plan, workers: WorkerGroup) -> tuple[Plan, Checkpoint]:
     for number, entry in enumerate(recipes.entries(plan, found, untrained.network)):
         own, rng = with_choices(plan, entry.choices), stream(seed, Purpose.START, start=number)
         policy = _new_policy(own, workers, rng)
-        policy = replace(policy, normalizer=policy.normalizer.updated(found.seen))
+        policy = replace(policy, normalizer=policy.normalizer.primed(found.seen))
         searches.append(Start(number, first_state(own.algorithm, policy, rng), entry=entry))
     run = Checkpoint(searches[0].state).with_searches(searches)
     plan = with_choices(plan, run.leader_entry.choices)

@@ -44,9 +44,9 @@ def trial_size(workers: WorkerGroup) -> int:
 def after_move(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoint, Row]:
     """If the mover's turn is over, it has its trial, and leads if its true return is the highest."""
     search, searches = mover(run), run.searches
-    if age(plan.settings, search.clock) < 2**run.rounds:
+    if age(plan.settings, search.clock) < (due := _end_of_round(plan, run)):
         return run, {}
-    nominal = plan.settings.round_timesteps * 2**run.rounds  # So that a whole heat is judged under the same weights.
+    nominal = round(plan.settings.round_timesteps * due)  # So that a whole heat is judged under the same weights.
     (trial,), run = trials(plan, workers, run, [search], nominal, trial_size(workers))
     score, true_score = (
         trial_mean(trial, values) if trial.scorable else None for values in (trial.scores, trial.returns)
@@ -68,16 +68,32 @@ def survivors(searches: list[Start]) -> list[Start]:
     """The better half, in the order of their true returns.
 
     Early on, the true reward favours standing still over learning to move. So the searches of a heat are ranked on the
-    reward that they learn from, and every heat's best goes on for as long as there is room.
+    reward that they learn from, and every heat's best goes on for as long as there is room. It also favours those that
+    train on whole episodes, so the best of the other kind stays until the final.
     """
     sizes, ahead = Counter(search.entry.heat for search in searches), Counter[int | None]()
     places = {}
     for search in sorted(searches, key=lambda one: (-_known(one.entry.score), one.number)):
         places[search.number] = ahead[search.entry.heat] / sizes[search.entry.heat]
         ahead[search.entry.heat] += 1
-    by_truth = sorted(searches, key=lambda one: (-_true_score(one), one.number))
-    kept = [by_truth[0], *sorted(by_truth[1:], key=lambda one: places[one.number])][: math.ceil(len(searches) / 2)]
+    leader, *others = sorted(searches, key=lambda one: (-_true_score(one), one.number))
+    others.sort(key=lambda one: places[one.number])
+    other_kind = next((one for one in others if _starts_short(one) != _starts_short(leader)), None)
+    others.sort(key=lambda one: one is not other_kind)
+    kept = [leader, *others][: math.ceil(len(searches) / 2)]
     return sorted(kept, key=lambda one: (-_true_score(one), one.number))
+
+
+def _end_of_round(plan: Plan, run: Checkpoint) -> float:
+    """As an age. A final between short and whole episodes lasts until the short ones have grown."""
+    searches = run.searches
+    if len(searches) > 2 or len(set(map(_starts_short, searches))) == 1 or not run.rounds:
+        return 2**run.rounds
+    return max(2**run.rounds, plan.settings.horizon_timesteps / plan.settings.round_timesteps)
+
+
+def _starts_short(search: Start) -> bool:
+    return bool(search.entry.choices.get("horizon_start"))
 
 
 def _halved_when_due(run: Checkpoint) -> Checkpoint:

@@ -44,16 +44,16 @@ _ON_TWIN = (
     Recipe(BOLD, 0.4),
     Recipe(CAREFUL, 0.14),
     Recipe(PLAIN, 0.2),
+    Recipe(THRIFTY, 0.12),
     Recipe(CAREFUL, 0.3),
-    Recipe(THRIFTY, 0.25),
     Recipe(BOLD, 0.6),
-    Recipe(BOLD, 0.25),
+    Recipe(THRIFTY, 0.25),
     Recipe(PLAIN, 1.0),
-    *(Recipe(BOLD, shake) for shake in (0.45, 0.6, 0.35, 0.5)),
-    *(Recipe(THRIFTY, shake) for shake in (0.3, 0.2, 0.35)),
-    Recipe(CAREFUL, 0.5),
+    *(Recipe(BOLD, shake) for shake in (0.25, 0.45, 0.5)),
+    *(Recipe(THRIFTY, shake) for shake in (0.1, 0.15, 0.3)),
+    *(Recipe(CAREFUL, shake) for shake in (0.12, 0.2)),
 )
-_OFF_TWIN = (Recipe(CAREFUL, 0.6), Recipe(PLAIN, 0.2))
+_OFF_TWIN = (Recipe(CAREFUL, 0.7), Recipe(PLAIN, 0.2))
 _NETWORKS = (
     Recipe(CAREFUL, 0.3, "pgpe", (16,), 8),
     Recipe(THRIFTY, 0.3, "pgpe", (16,)),
@@ -66,15 +66,17 @@ _NETWORKS = (
     *(Recipe(CAREFUL, 0.3, "pgpe", (16,), 8), Recipe(THRIFTY, 0.3, "pgpe", (16,))) * 4,
 )
 
-_DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 8
+_DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 16
 _ROUND_ON_TWIN, _ROUND = 3_000_000, 150_000  # In steps, unless this many iterations take fewer:
 _ITERATIONS_IN_ROUND = 100
-_OPERATIONS_IN_RACE = 7e12  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
+_OPERATIONS_IN_RACE = 1e13  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
 _MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly. Its race may cost the square of it.
-# In rounds.
-_FADE, _GROWTH, _DECAY = 16, 13, 20
+# In first rounds.
+_GROWTH, _DECAY = 16, 24  # Of short episodes, and of the noise and the step. The weights fade with one or the other.
+_FEWEST_FOR_LONG_SCHEDULES = 8  # Of searches. Where fewer can be afforded, the schedules are half as long.
 _SHORT_SHARE, _SHORTEST = 5, 50  # Episodes start at a fifth of their length, if that has so many steps.
-_STEP_PER_NOISE, _STEP_PER_RADIUS = 0.6, 0.07
+_EVEN_SHAKE = 0.15  # Here the step equals the noise. It grows only as the noise's root.
+_STEP_PER_RADIUS = 0.07
 _DECAYS = {"step_size_decay": 0.25, "noise_decay": 0.5}
 _REWARD_SETTINGS = {"reward_weights", "shift", "shaping", "clip_reward"}
 
@@ -97,7 +99,10 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
         ):
             recipes = recipes[: len(recipes) // 2]
 
-    shared = {"directions": directions, "round_timesteps": unit, "decay_timesteps": _DECAY * unit, **_DECAYS}
+    shared: dict[str, Any] = {"directions": directions, "round_timesteps": unit, **_DECAYS}
+    if len(recipes) < _FEWEST_FOR_LONG_SCHEDULES:
+        unit //= 2
+    shared["decay_timesteps"] = _DECAY * unit
     heats: list[dict[str, Any]] = []
     result = []
     for recipe in recipes:
@@ -127,7 +132,8 @@ def _reward(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str,
     weights = {TRACED_ALIVE: shaping.alive, TRACED_COST: shaping.cost}
     weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
     shift = 0.0 if TRACED_ALIVE in terms else (1 - shaping.alive) * found.bonus
-    return _free(plan, {"reward_weights": weights, "fade_timesteps": _FADE * unit, "shift": shift})
+    fade = unit * (_GROWTH if shaping.short and weights else _DECAY)
+    return _free(plan, {"reward_weights": weights, "fade_timesteps": fade, "shift": shift})
 
 
 def _horizon(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
@@ -146,7 +152,11 @@ def _scales(plan: Plan, found: Survey, recipe: Recipe, network: Network, directi
         radius = _value(plan, "radius", _rounded(noise * math.sqrt(network.size)))
         return {"radius": radius, "step_size": _rounded(_STEP_PER_RADIUS * radius)}
     noise = _value(plan, "noise", _rounded(noise))
-    return {"noise": noise, "step_size": _rounded(_STEP_PER_NOISE * noise), "top": max(1, directions // 2)}
+    return {
+        "noise": noise,
+        "step_size": _rounded(noise * math.sqrt(_EVEN_SHAKE / recipe.shake)),
+        "top": max(1, directions // 2),
+    }
 
 
 def _takes_what_was_given(plan: Plan, algo: str) -> bool:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ars.common.messages import note
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN, EngineChoice
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
+from ars.pool.scheduler import JobFailed
 from ars.rollout.episodes import TERMINATED, Episodes
 from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
 from ars.workers.group import WorkerGroup
@@ -29,6 +31,15 @@ class Survey:
 
 
 def survey(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
+    try:
+        return _measured(settings, workers, untrained)
+    except JobFailed:  # Training will most likely meet it again, and stop with a folder to resume.
+        note("An episode failed while the task was measured, so the search is fitted only to the observation's size.")
+        inputs = untrained.network.inputs
+        return Survey(workers.report.engine, workers.horizon(), Moments.empty(inputs), inputs, 0.0)
+
+
+def _measured(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
     count = _EPISODES_ON_TWIN if workers.report.engine.name == TWIN else _EPISODES
     seeds, horizon = reset_seeds(stream(settings.seed, Purpose.SURVEY), count), workers.horizon()
     tolerant = settings.on_failure == "worst"

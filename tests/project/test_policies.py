@@ -10,9 +10,10 @@ import pytest
 from support import ROOT, run_ars
 
 import ars
+from ars.runs.request import new_request
 
 FOLDER = ROOT / "policies"
-ROW = re.compile(r"^\| (\S+) \| (\S+) ± (\S+) \|.*\| `ars (train .*)` \|$", re.MULTILINE)
+ROW = re.compile(r"^\| (\S+) \| (\S+) ± (\S+) \|", re.MULTILINE)
 TABLE = {env: rest for env, *rest in ROW.findall((FOLDER / "README.md").read_text())}
 LEAST_EPISODES, EPISODES = 3, 10
 
@@ -43,6 +44,13 @@ def test_the_table_lists_every_file():
 
 
 @pytest.mark.parametrize("name", TABLE)
+def test_its_config_file_describes_it_and_tunes_nothing(name):
+    plan, policy = new_request(None, None, {"config": FOLDER / f"{name}.toml"}).plan, ars.load(FOLDER / f"{name}.npy")
+    assert (plan.settings.env, plan.settings.algo, plan.tunes) == (name, policy.algorithm, False)
+    assert (plan.settings.hidden, plan.settings.recurrent) == (policy.network.hidden, policy.network.recurrent)
+
+
+@pytest.mark.parametrize("name", TABLE)
 def test_it_scores_as_listed_and_a_walker_travels(name):
     policy, (mean, std) = ars.load(FOLDER / f"{name}.npy"), map(number, TABLE[name][:2])
     with gymnasium.make(name) as env:
@@ -56,8 +64,8 @@ def test_it_scores_as_listed_and_a_walker_travels(name):
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0"])  # Their whole-number returns hide a CPU's last bit.
-def test_the_command_reproduces_it(name):
-    run_ars(*TABLE[name][2].split(), "--logdir", "run")
+def test_its_config_file_reproduces_it(name):
+    run_ars("train", "--config", FOLDER / f"{name}.toml", "--logdir", "run")
     assert ars.load("run/policy.npy").params == pytest.approx(ars.load(FOLDER / f"{name}.npy").params)
 
 

@@ -61,9 +61,10 @@ def test_term_weights_fade_to_the_true_reward():
 
 
 def test_terms_from_info_steer_learning_and_not_the_reported_return():
-    weighted = ars.train(Point, reward_weights="near=-1", fade_timesteps=None, iterations=3, **QUICK)
-    shaped = ars.train(Point, shaping=lambda o, a, r, info: info["effort"] - info["near"], iterations=3, **QUICK)
-    plain = ars.train(Point, iterations=3, **QUICK)
+    settings = QUICK | {"iterations": 3, "preset": "none"}
+    weighted = ars.train(Point, reward_weights="near=-1", fade_timesteps=None, **settings)
+    shaped = ars.train(Point, shaping=lambda o, a, r, info: info["effort"] - info["near"], **settings)
+    plain = ars.train(Point, **settings)
     assert weighted.policy.params == pytest.approx(shaped.policy.params, rel=1e-4)  # The twin, against Python.
     assert weighted.policy.params != pytest.approx(plain.policy.params, rel=0.1)
     assert weighted.history[0]["train_return"] == plain.history[0]["train_return"]
@@ -130,8 +131,8 @@ def test_every_preset_is_valid_and_names_a_real_task(algo):
 
 
 def test_a_warm_start_skips_the_presets_curricula():
-    settings = QUICK | {"iterations": 1, "episode_length": 5}
-    cold = ars.train("HalfCheetahBulletEnv-v0", **settings)
+    settings = QUICK | {"iterations": 1, "episode_length": 250}
+    cold = ars.train("Hopper-v5", closing_episodes=1, **settings)
     warm = ars.train(policy=cold.policy, **settings)
     assert cold.config["horizon_start"] and cold.config["reward_weights"]
     assert not (warm.config["horizon_start"] or warm.config["reward_weights"])
@@ -140,13 +141,13 @@ def test_a_warm_start_skips_the_presets_curricula():
 def test_the_general_preset_ends_and_evaluates_in_good_time_where_episodes_are_short():
     run = ars.train(Point, episode_length=1, target=-9, workers=0, seed=0)
     assert (run.config["engine_used"], len(run.history)) == ("twin", 250)
-    with ars.Trainer(Point, workers=0) as trainer:
+    with ars.Trainer(Point, ars.ARS(), workers=0) as trainer:
         assert trainer.config["iterations"] == 5000
 
 
 def test_the_general_preset_shrinks_for_a_wide_observation_unless_told():
     config = ars.train(Point, env_kwargs={"size": 100}, step_size=0.3, iterations=1, **QUICK).config
-    assert (config["noise"], config["step_size"]) == (0.02, 0.3)
+    assert (config["noise"], config["step_size"]) == (0.04, 0.3)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_stopping_changing_and_going_on_equals_resuming_with_the_change():
                 break
         trainer.set(step_size=0.5, shift=1)
         assert [row["iteration"] for row in trainer.run(iterations=4)] == [3, 4]
-    ars.train(Point, iterations=2, logdir="resumed", **QUICK)
+    ars.train(Point, ars.ARS(4, step_size=0.05, noise=0.1), engine="gym", workers=0, seed=0, iterations=2, logdir="resumed")
     config = ars.resume("resumed", Point, iterations=4, step_size=0.5, shift=1).config
     assert policy_bytes("live") == policy_bytes("resumed")
     assert [row["step_size"] for row in metrics("live")] == [0.05, 0.05, 0.5, 0.5]
@@ -144,7 +144,7 @@ def test_a_curriculum_that_is_given_after_its_end_is_warned_of(capsys):
 
 
 def test_ending_evaluations_on_a_resume_drops_the_presets_target():
-    with ars.Trainer("InvertedPendulumBulletEnv-v0", logdir="run", workers=0) as trainer:
+    with ars.Trainer("CartPole-v1", "nes", preset="paper", logdir="run", workers=0) as trainer:
         assert trainer.result().config["target"]
     with ars.Trainer.resume("run", eval_every=0) as trainer:
         assert trainer.result().config["target"] is None
@@ -216,7 +216,7 @@ def test_evaluation_takes_its_own_arguments_and_info_is_logged(engine):
 )
 @pytest.mark.parametrize("engine", ["gym", "twin"])
 def test_the_episode_length_is_the_flags_then_the_environments_then_1000(env, episode_length, expected, engine, capsys):
-    settings = QUICK | {"engine": engine, "directions": 1}
+    settings = QUICK | {"engine": engine, "directions": 1, "horizon_start": None}
     run = ars.train(env, episode_length=episode_length, iterations=1, eval_episodes=1, **settings)
     assert run.history[0]["train_length"] == run.history[0]["eval_length"] == expected
     assert run.policy.obs_count == 2 * expected
