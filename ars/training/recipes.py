@@ -78,7 +78,6 @@ _SHORT_SHARE, _SHORTEST = 5, 50  # Episodes start at a fifth of their length, if
 _EVEN_SHAKE = 0.15  # Here the step equals the noise. It grows only as the noise's root.
 _STEP_PER_RADIUS = 0.07
 _DECAYS = {"step_size_decay": 0.25, "noise_decay": 0.5}
-_REWARD_SETTINGS = {"reward_weights", "shift", "shaping", "clip_reward"}
 
 
 def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
@@ -126,7 +125,7 @@ def _cost(count: int) -> float:
 
 
 def _reward(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
-    if plan.given & _REWARD_SETTINGS:
+    if plan.given & {"reward_weights", "shift"} or plan.settings.shaping or plan.settings.clip_reward:
         return {}
     terms = found.engine.traced_terms
     weights = {TRACED_ALIVE: shaping.alive, TRACED_COST: shaping.cost}

@@ -27,7 +27,7 @@ class Survey:
     horizon: int
     seen: Moments  # Training starts from these statistics, so that the observations' units make no difference.
     input_power: float  # The mean square length of one observation, as the network gets it.
-    bonus: float  # What a step pays for doing nothing, where that is more than 0 and a fall can end it.
+    bonus: float  # What a step pays for doing nothing, where that is more than 0.
 
 
 def survey(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
@@ -46,7 +46,7 @@ def _measured(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Su
     moving = Rollout(untrained, min(horizon, _STEPS), exploration=GaussianNoise(_ACTION_NOISE))
     at_random = workers.play(moving, Jobs(seeds, noise_seeds=seeds), tolerant)
     seen, bonus = at_random.moments(), 0.0
-    if (at_random.endings == TERMINATED).any() and not pays_only_for_time(at_random):
+    if not pays_only_for_time(at_random):
         at_rest = workers.play(Rollout(untrained, min(horizon, _STEPS_AT_REST)), Jobs(seeds), tolerant)
         if at_rest.scorable:
             bonus = max(0.0, float(np.median((at_rest.returns / at_rest.lengths.clip(1))[at_rest.sound])))

@@ -60,7 +60,9 @@ def test_stopping_changing_and_going_on_equals_resuming_with_the_change():
                 break
         trainer.set(step_size=0.5, shift=1)
         assert [row["iteration"] for row in trainer.run(iterations=4)] == [3, 4]
-    ars.train(Point, ars.ARS(4, step_size=0.05, noise=0.1), engine="gym", workers=0, seed=0, iterations=2, logdir="resumed")
+    ars.train(
+        Point, ars.ARS(4, step_size=0.05, noise=0.1), engine="gym", workers=0, seed=0, iterations=2, logdir="resumed"
+    )
     config = ars.resume("resumed", Point, iterations=4, step_size=0.5, shift=1).config
     assert policy_bytes("live") == policy_bytes("resumed")
     assert [row["step_size"] for row in metrics("live")] == [0.05, 0.05, 0.5, 0.5]
