@@ -22,12 +22,14 @@ class Shaping(NamedTuple):
     alive: float  # The weights at the start.
     cost: float
     short: bool  # Whether the episodes start short.
+    fade: int = 16  # The first rounds that the weights take to reach 1.
 
 
 # With the whole bonus a walker learns to stand, with none it may dive, and with the whole cost it may never try.
 BOLD = Shaping(alive=0.2, cost=0, short=True)
 CAREFUL = Shaping(alive=0.3, cost=0.2, short=True)
-THRIFTY = Shaping(alive=0, cost=1, short=False)
+BRISK = CAREFUL._replace(fade=2)  # A network can learn to save while it learns to move.
+THRIFTY = Shaping(alive=0, cost=1, short=False, fade=24)
 PLAIN = Shaping(alive=1, cost=1, short=False)
 
 
@@ -54,16 +56,17 @@ _ON_TWIN = (
     *(Recipe(CAREFUL, shake) for shake in (0.12, 0.2)),
 )
 _OFF_TWIN = (Recipe(CAREFUL, 0.7), Recipe(PLAIN, 0.2))
+_WITH_MEMORY, _SMALL = Recipe(BRISK, 0.3, "pgpe", (16,), 8), Recipe(THRIFTY, 0.25, "pgpe", (16,))
 _NETWORKS = (
-    Recipe(CAREFUL, 0.3, "pgpe", (16,), 8),
-    Recipe(THRIFTY, 0.3, "pgpe", (16,)),
-    Recipe(BOLD, 0.12),
+    _WITH_MEMORY,
     Recipe(PLAIN, 0.6, "pgpe", (32,)),
-    Recipe(CAREFUL, 0.3, "pgpe", (16,)),
-    Recipe(BOLD, 0.3, "pgpe", (16,), 8),
-    Recipe(PLAIN, 0.3),
-    Recipe(BOLD, 0.45),
-    *(Recipe(CAREFUL, 0.3, "pgpe", (16,), 8), Recipe(THRIFTY, 0.3, "pgpe", (16,))) * 4,
+    Recipe(CAREFUL, 0.14),
+    _SMALL,
+    *(_WITH_MEMORY, _WITH_MEMORY._replace(shaping=CAREFUL), _WITH_MEMORY, _SMALL) * 2,
+    _WITH_MEMORY,
+    _WITH_MEMORY,
+    _SMALL,
+    Recipe(PLAIN, 0.3, "pgpe", (32,)),
 )
 
 _DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 16
@@ -72,7 +75,7 @@ _ITERATIONS_IN_ROUND = 100
 _OPERATIONS_IN_RACE = 1e13  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
 _MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly. Its race may cost the square of it.
 # In first rounds.
-_GROWTH, _DECAY = 16, 24  # Of short episodes, and of the noise and the step. The weights fade with one or the other.
+_GROWTH, _DECAY = 16, 24  # Of short episodes, and of the noise and the step.
 _FEWEST_FOR_LONG_SCHEDULES = 8  # Of searches. Where fewer can be afforded, the schedules are half as long.
 _SHORT_SHARE, _SHORTEST = 5, 50  # Episodes start at a fifth of their length, if that has so many steps.
 _EVEN_SHAKE = 0.15  # Here the step equals the noise. It grows only as the noise's root.
@@ -88,8 +91,8 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
     longer = _MORE_FOR_AUTO if chooses else 1
     unit = longer * min(_ROUND_ON_TWIN if on_twin else _ROUND, _ITERATIONS_IN_ROUND * steps)
     if chooses:
-        recipes = [one for one in _NETWORKS if _takes_what_was_given(plan, one.algo)]
-        recipes = recipes if on_twin else [*_OFF_TWIN, *recipes[:1]]
+        recipes = list(_NETWORKS if on_twin else (*_OFF_TWIN, _NETWORKS[1]))
+        recipes = [one if _takes_what_was_given(plan, one.algo) else one._replace(algo="ars") for one in recipes]
     else:
         recipes = [one._replace(algo=plan.settings.algo) for one in (_ON_TWIN if on_twin else _OFF_TWIN)]
     if on_twin:
@@ -131,7 +134,7 @@ def _reward(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str,
     weights = {TRACED_ALIVE: shaping.alive, TRACED_COST: shaping.cost}
     weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
     shift = 0.0 if TRACED_ALIVE in terms else (1 - shaping.alive) * found.bonus
-    fade = unit * (_GROWTH if shaping.short and weights else _DECAY)
+    fade = unit * (shaping.fade if weights else 1)
     return _free(plan, {"reward_weights": weights, "fade_timesteps": fade, "shift": shift})
 
 
