@@ -28,4 +28,5 @@ class Disguise(gym.Wrapper[Any, Any, Any, Any]):
 
 def disguised(task: str) -> Disguise:
     env = gym.make(f"pybullet_envs_gymnasium:{task}" if "Bullet" in task else task)
+    env.unwrapped.spec = None
     return Disguise(env)

@@ -1,4 +1,6 @@
-"""A run that trains on from a policy checks its own progress, undoes a loss, and moves its scale to suit.
+"""A run that has a policy worth keeping checks its own progress, undoes a loss, and moves its scale to suit.
+
+That is a run from a saved policy, and one that tunes itself once its race and its curricula are over.
 
 The checks fall on the run's steps and have seeds of their own, so they do not depend on its budget or its evaluations.
 """
@@ -19,12 +21,14 @@ from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.checkpoint import Checkpoint, Guard
 from ars.runs.metrics import Row
+from ars.training import race
 from ars.training.intervals import Score
 from ars.training.iteration import learning_reward
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 _HARMLESS_LOSS = 0.01  # Of the kept policy's score.
+_LEAST_AGE = 8  # In first rounds. A younger search may have to lose something to find a better gait.
 _LEAST_SCALE = 2.0**-10
 _CHECKS_AT_CLOSE = 4  # The most, where one leaves doubt. No later round can make up for this decision.
 _ROUND_PER_CHECK = 3  # A round has at least this many times the steps of the check that ends it...
@@ -34,6 +38,16 @@ _ROUND_SHARE = 0.1  # ...and at least this share of the run's steps so far.
 def first_guard(policy: Policy, fitted: dict[str, float], frozen: bool, episodes: int, steps: int) -> Guard:
     """`steps` is what the policy takes for a check's `episodes`."""
     return Guard(policy, fitted, frozen, episodes, due=_ROUND_PER_CHECK * 2 * steps)
+
+
+def after_race(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> Checkpoint:
+    """A search's steps do not shrink near the top, so it would wander off a good policy again."""
+    if run.guard is not None or run.rivals or "step_size" not in plan.tuned:
+        return run
+    if race.age(plan.settings, run.searches[0].clock) < max(race.end_of_curricula(plan.settings), _LEAST_AGE):
+        return run
+    fitted, episodes = {"step_size": plan.tuned["step_size"]}, 2 * race.trial_size(workers)
+    return replace(run, guard=Guard(run.state.policy, fitted, False, episodes, due=run.clock.timesteps))
 
 
 def scaled_plan(plan: Plan, guard: Guard | None) -> Plan:

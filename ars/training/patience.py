@@ -16,7 +16,7 @@ from ars.rollout.episodes import TRUNCATED, Episodes
 from ars.rollout.jobs import Jobs, Rollout
 from ars.runs.checkpoint import Checkpoint, Progress
 from ars.runs.metrics import Row
-from ars.training.race import age, trial_size
+from ars.training.race import age, end_of_curricula, trial_size
 from ars.training.starts import trial_mean
 from ars.training.survey import pays_only_for_time
 from ars.workers.group import WorkerGroup
@@ -24,7 +24,6 @@ from ars.workers.streams import Purpose, reset_seeds, stream
 
 _LEAST_GAIN = 0.02  # Of all that has been gained, so that the reward's units make no difference.
 _GROWTH, _LEAST_GAP = 1.05, 0.5  # Of the age, from one check to the next.
-_WAIT_IN_A_DIP = 0.2  # More patience, so as not to end on a policy that is worse than the search can do.
 
 
 def checked(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoint, Row]:
@@ -50,28 +49,25 @@ def checked(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoi
         progress = Progress(floor, score, since, now, changed_before=progress is not None)
     else:
         progress = replace(progress, changed_before=False)
-    progress = advanced(progress, score, now, is_settled=not run.rivals and now >= _age_when_settled(plan))
+    progress = advanced(progress, score, now, math.inf if run.rivals else _age_when_settled(plan))
     lasts = (own.endings == TRUNCATED).all() and not np.ptp(own.returns) and score > progress.untrained
     if lasts and not progress.changed_before and pays_only_for_time(Episodes.joined([own, played(new)])):
         progress = replace(progress, idle=1.0)  # No policy can do better.
     return replace(run, progress=progress), {"idle_share": progress.idle}
 
 
-def advanced(progress: Progress, score: float, now: float, is_settled: bool) -> Progress:
+def advanced(progress: Progress, score: float, now: float, settled_at: float) -> Progress:
     margin = _LEAST_GAIN * abs(progress.record - progress.untrained)
     if score > progress.record + margin:
         progress = replace(progress, record=score, gained_at=now)
-    idle = 1 - progress.gained_at / now - _WAIT_IN_A_DIP * (score < progress.record - margin)
-    return replace(progress, due=max(now * _GROWTH, now + _LEAST_GAP), idle=max(idle, 0.0) * is_settled)
+    # In a dip it waits longer, so as not to end on a policy that is worse than the search can do.
+    since = max(progress.gained_at, settled_at) if score < progress.record - margin else progress.gained_at
+    idle = max(0.0, 1 - since / now) if now >= settled_at else 0.0
+    return replace(progress, due=max(now * _GROWTH, now + _LEAST_GAP), idle=idle)
 
 
 def _age_when_settled(plan: Plan) -> float:
     """A search may gain again for as long as a schedule is changing it."""
     settings, values = plan.settings, plan.algorithm.values()
     decays = any(values.get(name, 1) != 1 for name in ("step_size_decay", "noise_decay"))
-    ends = (
-        values.get("decay_timesteps", 0) if decays else 0,
-        settings.horizon_timesteps if settings.horizon_start else 0,
-        (settings.fade_timesteps or 0) if settings.reward_weights else 0,
-    )
-    return max(ends) / settings.round_timesteps
+    return max(end_of_curricula(settings), decays * values.get("decay_timesteps", 0) / settings.round_timesteps)

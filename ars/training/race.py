@@ -20,7 +20,7 @@ from ars.workers.group import WorkerGroup
 
 # Where episodes are very short, the steps of a round would take far more iterations than learning does.
 _MOST_ITERATIONS_IN_ROUND = 400
-_TRIAL_EPISODES_OFF_TWIN = 8
+_TRIAL_EPISODES_OFF_TWIN, _TRIAL_STEPS, _MOST_TRIAL_EPISODES = 8, 32_000, 256
 
 
 def is_on(run: Checkpoint) -> bool:
@@ -37,8 +37,16 @@ def age(settings: Settings, clock: Clock) -> float:
     return max(clock.timesteps / settings.round_timesteps, clock.iteration / _MOST_ITERATIONS_IN_ROUND)
 
 
+def end_of_curricula(settings: Settings) -> float:
+    """The age from which a search trains on whole episodes, under weights that no longer change."""
+    fade = (settings.fade_timesteps or 0) if settings.reward_weights else 0
+    return max(fade, settings.horizon_timesteps if settings.horizon_start else 0) / settings.round_timesteps
+
+
 def trial_size(workers: WorkerGroup) -> int:
-    return TRIAL_EPISODES if workers.report.engine.name == TWIN else _TRIAL_EPISODES_OFF_TWIN
+    if workers.report.engine.name != TWIN:
+        return _TRIAL_EPISODES_OFF_TWIN
+    return min(max(TRIAL_EPISODES, _TRIAL_STEPS // workers.horizon()), _MOST_TRIAL_EPISODES)
 
 
 def after_move(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoint, Row]:

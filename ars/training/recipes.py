@@ -72,6 +72,7 @@ _NETWORKS = (
 _DIRECTIONS_ON_TWIN, _DIRECTIONS = 64, 16
 _ROUND_ON_TWIN, _ROUND = 3_000_000, 150_000  # In steps, unless this many iterations take fewer:
 _ITERATIONS_IN_ROUND = 100
+_PARAMETERS_FOR_WHOLE_ROUND, _LEAST_SHARE = 40, 0.25  # A smaller policy learns in fewer steps.
 _OPERATIONS_IN_RACE = 1e13  # As `compiler/work.py` counts them. A core does about 7e10 in a second.
 _MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly. Its race may cost the square of it.
 # In first rounds.
@@ -89,7 +90,8 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
     directions = _value(plan, "directions", _DIRECTIONS_ON_TWIN if on_twin else _DIRECTIONS)
     steps = 2 * directions * plan.settings.episodes_per_direction * found.horizon
     longer = _MORE_FOR_AUTO if chooses else 1
-    unit = longer * min(_ROUND_ON_TWIN if on_twin else _ROUND, _ITERATIONS_IN_ROUND * steps)
+    share = min(1.0, max(_LEAST_SHARE, network.size / _PARAMETERS_FOR_WHOLE_ROUND)) if on_twin else 1.0
+    unit = longer * min(round(share * (_ROUND_ON_TWIN if on_twin else _ROUND)), _ITERATIONS_IN_ROUND * steps)
     if chooses:
         recipes = list(_NETWORKS if on_twin else (*_OFF_TWIN, _NETWORKS[1]))
         recipes = [one if _takes_what_was_given(plan, one.algo) else one._replace(algo="ars") for one in recipes]

@@ -25,9 +25,11 @@ class RunIteration:
 
     def __init__(self, plan: Plan, workers: WorkerGroup, checkpoint: Checkpoint) -> None:
         self._plan, self._workers = plan, workers
-        scaled, run = guard.scaled_plan(plan, checkpoint.guard), guard.searching(checkpoint)
+        run = guard.searching(checkpoint)
         self._iterations = {
-            search.number: Iteration(with_choices(scaled, search.entry.choices), workers, search)
+            search.number: Iteration(
+                guard.scaled_plan(with_choices(plan, search.entry.choices), run.guard), workers, search
+            )
             for search in ([race.mover(run)] if race.is_on(run) else run.searches)
         }
 
@@ -64,7 +66,9 @@ class RunIteration:
             row["failed_episodes"] = failed
         if plan.settings.starts > 1:
             row |= {"start": shown, "live_starts": len(after.searches)} | judged
-        after, columns = guard.after_iteration(plan, workers, before, after)
+        if before.rivals:  # The plan on record may still be a former leader's.
+            plan = with_choices(plan, after.leader_entry.choices)
+        after, columns = guard.after_iteration(plan, workers, before, guard.after_race(plan, workers, after))
         return after, row | columns, updates[shown].warning if shown == after.leader else None
 
 

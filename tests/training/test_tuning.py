@@ -155,10 +155,10 @@ def test_a_heat_is_ranked_on_its_own_reward_and_the_final_on_the_true_one():
 
 def test_patience_counts_from_the_last_real_gain_and_waits_in_a_dip():
     start = Progress(untrained=100, record=200, gained_at=6, due=0)
-    assert patience.advanced(start, 201.9, 10, True) == replace(start, due=10.5, idle=0.4)
-    assert patience.advanced(start, 202.1, 10, True) == replace(start, due=10.5, record=202.1, gained_at=10)
-    assert patience.advanced(start, 150, 10, True).idle == pytest.approx(0.2)
-    assert patience.advanced(start, 200, 10, False).idle == 0
+    assert patience.advanced(start, 201.9, 10, 8) == replace(start, due=10.5, idle=0.4)
+    assert patience.advanced(start, 202.1, 10, 8) == replace(start, due=10.5, record=202.1, gained_at=10)
+    assert patience.advanced(start, 150, 10, 8).idle == pytest.approx(0.2)
+    assert patience.advanced(start, 200, 10, 11).idle == 0
 
 
 def test_with_no_budget_a_run_stops_when_progress_does_and_a_budget_goes_on():
