@@ -39,13 +39,14 @@ class Recipe(NamedTuple):
     algo: str = "ars"
     hidden: tuple[int, ...] = ()
     recurrent: int = 0
+    top: float = 0.5  # The share of ARS's directions that count. Under 1, it learns only from the easier resets.
 
 
 # In the order in which they are entered, so a smaller race has the first few.
 _ON_TWIN = (
     Recipe(BOLD, 0.4),
     Recipe(CAREFUL, 0.14),
-    Recipe(PLAIN, 0.2),
+    Recipe(PLAIN, 0.2, top=1),
     Recipe(THRIFTY, 0.12),
     Recipe(CAREFUL, 0.3),
     Recipe(BOLD, 0.6),
@@ -55,7 +56,7 @@ _ON_TWIN = (
     *(Recipe(THRIFTY, shake) for shake in (0.1, 0.15, 0.3)),
     *(Recipe(CAREFUL, shake) for shake in (0.12, 0.2)),
 )
-_OFF_TWIN = (Recipe(CAREFUL, 0.7), Recipe(PLAIN, 0.2))
+_OFF_TWIN = (Recipe(CAREFUL, 0.3), Recipe(PLAIN, 0.8))
 _WITH_MEMORY, _SMALL = Recipe(BRISK, 0.3, "pgpe", (16,), 8), Recipe(THRIFTY, 0.25, "pgpe", (16,))
 _NETWORKS = (
     _WITH_MEMORY,
@@ -156,11 +157,8 @@ def _scales(plan: Plan, found: Survey, recipe: Recipe, network: Network, directi
         radius = _value(plan, "radius", _rounded(noise * math.sqrt(network.size)))
         return {"radius": radius, "step_size": _rounded(_STEP_PER_RADIUS * radius)}
     noise = _value(plan, "noise", _rounded(noise))
-    return {
-        "noise": noise,
-        "step_size": _rounded(noise * math.sqrt(_EVEN_SHAKE / recipe.shake)),
-        "top": max(1, directions // 2),
-    }
+    step_size = _rounded(noise * math.sqrt(_EVEN_SHAKE / recipe.shake) * 2 * recipe.top)
+    return {"noise": noise, "step_size": step_size, "top": max(1, int(recipe.top * directions))}
 
 
 def _takes_what_was_given(plan: Plan, algo: str) -> bool:

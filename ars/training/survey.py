@@ -60,7 +60,7 @@ def _measured(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Su
 def pays_only_for_time(episodes: Episodes) -> bool:
     """Whether every step is seen to pay the same. A shift would then leave nothing to learn from."""
     returns, lengths = episodes.returns[episodes.sound], episodes.lengths[episodes.sound]
-    if not np.ptp(lengths):
+    if len(set(lengths.tolist())) < 2:
         return False
     fell = episodes.endings[episodes.sound] == TERMINATED  # The step of a fall may go unpaid.
     for paid in (lengths, lengths - fell):

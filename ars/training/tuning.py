@@ -13,7 +13,7 @@ _PARTS = {TRACED_ALIVE: "alive bonus", TRACED_COST: "action cost"}
 
 
 def note_start(plan: Plan, found: Survey, run: Checkpoint) -> None:
-    if not race.is_on(run):
+    if plan.settings.quiet or not race.is_on(run):
         return note_choice(plan, run)
     parts = [f"an {_PARTS[term]}" for term in found.engine.traced_terms]
     if found.bonus and TRACED_ALIVE not in found.engine.traced_terms:
@@ -34,5 +34,5 @@ def note_choice(plan: Plan, run: Checkpoint) -> None:
         chosen.append("the reward as it is")
     if tuned.get("horizon_start"):
         chosen.append(f"episodes that grow from {tuned['horizon_start']:,} steps")
-    if chosen:
+    if chosen and not plan.settings.quiet:
         note(f"tuned        {', '.join(chosen)}")

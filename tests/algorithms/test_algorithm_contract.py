@@ -16,7 +16,7 @@ from ars.common.options import settings_of
 
 # For each algorithm: the iterations in which it learns Echo, and its settings there.
 SETTINGS = {
-    "ars": (40, {"directions": 8, "step_size": 0.03}),
+    "ars": (40, {"directions": 8, "step_size": 0.03, "noise": 0.1}),
     "es": (40, {"directions": 4, "min_timesteps": 100, "step_size": 0.03}),
     "pgpe": (40, {"directions": 8, "min_timesteps": 200, "step_size": 0.05, "radius": 0.3}),
     "nes": (60, {"directions": 8, "step_size": 0.1, "noise": 0.1}),

@@ -19,7 +19,17 @@ from ars.pool.machine import usable_cores
 def test_with_no_arguments_it_trains_the_bullet_cheetah_on_every_core_without_chatter():
     result = run_ars("train", "--iterations", 1, "--episode-length", 20)
     header = dict(line.split(maxsplit=1) for line in result.stderr.splitlines())
-    assert list(header) == ["environment", "algorithm", "engine", "workers", "run", "until", "iteration"]
+    assert list(header) == [
+        "environment",
+        "algorithm",
+        "engine",
+        "workers",
+        "tuning",
+        "run",
+        "until",
+        "tuned",
+        "iteration",
+    ]
     assert header["environment"].startswith("HalfCheetahBulletEnv-v0")
     assert "preset auto" in header["algorithm"] and header["engine"].startswith("twin")
     assert header["workers"] == str(usable_cores())

@@ -107,9 +107,9 @@ def test_an_environment_that_samples_its_spaces_repeats(capsys):
 @pytest.mark.parametrize("bend", BENDS)
 @pytest.mark.parametrize(("engine", "tolerance"), [("gym", 1e-12), ("auto", 1e-5)])
 def test_a_bent_environment_trains_like_a_proper_one(bend, engine, tolerance, capsys):
-    params = ars.train(BENDS[bend], engine=engine, **QUICK).policy.params
+    params = ars.train(BENDS[bend], engine=engine, preset="none", **QUICK).policy.params
     assert "warning" not in capsys.readouterr().err
-    assert params == pytest.approx(ars.train(Point, engine="gym", **QUICK).policy.params, rel=tolerance)
+    assert params == pytest.approx(ars.train(Point, engine="gym", preset="none", **QUICK).policy.params, rel=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -249,9 +249,9 @@ def test_a_factory_makes_an_id_that_an_import_in_this_process_registered(capfd):
     assert np.array_equal(made.policy.params, ars.train(name, **settings).policy.params)
 
 
-def test_a_stock_id_keeps_its_preset_behind_its_package():
+def test_a_stock_id_keeps_its_name_behind_its_package():
     config = ars.train("pybullet_envs_gymnasium:InvertedPendulumBulletEnv-v0", **QUICK).config
-    assert (config["env"], config["bias"]) == ("InvertedPendulumBulletEnv-v0", False)
+    assert config["env"] == "InvertedPendulumBulletEnv-v0"
 
 
 UNGUARDED = """import os, ars

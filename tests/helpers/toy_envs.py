@@ -159,7 +159,7 @@ class AnySpaces(gym.Env):
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        return self.observation_space.sample(), float(np.tanh(np.sum(action) / 3)), False, False, {}
+        return self.observation_space.sample(), float(np.arctan(np.sum(action) / 3)), False, False, {}
 
 
 def make_point(**kwargs):

@@ -78,8 +78,8 @@ def test_a_run_holds_the_statistics_of_its_training_steps_alone(monkeypatch):
             return super().reset(**kwargs)[0] + 1e9, {}
 
     run = ars.train(Watched, engine="gym", directions=2, iterations=3, eval_every=0, eval_episodes=2, workers=0, seed=0)
-    # Four probe episodes come first, and the evaluation and the closing one are last.
-    training = np.array(acted_on[40:-40])
+    # Four probe episodes and the survey's come first, and the evaluation and the closing one are last.
+    training = np.array(acted_on[100:-40])
     assert run.policy.obs_count == len(training) == 120
     assert run.policy.obs_mean == pytest.approx(training.mean(axis=0), rel=1e-14)
     assert run.policy.obs_std == pytest.approx(training.std(axis=0), rel=1e-5)

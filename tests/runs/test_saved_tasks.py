@@ -48,7 +48,7 @@ def test_training_says_when_a_policy_gets_the_default_task(capsys):
 
 
 def test_a_run_stands_for_its_policy(capsys):
-    run = ars.train(Point, step_size=5, eval_every=1, **QUICK | {"iterations": 8})
+    run = ars.train(Point, step_size=5, noise=0.1, eval_every=1, preset="none", **QUICK | {"iterations": 8})
     latest, best = (ars.evaluate(policy, workers=0).returns for policy in (run.policy, run.best))
     assert ars.evaluate(run, workers=0).returns == latest != best == ars.evaluate(run, best=True, workers=0).returns
     for _ in range(2):  # The second replaces a file.

@@ -98,7 +98,7 @@ def test_the_default_space_surrounds_the_setting_and_leaves_flags_alone():
 def test_the_default_space_follows_a_preset_that_shrinks_for_a_wide_network():
     keywords = {"hidden": (400,), "workers": 0}
     space = search_space(None, Baseline(Aim, "ars", keywords), keywords)
-    noise = ars.train(Aim, iterations=1, **keywords).config["noise"]
+    noise = 0.1 * (4 / 400) ** 0.5
     assert (space["noise"].low, space["noise"].high) == pytest.approx((noise / 5, noise * 5))
 
 

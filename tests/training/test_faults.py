@@ -150,7 +150,7 @@ def test_an_interrupted_call_hands_over_what_it_reached(stop):
 
         def step(self, action):
             self.steps_taken += 1
-            if self.steps_taken == 250:
+            if self.steps_taken == 310:
                 raise stop
             return super().step(action)
 
@@ -165,7 +165,7 @@ def test_a_contract_that_breaks_in_mid_run_fails_it_and_keeps_what_it_reached():
 
         def step(self, action):
             self.steps_taken += 1
-            return None if self.steps_taken == 250 else super().step(action)
+            return None if self.steps_taken == 310 else super().step(action)
 
     with pytest.raises(ars.RunError, match="returned None") as caught:
         ars.train(Late, workers=0, logdir="run", **SETTINGS)
@@ -368,7 +368,7 @@ def test_a_nonfinite_episode_scores_as_the_worst_of_its_batch():
             scores.extend(zip(outcome.scores, outcome.episodes.sound, strict=True))
             raise KeyboardInterrupt
 
-    with ars.Trainer(Poisoned, env_kwargs={"every": 4}, workers=0, seed=0) as trainer:
+    with ars.Trainer(Poisoned, env_kwargs={"every": 4}, workers=0, seed=0, preset="none") as trainer:
         session = trainer._session
         session.plan = type(session.plan)(session.plan.settings, Watching(), session.plan.given)
         with pytest.raises(KeyboardInterrupt):

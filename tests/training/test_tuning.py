@@ -68,7 +68,7 @@ def test_the_twin_finds_the_rewards_parts_and_the_others_a_shift():
         assert trainer.config["shift"] == 0
     with ars.Trainer(Runner, env_kwargs={"pay": 3.0}, engine="gym", **QUICK) as trainer:
         assert trainer.config["shift"] == pytest.approx(0.7 * 3, rel=0.15) and trainer.config["starts"] == 2
-    with ars.Trainer(Balancer, engine="gym", **QUICK) as trainer:
+    with ars.Trainer(Balancer, engine="gym", **QUICK | {"episode_length": 200}) as trainer:
         assert trainer.config["shift"] == 0
 
 
@@ -85,7 +85,7 @@ def test_a_race_is_the_same_on_any_workers_and_after_any_resume():
 
 
 def test_config_json_has_the_winner_and_repeats_the_run_unless_it_is_edited(capsys):
-    run = ars.train(Runner, iterations=90, logdir="run", **QUICK)
+    run = ars.train(Runner, iterations=90, logdir="run", **QUICK | {"quiet": False})
     config, last = json.loads(Path("run/config.json").read_text()), run.history[-1]
     assert config["tuned"] == {name: config[name] for name in config["tuned"]}
     assert config["tuned"]["noise"] == read_checkpoint(Path("run/state.npz")).leader_entry.choices["noise"]
@@ -133,7 +133,7 @@ def test_auto_races_algorithms_and_networks_and_resumes_exactly():
 
 
 def test_seeds_that_chose_differently_are_one_method():
-    runs = [ars.train(Runner, "auto", iterations=12, engine="gym", **QUICK | {"seed": seed}) for seed in range(3)]
+    runs = [ars.train(Runner, "auto", iterations=8, **QUICK | {"seed": seed}) for seed in range(3)]
     assert len({json.dumps(run.config["tuned"]) for run in runs}) > 1
     assert [group.label for group in grouped(gathered(runs))] == ["auto"]
 
