@@ -108,11 +108,12 @@ def limits_of(settings: Settings) -> Limits:
 
 
 def refuse_oversized(plan: Plan, network: Network | None = None) -> None:
-    episodes = plan.algorithm.batch_size() * plan.settings.episodes_per_direction * plan.settings.starts
+    together = 1 if "starts" in plan.tuned else plan.settings.starts  # In a tuning run they take turns.
+    episodes = plan.algorithm.batch_size() * plan.settings.episodes_per_direction * together
     if episodes > MAX_EPISODES_PER_BATCH:
         raise InputError(
             f"a batch would have {episodes:,} episodes, and the limit is {MAX_EPISODES_PER_BATCH:,}. "
-            f"Lower {'--starts, ' * (plan.settings.starts > 1)}--directions or --episodes-per-direction."
+            f"Lower {'--starts, ' * (together > 1)}--directions or --episodes-per-direction."
         )
     if network is not None:
         # Each episode sends up to a small delta, and brings back two statistics for each input.

@@ -56,10 +56,10 @@ def new_run(plan: Plan, workers: WorkerGroup, start: LoadedPolicy | None) -> tup
 def _tuning_run(plan: Plan, workers: WorkerGroup) -> tuple[Plan, Checkpoint]:
     """The plan is that of the first search, until another leads."""
     seed = plan.settings.seed
+    if "algo" in plan.tuned or plan.settings.algo == AUTO:  # A run that begins again has a leader's choice on record.
+        plan = with_choices(replace(plan, given=plan.given - {"algo"}), {"algo": AUTO, "hidden": (), "recurrent": 0})
     untrained = _new_policy(plan, workers, stream(seed, Purpose.START))
     found, searches = survey(plan.settings, workers, untrained), []
-    if "algo" in plan.tuned or plan.settings.algo == AUTO:
-        plan = replace(plan, given=plan.given - {"algo"})
     for number, entry in enumerate(recipes.entries(plan, found, untrained.network)):
         own, rng = with_choices(plan, entry.choices), stream(seed, Purpose.START, start=number)
         policy = _new_policy(own, workers, rng)

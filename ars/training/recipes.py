@@ -18,7 +18,7 @@ from ars.runs.checkpoint import Entry
 from ars.training.survey import Survey
 
 
-class Shaping(NamedTuple):
+class Weighting(NamedTuple):
     alive: float  # The weights at the start.
     cost: float
     short: bool  # Whether the episodes start short.
@@ -26,15 +26,15 @@ class Shaping(NamedTuple):
 
 
 # With the whole bonus a walker learns to stand, with none it may dive, and with the whole cost it may never try.
-BOLD = Shaping(alive=0.2, cost=0, short=True)
-CAREFUL = Shaping(alive=0.3, cost=0.2, short=True)
+BOLD = Weighting(alive=0.2, cost=0, short=True)
+CAREFUL = Weighting(alive=0.3, cost=0.2, short=True)
 BRISK = CAREFUL._replace(fade=2)  # A network can learn to save while it learns to move.
-THRIFTY = Shaping(alive=0, cost=1, short=False, fade=24)
-PLAIN = Shaping(alive=1, cost=1, short=False)
+THRIFTY = Weighting(alive=0, cost=1, short=False, fade=24)
+PLAIN = Weighting(alive=1, cost=1, short=False)
 
 
 class Recipe(NamedTuple):
-    shaping: Shaping
+    weighting: Weighting
     shake: float  # The noise, as the standard deviation that it gives an output.
     algo: str = "ars"
     hidden: tuple[int, ...] = ()
@@ -63,7 +63,7 @@ _NETWORKS = (
     Recipe(PLAIN, 0.6, "pgpe", (32,)),
     Recipe(CAREFUL, 0.14),
     _SMALL,
-    *(_WITH_MEMORY, _WITH_MEMORY._replace(shaping=CAREFUL), _WITH_MEMORY, _SMALL) * 2,
+    *(_WITH_MEMORY, _WITH_MEMORY._replace(weighting=CAREFUL), _WITH_MEMORY, _SMALL) * 2,
     _WITH_MEMORY,
     _WITH_MEMORY,
     _SMALL,
@@ -87,7 +87,7 @@ _DECAYS = {"step_size_decay": 0.25, "noise_decay": 0.5}
 
 def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
     """Each has a value for every tuned setting. `network` is the one that the settings describe."""
-    on_twin, chooses = found.engine.name == TWIN, plan.settings.algo == AUTO or "algo" in plan.tuned
+    on_twin, chooses = found.engine.name == TWIN, plan.settings.algo == AUTO
     directions = _value(plan, "directions", _DIRECTIONS_ON_TWIN if on_twin else _DIRECTIONS)
     steps = 2 * directions * plan.settings.episodes_per_direction * found.horizon
     longer = _MORE_FOR_AUTO if chooses else 1
@@ -111,7 +111,7 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
     heats: list[dict[str, Any]] = []
     result = []
     for recipe in recipes:
-        heat = _reward(plan, found, recipe.shaping, unit) | _horizon(plan, found, recipe.shaping, unit)
+        heat = _reward(plan, found, recipe.weighting, unit) | _horizon(plan, found, recipe.weighting, unit)
         if chooses:
             heat |= {"algo": recipe.algo} | _free(plan, {"hidden": recipe.hidden, "recurrent": recipe.recurrent})
         own = replace(network, **{name: heat[name] for name in heat.keys() & {"hidden", "recurrent"}})
@@ -130,22 +130,22 @@ def _cost(count: int) -> float:
     return count * (1 + (math.log2(count) - 1) / 2)
 
 
-def _reward(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
+def _reward(plan: Plan, found: Survey, weighting: Weighting, unit: int) -> dict[str, Any]:
     if plan.given & {"reward_weights", "shift"} or plan.settings.shaping or plan.settings.clip_reward:
         return {}
     terms = found.engine.traced_terms
-    weights = {TRACED_ALIVE: shaping.alive, TRACED_COST: shaping.cost}
+    weights = {TRACED_ALIVE: weighting.alive, TRACED_COST: weighting.cost}
     weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
-    shift = 0.0 if TRACED_ALIVE in terms else (1 - shaping.alive) * found.bonus
-    fade = unit * (shaping.fade if weights else 1)
+    shift = 0.0 if TRACED_ALIVE in terms else (1 - weighting.alive) * found.bonus
+    fade = unit * (weighting.fade if weights else 1)
     return _free(plan, {"reward_weights": weights, "fade_timesteps": fade, "shift": shift})
 
 
-def _horizon(plan: Plan, found: Survey, shaping: Shaping, unit: int) -> dict[str, Any]:
+def _horizon(plan: Plan, found: Survey, weighting: Weighting, unit: int) -> dict[str, Any]:
     if "horizon_start" in plan.given:
         return {}
     start = found.horizon // _SHORT_SHARE
-    start_or_none = start if shaping.short and start >= _SHORTEST else None
+    start_or_none = start if weighting.short and start >= _SHORTEST else None
     return _free(plan, {"horizon_start": start_or_none, "horizon_timesteps": _GROWTH * unit})
 
 
@@ -157,8 +157,9 @@ def _scales(plan: Plan, found: Survey, recipe: Recipe, network: Network, directi
         radius = _value(plan, "radius", _rounded(noise * math.sqrt(network.size)))
         return {"radius": radius, "step_size": _rounded(_STEP_PER_RADIUS * radius)}
     noise = _value(plan, "noise", _rounded(noise))
-    step_size = _rounded(noise * math.sqrt(_EVEN_SHAKE / recipe.shake) * 2 * recipe.top)
-    return {"noise": noise, "step_size": step_size, "top": max(1, int(recipe.top * directions))}
+    top = 0.5 if plan.given & {"top", "directions"} else recipe.top
+    step_size = _rounded(noise * math.sqrt(_EVEN_SHAKE / recipe.shake) * 2 * top)
+    return {"noise": noise, "step_size": step_size, "top": max(1, int(top * directions))}
 
 
 def _takes_what_was_given(plan: Plan, algo: str) -> bool:

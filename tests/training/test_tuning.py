@@ -9,12 +9,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from support import ROOT, call_ars, metrics, policy_bytes
+from toy_envs import Point
 
 import ars
 from ars.runs.checkpoint import Entry, Progress, Start, read_checkpoint
 from ars.runs.collection import gathered
 from ars.runs.grouping import grouped
-from ars.training import patience, race, recipes
+from ars.training import auditing, patience, race, recipes
 
 
 class Runner(gym.Env):
@@ -49,6 +50,7 @@ QUICK = {"workers": 0, "seed": 3, "quiet": True, "episode_length": 20, "directio
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(recipes, "_ITERATIONS_IN_ROUND", 1)
+    monkeypatch.setattr(race, "_MOST_TRIAL_EPISODES", 4)
 
 
 @pytest.mark.parametrize("engine", ["twin", "gym"])
@@ -132,8 +134,48 @@ def test_auto_races_algorithms_and_networks_and_resumes_exactly():
         ars.train(Runner, "auto", preset="none")
 
 
+def test_a_run_that_lost_its_first_checkpoint_begins_the_same_race():
+    ars.train(Runner, "auto", iterations=8, logdir="whole", **QUICK)
+    ars.Trainer(Runner, "auto", iterations=8, logdir="cut", **QUICK).close()
+    for name in ("state.npz", "state.previous.npz", "policy.npy"):
+        Path("cut", name).unlink(missing_ok=True)
+    ars.resume("cut", Runner)
+    assert policy_bytes("cut") == policy_bytes("whole")
+
+
+def test_a_race_that_loses_the_twin_begins_again_at_the_size_for_the_engine_that_is_left(monkeypatch):
+    expected = ars.train(Runner, iterations=6, engine="gym", **QUICK)
+    monkeypatch.setattr(auditing, "mismatch", lambda *_: "The twin fails its audit")
+    run = ars.train(Runner, iterations=6, **QUICK)
+    assert (run.config["engine_used"], run.config["tuned"]) == ("gym", expected.config["tuned"])
+    assert run.policy.params.tobytes() == expected.policy.params.tobytes()
+
+
+def test_a_search_that_upsets_the_environment_is_dropped_and_the_run_goes_on():
+    class Fragile(Runner):
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            return observation, reward if abs(action[0]) < 1 else np.nan, *rest
+
+    rows = ars.train(Fragile, engine="gym", step_size=0.01, iterations=12, **QUICK | {"directions": 8}).history
+    dropped = next(row for row in rows if row["live_starts"] == 1)
+    assert (dropped["start"], "trial_return" in dropped, rows[-1]["start"]) == (1, False, 0)
+
+
+def test_the_winner_does_not_wander_off_a_good_policy(monkeypatch):
+    monkeypatch.setattr(recipes, "_EVEN_SHAKE", 100)  # Steps that are far too long.
+    kept, loose = (
+        ars.train(Point, starts=1, round_timesteps=100, iterations=60, adapt=adapt, **QUICK)
+        for adapt in ("auto", "none")
+    )
+    assert any(row.get("round_undone") for row in kept.history) and not any(
+        "round_undone" in row for row in loose.history
+    )
+    assert kept.history[-1]["step_size"] < loose.history[-1]["step_size"]
+
+
 def test_seeds_that_chose_differently_are_one_method():
-    runs = [ars.train(Runner, "auto", iterations=8, **QUICK | {"seed": seed}) for seed in range(3)]
+    runs = [ars.train(Runner, "auto", iterations=1, engine="gym", **QUICK | {"seed": seed}) for seed in range(3)]
     assert len({json.dumps(run.config["tuned"]) for run in runs}) > 1
     assert [group.label for group in grouped(gathered(runs))] == ["auto"]
 
