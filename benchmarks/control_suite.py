@@ -34,7 +34,8 @@ def row(name: str) -> str:
     except Unsupported as refusal:
         return f"| {name} | Refused: {refusal} |"
     rollout = Rollout(policy := zero_policy(*read_spaces(env)), _HORIZON)
-    params, rates = np.random.default_rng(0).normal(0, _NOISE, (_EPISODES, policy.params.size)), []
+    noise = 0.0 if name.startswith("lqr") else _NOISE  # Its actions have no bounds, so feedback would blow it up.
+    params, rates = np.random.default_rng(0).normal(0, noise, (_EPISODES, policy.params.size)), []
     engine.run(replace(rollout, horizon=1), params[:1], np.arange(1), None)  # This compiles the loop.
     for side, count in (engine.plain.engine, _STOCK_EPISODES), (engine, _EPISODES):
         began, episodes = time.process_time(), side.run(rollout, params[:count], np.arange(count), None)

@@ -87,7 +87,7 @@ class MujocoLibrary(Library):
             if name in ("warning", "time"):
                 return self._calm if name == "warning" else MISSING
             if name == "ncon":
-                return self._run.call(mujoco_contacts.count_of, self._simulation(struct).contacts())
+                return self._run.call(mujoco_contacts.count_of, self._simulation(struct).contacts(only_counted=True))
             if name == CONTACTS:
                 return self._run.call(mujoco_contacts.Contacts, struct, self._simulation(struct).contacts())
             is_field = isinstance(getattr(type(struct), name, None), property)

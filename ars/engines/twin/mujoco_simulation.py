@@ -201,11 +201,12 @@ class MujocoSimulation:
         if self._lists_contacts:
             self._run.set(self._contacts, _UNLISTED)
 
-    def contacts(self) -> Any:
+    def contacts(self, only_counted: bool = False) -> Any:
         self._need(_LISTS_CONTACTS)
         count = self._run.get(self._contacts)[:1].tolist()[0]
         self._run.refuse_if(count < 0, "reads contacts that this step did not find. Call mj_forward or mj_step first")
-        self._run.refuse_if(count > MOST_LISTED, f"reads a list of over {MOST_LISTED} contacts. Use a touch sensor")
+        if not only_counted:
+            self._run.refuse_if(count > MOST_LISTED, f"reads a list of over {MOST_LISTED} contacts. Use a touch sensor")
         return self._listed
 
     def _changes(self) -> dict[str, Any]:

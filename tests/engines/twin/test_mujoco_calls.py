@@ -90,3 +90,10 @@ def test_contacts_from_before_the_step_are_refused():
 
     with pytest.raises(Unsupported, match=r"count = self.data.ncon.*Call mj_forward or mj_step first"):
         twin.build(Early(helpers))
+
+
+def test_contacts_can_be_counted_past_the_length_of_their_list(monkeypatch):
+    monkeypatch.setattr("ars.engines.twin.mujoco_simulation.MOST_LISTED", 0)
+    assert twin.build(Reading(lambda model, data: [data.ncon]), horizon=5).remark == ""
+    with pytest.raises(Unsupported, match="a list of over 0 contacts"):
+        twin.build(Reading(lambda model, data: [len(data.contact)]), horizon=5)
