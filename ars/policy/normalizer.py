@@ -11,6 +11,8 @@ from ars.common.arrays import Floats, Ints
 # With no variance floor, an input that varies less than this is switched off, as in the ARS paper's code.
 # Where all the observations are small, so is the threshold.
 CONSTANT_STD = 1e-7
+# About a hundred roundings. An input that has hardly varied must not magnify what tells the twin from the real step.
+SINGLE_RESOLUTION = 1e-5
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Normalizer:
     enabled: bool = True  # False keeps the statistics as they are for good.
     variance_floor: float = 0.0
     clip: float | None = None
+    resolution: float = 0.0  # The least divisor, as a share of the mean. It is the engine's, so no file holds it.
 
     @staticmethod
     def identity(size: int, enabled: bool = True, variance_floor: float = 0.0, clip: float | None = None) -> Normalizer:
@@ -81,7 +84,7 @@ class Normalizer:
         std = np.sqrt(np.maximum(moments.m2 / moments.count, self.variance_floor))
         if self.variance_floor == 0:
             std[std <= CONSTANT_STD * np.minimum(1.0, np.maximum(std.max(), np.abs(moments.mean)))] = np.inf
-        return replace(self, moments=moments, std=std)
+        return replace(self, moments=moments, std=np.maximum(std, self.resolution * np.abs(moments.mean)))
 
     def primed(self, seen: Moments) -> Normalizer:
         """One that goes by these observations until its first update, and then forgets them."""

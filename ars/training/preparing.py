@@ -22,7 +22,7 @@ from ars.policy.controller import Controller
 from ars.policy.core import Policy
 from ars.policy.fitting import fitted, with_code
 from ars.policy.network import Network
-from ars.policy.normalizer import Normalizer
+from ars.policy.normalizer import SINGLE_RESOLUTION, Normalizer
 from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.controllers import find_controller
 from ars.runs.loading import LoadedPolicy, playable, with_env_name
@@ -137,6 +137,7 @@ def with_settings(policy: Policy, settings: Settings, workers: WorkerGroup, quie
             enabled=settings.normalize,
             variance_floor=settings.variance_floor,
             clip=settings.obs_clip,
+            resolution=SINGLE_RESOLUTION if workers.report.engine.precision == "single" else 0.0,
         ),
         algorithm=label_of(settings.algo),
         io=workers.report.io,

@@ -9,7 +9,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from support import ROOT, call_ars, metrics, policy_bytes
-from toy_envs import Point
 
 import ars
 from ars.runs.checkpoint import Entry, Progress, Start, read_checkpoint
@@ -62,6 +61,19 @@ def test_units_make_no_difference(engine):
     )
     assert plain.policy.params.any() and plain.policy.params.tobytes() == scaled.policy.params.tobytes()
     assert [row["start"] for row in plain.history] == [row["start"] for row in scaled.history]
+
+
+def test_an_input_that_hardly_varies_does_not_magnify_the_twins_rounding():
+    class Offset(Runner):
+        def step(self, action):
+            observation, *rest = super().step(action)
+            return np.array([observation[0], 300.1 + 3e-5 * (self.lean > 0.9)]), *rest
+
+        def reset(self, **keywords):
+            return np.array([super().reset(**keywords)[0][0], 300.1]), {}
+
+    policy = ars.train(Offset, precision="single", starts=1, iterations=5, **QUICK).policy
+    assert 0 < policy.obs_std[1] < np.inf and abs(300.1 - policy.obs_mean[1]) < 0.01 * policy.obs_std[1]
 
 
 def test_the_twin_finds_the_rewards_parts_and_the_others_a_shift():
@@ -163,15 +175,17 @@ def test_a_search_that_upsets_the_environment_is_dropped_and_the_run_goes_on():
 
 
 def test_the_winner_does_not_wander_off_a_good_policy(monkeypatch):
-    monkeypatch.setattr(recipes, "_EVEN_SHAKE", 100)  # Steps that are far too long.
+    def ruin_late(self, state, clock, rng):
+        update = yield from step(self, state, clock, rng)
+        return update if clock.iteration < 40 else replace(update, state=update.state.moved_to(abs(state.params) + 9))
+
+    step = ars.ARS.step
+    monkeypatch.setattr(ars.ARS, "step", ruin_late)
     kept, loose = (
-        ars.train(Point, starts=1, round_timesteps=100, iterations=60, adapt=adapt, **QUICK)
+        ars.train(Runner, starts=1, round_timesteps=100, iterations=50, adapt=adapt, **QUICK).history[-1]["eval_return"]
         for adapt in ("auto", "none")
     )
-    assert any(row.get("round_undone") for row in kept.history) and not any(
-        "round_undone" in row for row in loose.history
-    )
-    assert kept.history[-1]["step_size"] < loose.history[-1]["step_size"]
+    assert kept > 20 > loose
 
 
 def test_seeds_that_chose_differently_are_one_method():
