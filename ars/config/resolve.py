@@ -143,10 +143,7 @@ def chosen_values(
     If the file is a run's config.json, `given_in_run` names the settings that its user chose. The rest give way as a
     preset's do, and those that it tuned are tuned again.
     """
-    if "algo" in tuned_in_run:
-        kept = {*settings_of(Settings), *(given_in_run or ())}
-        from_file = {name: value for name, value in from_file.items() if name in kept} | {"algo": AUTO}
-    from_file = {name: value for name, value in from_file.items() if name not in {*tuned_in_run} - {"algo"}}
+    from_file = _to_tune_again(from_file, keywords, {*tuned_in_run}, given_in_run or ())
     algo = find_algorithm(keywords.get("algo") or from_file.get("algo", Settings.algo))
     if algo not in ALGORITHMS:  # Reading a file runs no code, so the class's own settings are still unchecked.
         keywords, from_file = keywords | {"algo": algo}, checked_values(from_file, algo, "the config file")
@@ -157,10 +154,24 @@ def chosen_values(
         if _sets_a_budget(keywords):
             from_file = from_file | dict.fromkeys(BUDGETS)
         if keywords.get("policy") is not None:
-            from_file = {name: value for name, value in from_file.items() if name in given_in_run}
+            from_file = {name: value for name, value in from_file.items() if name in (*given_in_run, "algo")}
         from_file = _overlaid(from_file, keywords, known_settings(algo), given_in_run)
         from_file = {name: value for name, value in from_file.items() if name not in ("logdir", "quiet", "ray_address")}
     return _merged(from_file, keywords)
+
+
+def _to_tune_again(
+    from_file: dict[str, Any], keywords: dict[str, Any], tuned: set[str], given: Collection[str]
+) -> dict[str, Any]:
+    """A run's values without those that it tuned. If the keywords rule tuning out, its winner's values stay."""
+    if keywords.get("policy") is not None or keywords.get("preset") in ("none", "paper"):
+        tuned &= {"starts", "round_timesteps"}
+    elif keywords.get("algo", AUTO) != AUTO:
+        tuned -= {"algo", "hidden", "recurrent"}
+    kept = {name: value for name, value in from_file.items() if name not in tuned}
+    if "algo" not in tuned:
+        return kept
+    return {name: kept[name] for name in kept if name in given or name in settings_of(Settings)} | {"algo": AUTO}
 
 
 def with_algorithm(keywords: dict[str, Any], algo: Any) -> dict[str, Any]:

@@ -29,6 +29,7 @@ class EngineChoice:
     precision: str = "double"
     operations: float = 0.0  # Roughly, in a step of the twin.
     traced_terms: tuple[str, ...] = ()  # Those that it has found in the reward.
+    summands: int = 1  # Of the reward, as far as the engine can tell.
 
     def __str__(self) -> str:
         lanes = f", {self.precision} precision, {self.width} lanes" if self.name == TWIN else ""
@@ -128,7 +129,7 @@ def _twin(built: BuiltEnv, precision: str | None, needs: Needs) -> tuple[Engine,
         raise Unsupported("it compiles only networks, and a controller is Python code")
     engine = twin.build(built.env, precision, needs.info_keys, needs.term_keys, built.step_limit)
     reason = "; ".join(filter(None, ["compiled from the environment's own step, and audited", engine.remark]))
-    return engine, EngineChoice(TWIN, reason, engine.width, engine.precision, engine.operations, engine.traced_terms)
+    return engine, EngineChoice(TWIN, reason, engine.width, engine.precision, *engine.findings)
 
 
 def _bullet_models(built: BuiltEnv) -> bool:

@@ -33,6 +33,8 @@ class Entry:
     trials: int = 0
     score: float | None = None  # In its latest trial, on the learning reward...
     true_score: float | None = None  # ...and on the true one.
+    stale: bool = False  # The task has changed since that trial.
+    shift_share: float = 0.0  # Its shift, as a share of what a step pays for doing nothing.
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class Checkpoint:
     trains_on: bool = False  # The run began from a saved policy.
     guard: Guard | None = None
     progress: Progress | None = None
+    tuned_on_twin: bool = False
+    task_changed: bool = False  # Since the last iteration of a run that tunes itself.
 
     @property
     def searches(self) -> list[Start]:
@@ -103,9 +107,8 @@ class Checkpoint:
     def without_scores(self) -> Checkpoint:
         """For a changed task. A score on the old one must neither meet the target nor stay the best."""
         progress = self.progress and replace(self.progress, idle=0.0, task_changed=True)
-        return replace(
-            self, eval_return=None, best_return=None, eval_average=None, averaged=0, vouched=None, progress=progress
-        )
+        unscored = replace(self, eval_return=None, best_return=None, eval_average=None, averaged=0, vouched=None)
+        return replace(unscored, progress=progress, task_changed=bool(self.leader_entry.choices))
 
     def with_searches(self, searches: Sequence[Start]) -> Checkpoint:
         first, *rivals = searches
@@ -122,7 +125,7 @@ class Checkpoint:
 
 _SCALARS = (
     "seconds", "set_aside", "eval_return", "best_return", "eval_average", "averaged", "confirmed_return", "rounds",
-    "trains_on",
+    "trains_on", "tuned_on_twin", "task_changed",
 )  # fmt: skip
 _GUARDS_POLICIES = ("kept", "withheld")
 

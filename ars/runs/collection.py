@@ -71,7 +71,8 @@ class LoggedRun:
 def load_runs(runs: Any, *, history: bool = False) -> list[Row]:
     """A flat dict for every run under a folder, or several, as `pandas.DataFrame` takes them.
 
-    Each has the run's `logdir`, its settings, its last metrics and, if a sweep has measured one, its `score`.
+    Each has the run's `logdir`, its settings, the names of those that it `tuned`, its last metrics and, if a sweep has
+    measured one, its `score`.
     With `history`, there is a dict for each iteration of each run instead.
     """
     rows = []
@@ -82,6 +83,7 @@ def load_runs(runs: Any, *, history: bool = False) -> list[Row]:
             for name, value in run.settings().items()
         }
         own |= {"logdir": folder and str(folder), "engine_used": run.config.get("engine_used"), "score": run.score}
+        own["tuned"] = ",".join(sorted(run.config.get("tuned", ())))
         # Metrics share these names: the steps taken, and the step size or noise as it has decayed.
         latest = {name: value for row in run.history for name, value in row.items()}
         own["timesteps_budget"] = own.pop("timesteps")

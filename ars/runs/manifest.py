@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import platform
 from dataclasses import dataclass, field, replace
@@ -66,7 +67,7 @@ class Manifest:
     def with_edits_as_given(self) -> Manifest:
         """A tuned value that the user has edited in the file is theirs."""
         values = self.values
-        edited = {name for name, value in self.tuned.items() if to_json(values.get(name, value)) != to_json(value)}
+        edited = {name for name, value in self.tuned.items() if json.loads(to_json(values.get(name, value))) != value}
         tuned = {name: value for name, value in self.tuned.items() if name not in edited}
         return replace(self, tuned=tuned, given=sorted({*self.given, *edited})) if edited else self
 

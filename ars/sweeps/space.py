@@ -12,7 +12,7 @@ from typing import Any
 from ars.common.errors import InputError, did_you_mean
 from ars.common.files import is_json
 from ars.common.options import Option, Setting, flag, read_bool, settings_of
-from ars.config.algorithm_choice import class_of
+from ars.config.algorithm_choice import AUTO, class_of
 from ars.config.files import parse_toml, read_config
 from ars.config.plan import checked_values, known_settings
 from ars.config.settings import LEARNING, POLICY, Settings
@@ -64,6 +64,8 @@ def search_space(source: Any, baseline: Baseline, pinned: Collection[str]) -> Sp
 
 
 def _default_space(baseline: Baseline, pinned: Collection[str]) -> Space:
+    if baseline.values["algo"] == AUTO:
+        raise InputError(f"--algo {AUTO} has no settings of its own to search. Name an algorithm, or give a --space.")
     table = parse_toml(resources.files("ars.sweeps").joinpath("default_space.toml").read_text(encoding="utf-8"))
     space: Space = {}
     untuned = baseline.untuned_values()

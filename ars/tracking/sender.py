@@ -36,7 +36,9 @@ class Sender:
         if self._thread is None:
             for earlier in self._history():
                 self._rows.put(_numbers(earlier))
-            arguments = folder, settings.name or folder.name, read_manifest(folder / CONFIG).values
+            manifest = read_manifest(folder / CONFIG)  # What a race tunes is sent at the end, when it is known.
+            config = {name: value for name, value in manifest.values.items() if name not in manifest.tuned}
+            arguments = folder, settings.name or folder.name, config
             self._thread = threading.Thread(target=self._send, args=arguments, daemon=True)
             self._thread.start()
         elif not self._failed:
@@ -65,6 +67,8 @@ class Sender:
                 if rows := [row for row in waiting if row["iteration"] > already_sent]:
                     self._tracker.log(rows)
                     _save(path, saved | {"iteration": rows[-1]["iteration"]})
+            if tuned := read_manifest(folder / CONFIG).tuned:
+                self._tracker.record(tuned)
             self._tracker.close(self._finished)
         except Exception as error:
             self._failed = True

@@ -20,6 +20,9 @@ class Tracker(Protocol):
     def open(self, record: str | None, name: str, config: Mapping[str, Any], folder: Path) -> str:
         """Continue the record with this id, or begin one. Returns its id."""
 
+    def record(self, config: Mapping[str, Any]) -> None:
+        """Add these settings."""
+
     def log(self, rows: list[Numbers]) -> None: ...
 
     def close(self, finished: bool) -> None: ...
@@ -33,20 +36,23 @@ class MLflow:
         self._mlflow = import_extra("mlflow", "mlflow", "--track mlflow")
 
     def open(self, record: str | None, name: str, config: Mapping[str, Any], folder: Path) -> str:
-        mlflow = self._mlflow
-        self._client = client = mlflow.MlflowClient()
+        self._client = client = self._mlflow.MlflowClient()
         if record is None:
             self._id = client.create_run(self._experiment(), run_name=name).info.run_id
         else:
             self._id = record
             client.update_run(record, status="RUNNING")
+        self.record(config)
+        return self._id
+
+    def record(self, config: Mapping[str, Any]) -> None:
+        mlflow, client = self._mlflow, self._client
         # A parameter cannot change, so a setting that a resume has changed becomes a tag.
         logged = client.get_run(self._id).data.params
         texts = {key: (value if isinstance(value, str) else to_json(value))[:500] for key, value in config.items()}
         params = [mlflow.entities.Param(key, text) for key, text in texts.items() if key not in logged]
         tags = [mlflow.entities.RunTag(key, text) for key, text in texts.items() if logged.get(key, text) != text]
         client.log_batch(self._id, params=params, tags=tags)
-        return self._id
 
     def log(self, rows: list[Numbers]) -> None:
         now, metric = int(1000 * time.time()), self._mlflow.entities.Metric
@@ -92,6 +98,9 @@ class WeightsAndBiases:
         )
         self._run.define_metric("*", step_metric="timesteps")
         return record
+
+    def record(self, config: Mapping[str, Any]) -> None:
+        self._run.config.update(dict(config), allow_val_change=True)
 
     def log(self, rows: list[Numbers]) -> None:
         for row in rows:

@@ -17,7 +17,7 @@ from ars.common.options import settings_of
 from ars.config.settings import BUDGETS, RUN, WORKERS, Settings
 from ars.engines.selection import TWIN
 from ars.runs.checkpoint import Checkpoint
-from ars.training import auditing, leaks, preparing, race
+from ars.training import auditing, leaks, preparing
 
 if TYPE_CHECKING:
     from ars.training.session import Session
@@ -83,11 +83,8 @@ def go_back(session: Session, setback: Setback) -> None:
     spec = session.workers.spec.cured(setback.cures)
     assert spec.cures != session.workers.spec.cures or not setback.cures, "a check failed again after its cure"
     workers = session.workers.with_spec(spec) if setback.cures else session.workers
-    if setback.cures.get("left_twin") and race.is_on(vouched):  # The race was sized for the twin.
-        if vouched.clock.iteration:
-            vouched = vouched.with_searches(vouched.searches[:1])
-        else:
-            vouched = preparing.new_run(session.plan, workers, None)[1]
+    if setback.cures.get("left_twin") and vouched.tuned_on_twin and not vouched.clock.iteration:
+        vouched = preparing.new_run(session.plan, workers, None)[1]  # So that its race is sized for the engine left.
     aside = None if vouched.clock == latest.clock else session.journal.set_aside(latest)
     session.return_to(replace(vouched, calls=spec.calls), workers)
     place = f"iteration {vouched.clock.iteration:,}" if vouched.clock.iteration else "its start"

@@ -51,7 +51,8 @@ def checked(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoi
         progress = replace(progress, changed_before=False)
     progress = advanced(progress, score, now, math.inf if run.rivals else _age_when_settled(plan))
     lasts = (own.endings == TRUNCATED).all() and not np.ptp(own.returns) and score > progress.untrained
-    if lasts and not progress.changed_before and pays_only_for_time(Episodes.joined([own, played(new)])):
+    may_hide_a_goal = progress.changed_before or workers.report.engine.summands > 1
+    if lasts and not may_hide_a_goal and pays_only_for_time(Episodes.joined([own, played(new)])):
         progress = replace(progress, idle=1.0)  # No policy can do better.
     return replace(run, progress=progress), {"idle_share": progress.idle}
 

@@ -10,10 +10,11 @@ from ars.common.errors import InputError, RunError, Terminated
 from ars.common.files import WriteError
 from ars.common.messages import in_notebook, note, warn
 from ars.common.signals import first_report_of, uninterrupted
+from ars.config.resolve import with_choices
 from ars.pool.scheduler import JobFailed
 from ars.runs.checkpoint import Checkpoint
 from ars.runs.metrics import Row, strict
-from ars.training import going_back, patience, periodic_evaluation, race, tuning
+from ars.training import going_back, patience, periodic_evaluation, race, retuning, tuning
 from ars.training.advice import Advice
 from ars.training.budget import spent_budgets
 from ars.training.loop import Stopwatch
@@ -48,8 +49,12 @@ class PolicyTraining:
         session = self.session
         plan, workers, before, session.in_loop = session.plan, session.workers, session.checkpoint, True
 
-        iteration, self._ahead = self._ahead or RunIteration(plan, workers, before), None
-        after, metrics, self._warning = iteration.finish(before)
+        iteration, self._ahead, run = self._ahead, None, before
+        if iteration is None:  # Something may have changed.
+            run = retuning.refitted(plan, workers, before)
+            plan = with_choices(plan, run.leader_entry.choices)
+            iteration = RunIteration(plan, workers, run)
+        after, metrics, self._warning = iteration.finish(run)
         after, progress = patience.checked(plan, workers, after)
         after, clock = replace(after, seconds=elapsed()), after.clock
 
@@ -85,7 +90,7 @@ class PolicyTraining:
             session.journal.keep_policy(state)
         users_copy, session.checkpoint = self.log.append(row), state
         self._has_closing_score = self._is_spent(state)
-        if state.leader != before.leader:
+        if state.leader_entry.choices is not before.leader_entry.choices:
             session.follow_leader(state)
         if race.is_on(before) and (self._has_closing_score or not state.rivals):
             tuning.note_choice(session.plan, state)

@@ -16,6 +16,7 @@ from ars.config.algorithm_choice import AUTO, label_of
 from ars.config.plan import Plan, refuse_oversized
 from ars.config.resolve import with_choices
 from ars.config.settings import Settings
+from ars.engines.selection import TWIN
 from ars.policy import spaces
 from ars.policy.actions import ActionMap
 from ars.policy.controller import Controller
@@ -65,7 +66,7 @@ def _tuning_run(plan: Plan, workers: WorkerGroup) -> tuple[Plan, Checkpoint]:
         policy = _new_policy(own, workers, rng)
         policy = replace(policy, normalizer=policy.normalizer.primed(found.seen))
         searches.append(Start(number, first_state(own.algorithm, policy, rng), entry=entry))
-    run = Checkpoint(searches[0].state).with_searches(searches)
+    run = Checkpoint(searches[0].state, tuned_on_twin=found.engine.name == TWIN).with_searches(searches)
     plan = with_choices(plan, run.leader_entry.choices)
     tuning.note_start(plan, found, run)
     return plan, run

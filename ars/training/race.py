@@ -13,6 +13,7 @@ from ars.algorithms.base import Clock
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
+from ars.rollout.episodes import Episodes
 from ars.runs.checkpoint import Checkpoint, Start
 from ars.runs.metrics import Row
 from ars.training.starts import TRIAL_EPISODES, trial_mean, trials
@@ -50,26 +51,35 @@ def trial_size(workers: WorkerGroup) -> int:
 
 
 def after_move(plan: Plan, workers: WorkerGroup, run: Checkpoint) -> tuple[Checkpoint, Row]:
-    """If the mover's turn is over, it has its trial, and leads if its true return is the highest."""
+    """If the mover's turn is over, it has its trial, and leads if its true return is the highest.
+
+    Those whose trial in this round was on an earlier task have theirs again.
+    """
     search, searches = mover(run), run.searches
     if age(plan.settings, search.clock) < (due := _end_of_round(plan, run)):
         return run, {}
     nominal = round(plan.settings.round_timesteps * due)  # So that a whole heat is judged under the same weights.
-    (trial,), run = trials(plan, workers, run, [search], nominal, trial_size(workers))
-    score, true_score = (
-        trial_mean(trial, values) if trial.scorable else None for values in (trial.scores, trial.returns)
-    )
-    judged = replace(search, entry=replace(search.entry, trials=run.rounds + 1, score=score, true_score=true_score))
-    searches = [judged if one.number == search.number else one for one in searches]
-    if _true_score(judged) > _true_score(searches[0]):
-        searches.sort(key=lambda one: one is not judged)
-    return _halved_when_due(run.with_searches(searches)), {"trial_score": score, "trial_return": true_score}
+    judged = [
+        one for one in searches if one.number == search.number or (one.entry.stale and one.entry.trials > run.rounds)
+    ]
+    played, run = trials(plan, workers, run, judged, nominal, trial_size(workers))
+    scored = {one.number: _scored(one, trial, run.rounds) for one, trial in zip(judged, played, strict=True)}
+    searches = [scored.get(one.number, one) for one in searches]
+    leader = max((one for one in searches if one.entry.trials > run.rounds), key=_true_score)
+    searches.sort(key=lambda one: one is not leader)
+    entry = scored[search.number].entry
+    return halved_when_due(run.with_searches(searches)), {"trial_score": entry.score, "trial_return": entry.true_score}
+
+
+def _scored(search: Start, trial: Episodes, rounds: int) -> Start:
+    score, true = (trial_mean(trial, values) if trial.scorable else None for values in (trial.scores, trial.returns))
+    return replace(search, entry=replace(search.entry, trials=rounds + 1, score=score, true_score=true, stale=False))
 
 
 def without_mover(run: Checkpoint) -> Checkpoint:
     """For a search whose settings upset the environment."""
     number = mover(run).number
-    return _halved_when_due(run.with_searches([search for search in run.searches if search.number != number]))
+    return halved_when_due(run.with_searches([search for search in run.searches if search.number != number]))
 
 
 def survivors(searches: list[Start]) -> list[Start]:
@@ -104,8 +114,8 @@ def _starts_short(search: Start) -> bool:
     return bool(search.entry.choices.get("horizon_start"))
 
 
-def _halved_when_due(run: Checkpoint) -> Checkpoint:
-    if any(search.entry.trials <= run.rounds for search in run.searches):
+def halved_when_due(run: Checkpoint) -> Checkpoint:
+    if not is_on(run) or any(search.entry.trials <= run.rounds for search in run.searches):
         return run
     return replace(run, rounds=run.rounds + 1).with_searches(survivors(run.searches))
 

@@ -6,9 +6,8 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ars.algorithms import ALGORITHMS
 from ars.common.options import settings_of
-from ars.config.algorithm_choice import AUTO
+from ars.config.algorithm_choice import AUTO, class_of
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN
@@ -79,6 +78,7 @@ _MORE_FOR_AUTO = 2  # The factor on a round, since a network learns more slowly.
 # In first rounds.
 _GROWTH, _DECAY = 16, 24  # Of short episodes, and of the noise and the step.
 _FEWEST_FOR_LONG_SCHEDULES = 8  # Of searches. Where fewer can be afforded, the schedules are half as long.
+SCHEDULE_OFF_TWIN = _DECAY * _ROUND // 2
 _SHORT_SHARE, _SHORTEST = 5, 50  # Episodes start at a fifth of their length, if that has so many steps.
 _EVEN_SHAKE = 0.15  # Here the step equals the noise. It grows only as the noise's root.
 _STEP_PER_RADIUS = 0.07
@@ -95,7 +95,7 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
     unit = longer * min(round(share * (_ROUND_ON_TWIN if on_twin else _ROUND)), _ITERATIONS_IN_ROUND * steps)
     if chooses:
         recipes = list(_NETWORKS if on_twin else (*_OFF_TWIN, _NETWORKS[1]))
-        recipes = [one if _takes_what_was_given(plan, one.algo) else one._replace(algo="ars") for one in recipes]
+        recipes = [one if takes_what_was_given(plan, one.algo) else one._replace(algo="ars") for one in recipes]
     else:
         recipes = [one._replace(algo=plan.settings.algo) for one in (_ON_TWIN if on_twin else _OFF_TWIN)]
     if on_twin:
@@ -119,9 +119,10 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
         heats += [heat] * (heat not in heats)
         # Where steps are dear, another seed of the same search is not worth them.
         if on_twin or choices not in (one.choices for one in result):
-            result.append(Entry(choices, heats.index(heat)))
-    if "starts" in plan.given:
-        return [Entry(_without(result[0].choices, "round_timesteps"))] * plan.settings.starts
+            result.append(Entry(choices, heats.index(heat), shift_share=_shift_share(found, recipe.weighting)))
+    if "starts" in plan.given:  # Several move together, in the rounds that --round-timesteps sets.
+        choices = result[0].choices if plan.settings.starts == 1 else _without(result[0].choices, "round_timesteps")
+        return [replace(result[0], choices=choices, heat=None)] * plan.settings.starts
     return [replace(entry, choices=entry.choices | {"starts": len(result)}) for entry in result]
 
 
@@ -130,13 +131,22 @@ def _cost(count: int) -> float:
     return count * (1 + (math.log2(count) - 1) / 2)
 
 
+def reward_is_users(plan: Plan) -> bool:
+    return bool(plan.given & {"reward_weights", "shift"} or plan.settings.shaping or plan.settings.clip_reward)
+
+
+def _shift_share(found: Survey, weighting: Weighting) -> float:
+    """Of the pay for doing nothing. It stands in for the weight where no alive bonus has been traced."""
+    return 0.0 if TRACED_ALIVE in found.engine.traced_terms or not found.bonus else 1 - weighting.alive
+
+
 def _reward(plan: Plan, found: Survey, weighting: Weighting, unit: int) -> dict[str, Any]:
-    if plan.given & {"reward_weights", "shift"} or plan.settings.shaping or plan.settings.clip_reward:
+    if reward_is_users(plan):
         return {}
     terms = found.engine.traced_terms
     weights = {TRACED_ALIVE: weighting.alive, TRACED_COST: weighting.cost}
     weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
-    shift = 0.0 if TRACED_ALIVE in terms else (1 - weighting.alive) * found.bonus
+    shift = _shift_share(found, weighting) * found.bonus
     fade = unit * (weighting.fade if weights else 1)
     return _free(plan, {"reward_weights": weights, "fade_timesteps": fade, "shift": shift})
 
@@ -162,8 +172,8 @@ def _scales(plan: Plan, found: Survey, recipe: Recipe, network: Network, directi
     return {"noise": noise, "step_size": step_size, "top": max(1, int(top * directions))}
 
 
-def _takes_what_was_given(plan: Plan, algo: str) -> bool:
-    return plan.given <= {*settings_of(Settings), *settings_of(ALGORITHMS[algo])}
+def takes_what_was_given(plan: Plan, algo: str) -> bool:
+    return plan.given <= {*settings_of(Settings), *settings_of(class_of(algo))}
 
 
 def _value(plan: Plan, name: str, tuned: Any) -> Any:

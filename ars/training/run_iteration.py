@@ -50,7 +50,8 @@ class RunIteration:
         after, judged = after.with_searches(searches), {}
 
         if fault := _mostly_set_aside(before, episodes, nonfinite, failed) or _overflow(searches):
-            if before.leader in iterations:
+            # A leader that has proved itself is never given up: the fault is more likely the environment's.
+            if not race.is_on(before) or (before.leader in iterations and before.leader_entry.trials):
                 raise RunError(fault)
             after = race.without_mover(after)
         elif race.is_on(after):

@@ -194,7 +194,7 @@ class Session:
         else:
             return workers  # The weights themselves travel with each batch.
         if not self.in_loop or "env" in changes:  # A schedule would pay for it in each iteration.
-            workers = probe(workers, plan.settings)
+            workers = probe(workers, _as_given(plan))
         return workers
 
     def _commit(
@@ -268,7 +268,7 @@ class Session:
     def _announce_and_probe(self, plan: Plan) -> None:
         startup.announce(plan.settings, plan.preset_name or plan.settings.preset, self.workers)
         startup.note_idle_slots(plan, self.workers)
-        self.workers = probe(self.workers, plan.settings, with_witness=True)
+        self.workers = probe(self.workers, _as_given(plan), with_witness=True)
 
     def _start_observers(self, has_folder: bool) -> None:
         self.observers = Observers(self.plan.settings, self.workers, lambda: self.journal, has_folder)
@@ -299,6 +299,11 @@ class Session:
         startup.warn_of_drift(earlier, manifest)
         iteration, saved = self.checkpoint.clock.iteration, self.journal.saved_iteration
         return earlier.followed_by(manifest, iteration + 1, iteration if saved is None else saved)
+
+
+def _as_given(plan: Plan) -> Settings:
+    """Without tuned weights, which are no typo of the user's if their terms are missing."""
+    return replace(plan.settings, reward_weights={}) if "reward_weights" in plan.tuned else plan.settings
 
 
 def _workers(plan: Plan, spec: WorkerSpec) -> WorkerGroup:

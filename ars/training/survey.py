@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ars.common.arrays import Ints
 from ars.common.messages import note
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN, EngineChoice
@@ -40,21 +41,28 @@ def survey(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Surve
 
 
 def _measured(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
-    count = _EPISODES_ON_TWIN if workers.report.engine.name == TWIN else _EPISODES
-    seeds, horizon = reset_seeds(stream(settings.seed, Purpose.SURVEY), count), workers.horizon()
-    tolerant = settings.on_failure == "worst"
+    seeds, horizon, tolerant = _seeds(settings, workers), workers.horizon(), settings.on_failure == "worst"
     moving = Rollout(untrained, min(horizon, _STEPS), exploration=GaussianNoise(_ACTION_NOISE))
     at_random = workers.play(moving, Jobs(seeds, noise_seeds=seeds), tolerant)
-    seen, bonus = at_random.moments(), 0.0
-    if not pays_only_for_time(at_random):
-        at_rest = workers.play(Rollout(untrained, min(horizon, _STEPS_AT_REST)), Jobs(seeds), tolerant)
-        if at_rest.scorable:
-            bonus = max(0.0, float(np.median((at_rest.returns / at_rest.lengths.clip(1))[at_rest.sound])))
+    seen, bonus = at_random.moments(), 0.0 if pays_only_for_time(at_random) else bonus_of(settings, workers, untrained)
     if untrained.normalizer.enabled:
         power = float(np.isfinite(untrained.normalizer.updated(seen).std).sum())
     else:
         power = float(np.sum(seen.mean**2 + seen.m2 / max(seen.count, 1)))
     return Survey(workers.report.engine, horizon, seen, power, bonus)
+
+
+def bonus_of(settings: Settings, workers: WorkerGroup, policy: Policy) -> float:
+    """What the first steps pay when this kind of policy does nothing, or 0 if that is a loss."""
+    rollout = Rollout(replace(policy, params=np.zeros_like(policy.params)), min(workers.horizon(), _STEPS_AT_REST))
+    played = workers.play(rollout, Jobs(_seeds(settings, workers)), settings.on_failure == "worst")
+    per_step = (played.returns / played.lengths.clip(1))[played.sound]
+    return max(0.0, float(np.median(per_step))) if played.scorable else 0.0
+
+
+def _seeds(settings: Settings, workers: WorkerGroup) -> Ints:
+    count = _EPISODES_ON_TWIN if workers.report.engine.name == TWIN else _EPISODES
+    return reset_seeds(stream(settings.seed, Purpose.SURVEY), count)
 
 
 def pays_only_for_time(episodes: Episodes) -> bool:

@@ -24,7 +24,7 @@ BONUS = 100
 
 
 class Overpaying:
-    width, remark, operations, traced_terms = 4, "", 0, ()
+    width, remark, findings = 4, "", ()
 
     def __init__(self, env, precision, info_keys=(), term_keys=(), horizon=None):
         if not set(info_keys) <= set(STOCK_TERMS):

@@ -163,6 +163,37 @@ def test_a_race_that_loses_the_twin_begins_again_at_the_size_for_the_engine_that
     assert run.policy.params.tobytes() == expected.policy.params.tobytes()
 
 
+def test_a_run_that_leaves_the_twin_keeps_its_leader_and_takes_a_shift(capsys):
+    ars.train(Runner, iterations=1, logdir="run", **QUICK)
+    run = ars.resume("run", Runner, engine="gym", iterations=2)
+    assert (run.history[-1]["live_starts"], run.config["reward_weights"]) == (1, {})
+    assert run.config["shift"] == pytest.approx(0.75, abs=0.1) and "reward-weights" not in capsys.readouterr().err
+
+
+def test_after_a_change_of_task_no_search_leads_on_its_old_score():
+    with ars.Trainer(Runner, env_kwargs={"pay": 100.0}, engine="gym", **QUICK) as trainer:
+        first = next(row for row in trainer.run(iterations=9) if "trial_return" in row)
+        trainer.set(env_kwargs={"pay": 1.0})
+        next(row for row in trainer.run(iterations=9) if "trial_return" in row)
+        assert trainer._session.checkpoint.leader_entry.true_score < 50 < first["trial_return"]
+        assert trainer.config["shift"] < 1
+
+
+def test_a_setting_given_in_mid_race_holds_and_drops_the_algorithms_that_lack_it():
+    with ars.Trainer(Runner, "auto", engine="gym", **QUICK) as trainer:
+        trainer.set(noise=0.05, noise_decay=1, clip_reward=5)
+        assert {row["noise"] for row in trainer.run(iterations=12)} == {0.05} and trainer.config["shift"] == 0
+
+
+def test_a_winners_config_also_serves_without_a_race_and_with_numbers_respelled():
+    run = ars.train(Runner, "auto", iterations=2, logdir="run", **QUICK)
+    for keywords in ({"preset": "none"}, {"policy": "run/policy.npy"}):
+        config = ars.train(Runner, config="run/config.json", **keywords).config
+        assert (config["algo"], config["hidden"], config["starts"], config["tuned"]) == ("pgpe", (16,), 1, {})
+    Path("respelled.json").write_text(Path("run/config.json").read_text().replace('"shift": 0.0', '"shift": 0'))
+    assert ars.train(Runner, config="respelled.json").config["tuned"] == run.config["tuned"]
+
+
 def test_a_search_that_upsets_the_environment_is_dropped_and_the_run_goes_on():
     class Fragile(Runner):
         def step(self, action):

@@ -45,12 +45,10 @@ class Twin:
         return "; ".join(filter(None, remarks))
 
     @property
-    def operations(self) -> float:
-        return operations(self.traced.step.body)
-
-    @property
-    def traced_terms(self) -> tuple[str, ...]:
-        return tuple(self.traced.reward_parts.found)
+    def findings(self) -> tuple[float, tuple[str, ...], int]:
+        """The operations in a step, the terms that were found in the reward, and the number of its summands."""
+        task = self.traced
+        return operations(task.step.body), tuple(task.reward_parts.found), len(task.summands)
 
     def _compile(self, precision: str | None, reset_refusal: str = "") -> None:
         self.traced = task = traced_task(self.plain, precision, reset_refusal=reset_refusal)

@@ -63,4 +63,4 @@ def test_staying_alive_is_no_bonus_where_it_is_the_task():
             observation, _, fell, *_ = super().step(action)
             return observation, 1.0 - 0.1 * action[0] ** 2, fell, False, {}
 
-    assert twin.build(Upright()).traced_terms == ("traced_cost",)
+    assert twin.build(Upright()).traced.reward_parts.found.keys() == {"traced_cost"}
