@@ -8,7 +8,8 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NoReturn, Protocol, TypeAlias
+from types import MethodType
+from typing import Any, NoReturn, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -41,7 +42,7 @@ MISSING: Any = _Missing()  # The value of a name or a key that is not there.
 
 def _referent(value: Any) -> Any:
     """A weak proxy as the object itself, to which it hands on the look-up of a method."""
-    return value.__repr__.__self__ if type(value) is weakref.ProxyType else value
+    return cast("MethodType", value.__repr__).__self__ if type(value) is weakref.ProxyType else value
 
 
 class Cell:

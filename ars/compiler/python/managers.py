@@ -12,7 +12,7 @@ from ars.compiler.python.iteration import Generator, iterate
 from ars.compiler.python.paths import Arrival, run
 from ars.compiler.python.values import item_of
 
-_HELPER = contextlib.contextmanager(iter).__code__  # type: ignore[arg-type, var-annotated]
+_HELPER = contextlib.contextmanager(iter).__code__
 _NOT_ONCE = "enters a context manager that does not yield exactly once. Give it one `yield`"
 
 

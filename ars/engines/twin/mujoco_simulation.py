@@ -38,9 +38,10 @@ _CHANGED_BY_A_STEP = ("qpos", "qvel", "act")
 _IN_DOUBLE = ("qpos", "xpos", "xipos", "geom_xpos", "site_xpos", "subtree_com")
 ON_REQUEST = ("mj_rnePostConstraint", "mj_subtreeVel")
 _PLACING = ("mj_kinematics", "mj_comPos", "mj_tendon", "mj_transmission")
+_FIRST_HALF = (*_PLACING, "mj_comVel", "mj_fwdVelocity", "mj_passive", "mj_subtreeVel")
 # The stages that a function runs, besides `mj_forward`, which runs all but those on request.
-STAGES = {name: (name,) for name in (*_PLACING, "mj_comVel")} | {"mj_fwdPosition": _PLACING}
-STAGES["mj_step1"] = _FIRST_HALF = (*_PLACING, "mj_comVel", "mj_fwdVelocity", "mj_passive", "mj_subtreeVel")
+STAGES: dict[str, tuple[str, ...]] = {name: (name,) for name in (*_PLACING, "mj_comVel")}
+STAGES |= {"mj_fwdPosition": _PLACING, "mj_step1": _FIRST_HALF}
 _SENSORS_THAT_REQUEST = {
     "mj_rnePostConstraint": ("ACCELEROMETER", "FORCE", "TORQUE", "FRAMELINACC", "FRAMEANGACC"),
     "mj_subtreeVel": ("SUBTREELINVEL", "SUBTREEANGMOM"),

@@ -5,7 +5,7 @@ The sweeps stop far short of converging, so their order, their count and their t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -83,7 +83,7 @@ class _Sweeps:
     def note_constraints(self, qacc: Slots) -> None:
         """Each one joins its trees, and the first sweep is credited with the cost of its softness."""
 
-        def note(trees: list[Scalar], weight: Scalar, squares: Scalar) -> None:
+        def note(trees: Sequence[Scalar], weight: Scalar, squares: Scalar) -> None:
             if trees:
                 self._islands.join(trees, weight > 0)
                 self._islands.gain(trees[0], where(weight > 0, 0.5 * squares / weight, 0.0))

@@ -56,7 +56,7 @@ class Rotation:
     @staticmethod
     def from_rotvec(rotvec: Any, degrees: bool = False) -> Rotation:
         turn = _checked(rotvec, (3,)) * (math.pi / 180 if degrees else 1.0)
-        angle = np.linalg.norm(turn)
+        angle = float(np.linalg.norm(turn))
         return Rotation(quaternions.about(turn / angle if angle > 0 else turn, angle))
 
     @staticmethod
