@@ -1,6 +1,6 @@
 """Which public MuJoCo models the twin's physics takes, how closely it follows MuJoCo, and how fast it runs.
 
-    python -m benchmarks.models [--mjx] [NAME ...]
+    python -m benchmarks.models [NAME ...]
 
 `public_models.py` says what to install. Parity is the 99th percentile of the error in the state after single steps in
 float64 from MuJoCo's own states, along episodes of random controls. Steps that trip a guard, and so would be replayed
@@ -15,7 +15,6 @@ from __future__ import annotations
 
 import argparse
 import copy
-import importlib
 import time
 import warnings
 from typing import Any, NamedTuple
@@ -32,7 +31,7 @@ from tests.physics.stepping import Stepper, difference, shaken
 
 BOUND = 1e-6
 _SHAKE, _HOLD, _ROUNDS = 0.05, 5, 60  # Controls are held for a few steps, as a task's frame skip holds them.
-_STEPS, _NUDGES, _MJX_BATCH = 300, 200, 32
+_STEPS, _NUDGES = 300, 200
 _COMPARED, _WHOLE_STATE = ("qpos", "qvel", "act"), mujoco.mjtState.mjSTATE_INTEGRATION
 
 
@@ -110,37 +109,15 @@ def speeds(model: Any) -> tuple[float, float, float]:
     return steps / min(spent), steps / (time.process_time() - began), start_up
 
 
-def mjx_speed(model: Any) -> float:
-    """In float32, over a batch of such starts with such controls. NaN if MJX refuses the model."""
-    jax, mjx, rng = importlib.import_module("jax"), importlib.import_module("mujoco.mjx"), np.random.default_rng(0)
-    try:
-        own, blank = mjx.put_model(model), mjx.make_data(model)
-    except NotImplementedError:
-        return np.nan
-    starts = np.array([np.append((data := shaken(model, rng, _SHAKE)).qpos, data.qvel) for _ in range(_MJX_BATCH)])
-    controls = rng.uniform(-1, 1, (_MJX_BATCH, _ROUNDS, model.nu)) + (model.key_ctrl[0] if model.nkey else 0)
-
-    def episode(start: Any, held: Any) -> Any:
-        first = blank.replace(qpos=start[: model.nq], qvel=start[model.nq :])
-        return jax.lax.scan(lambda data, ctrl: (mjx.step(own, data.replace(ctrl=ctrl)), None), first, held)[0].qpos
-
-    arguments = starts, controls.repeat(_HOLD, axis=1)
-    play, began = jax.jit(jax.vmap(episode)).lower(*arguments).compile(), time.process_time()
-    play(*arguments).block_until_ready()
-    return _MJX_BATCH * _ROUNDS * _HOLD / (time.process_time() - began)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these models")
-    parser.add_argument("--mjx", action="store_true", help="also time MJX, which needs the package mujoco-mjx")
-    options = parser.parse_args()
-    names, matches, fast = options.names or list(LOADERS), 0, 0
+    names, matches, fast = parser.parse_args().names or list(LOADERS), 0, 0
     warnings.simplefilter("ignore")
     mujoco.set_mju_user_warning(lambda message: None)
     print(f"MuJoCo {mujoco.__version__}\n")
-    print("| Model | nv | Error | Guarded | Constrained | Erratic | Steps/s | Over `mj_step` | Start, s | Over MJX |")
-    print("|---" * 10 + "|")
+    print("| Model | nv | Error | Guarded | Constrained | Erratic | Steps/s | Over `mj_step` | Start, s |")
+    print("|---" * 9 + "|")
     for name in names:
         model = LOADERS[name]()
         if lift_solver(model.opt):
@@ -153,7 +130,6 @@ def main() -> None:
         matches, fast = matches + (error < BOUND), fast + (error < BOUND and own >= 10 * stock)
         figures = f"{error:.0e} | {guarded:.0%} | {active:.0%} | {erratic:.0%}"
         figures += f" | {own:,.0f} | {own / stock:.0f} | {start_up:.1f}"
-        figures += f" | {own / mjx_speed(model):.0f}" if options.mjx else " |"
         print(f"| {name} | {model.nv} | {figures} |", flush=True)
     print(
         f"\nOf {len(names)} models, {matches} match to {BOUND:g}, and {fast} of those run 10 times as fast as MuJoCo."

@@ -1,8 +1,8 @@
 """MyoSuite's elbow learns to reach a commanded angle with its six muscles. The model comes from the package myo_sim.
 
 pip install myo_sim
-ars train examples/muscle_elbow.py:Elbow --timesteps 2e7 --logdir runs/elbow
-ars eval runs/elbow --log-info degrees_off:last
+ars train examples/muscle_elbow.py:Elbow --starts 1 --timesteps 5e6 --logdir runs/elbow
+ars eval runs/elbow --log-info degrees_off:last --episodes 100
 """
 
 import math
