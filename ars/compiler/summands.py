@@ -61,7 +61,7 @@ class _Splitter:
             return self._times(args[0], args[1], depth)
         if op == "fma":
             return _added((1, self._times(args[0], args[1], depth)), (1, self.split(args[2], depth)))
-        return self._either(*args, depth) if op == "select" else None  # type: ignore[call-arg]
+        return self._either(args[0], args[1], args[2], depth) if op == "select" else None
 
     def _times(self, a: Value, b: Value, depth: int) -> _Sum:
         for constant, other in ((a, b), (b, a)):

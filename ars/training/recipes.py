@@ -109,7 +109,7 @@ def entries(plan: Plan, found: Survey, network: Network) -> list[Entry]:
         unit //= 2
     shared["decay_timesteps"] = _DECAY * unit
     heats: list[dict[str, Any]] = []
-    result = []
+    result: list[Entry] = []
     for recipe in recipes:
         heat = _reward(plan, found, recipe.weighting, unit) | _horizon(plan, found, recipe.weighting, unit)
         if chooses:

@@ -47,7 +47,8 @@ class RunIteration:
         clock = Clock(before.clock.iteration + 1, before.clock.timesteps + timesteps, before.clock.episodes + episodes)
         set_aside = before.set_aside + nonfinite + failed
         after = replace(before, clock=clock, set_aside=set_aside, eval_return=None, confirmed_return=None)
-        after, judged = after.with_searches(searches), {}
+        after = after.with_searches(searches)
+        judged: Row = {}
 
         if fault := _mostly_set_aside(before, episodes, nonfinite, failed) or _overflow(searches):
             # A leader that has proved itself is never given up: the fault is more likely the environment's.
