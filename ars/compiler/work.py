@@ -5,6 +5,7 @@ from __future__ import annotations
 from ars.compiler.ir import Block, Node
 
 _TURNS = 2  # Of a loop that ends when it is done, such as a solver's.
+_FOREIGN_CALL = 400_000  # It takes the lanes one at a time, and MuJoCo's colliders iterate.
 
 
 def operations(block: Block) -> float:
@@ -14,6 +15,8 @@ def operations(block: Block) -> float:
 def _operations(node: Node) -> float:
     if node.op == "call":
         return operations(node.detail.body)
+    if node.op == "foreign":
+        return _FOREIGN_CALL
     inside = sum(map(operations, node.blocks))
     if node.op == "loop":
         test, body = node.blocks
