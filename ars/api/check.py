@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ars.common.messages import muted
+from ars.config.plan import Plan
 from ars.engines.selection import GYM, EngineChoice
 from ars.engines.verify import zero_policy
+from ars.pool.opening import worker_count
 from ars.pool.scheduler import Limits
 from ars.rollout.jobs import Jobs, Rollout
 from ars.workers.group import WorkerGroup
@@ -31,6 +33,15 @@ class Findings:
     nonfinite_episodes: int
     episodes: int
     reward_varies: bool
+    start_seconds: float  # For a worker to build the environment and its engine.
+
+
+def training_time(findings: Findings, plan: Plan) -> tuple[float, int] | None:
+    """About how many seconds the plan will take, and on how many workers. None unless its budget is in steps."""
+    if (steps := plan.settings.timesteps) is None:
+        return None
+    workers = max(1, worker_count(plan.settings.workers))
+    return findings.start_seconds + steps / (workers * findings.steps_per_second[findings.engine.name]), workers
 
 
 def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
@@ -40,7 +51,9 @@ def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
         speeds = {GYM: _speed(workers)}
     with muted(), WorkerGroup(replace(spec, engine=GYM), 1, limits, hash_seed=1) as workers:
         fresh = workers.play_at_random(_SEEDS[:1], _STEPS)
+    started = time.perf_counter()
     with WorkerGroup(spec, 1, limits) as workers:
+        start_seconds = time.perf_counter() - started
         if (engine := workers.report.engine).name != GYM:
             speeds[engine.name] = _speed(workers)
     starts = [trajectory.observations[0] for trajectory in used.trajectories]
@@ -55,6 +68,7 @@ def check_env(spec: WorkerSpec, limits: Limits) -> Findings:
         nonfinite_episodes=int((~used.sound).sum()),
         episodes=len(used),
         reward_varies=len(set(rewards)) > 1 or len(set(used.lengths)) > 1,
+        start_seconds=start_seconds,
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from ars.api.evaluate import EPISODES, SEED, Evaluation
 from ars.common.destinations import destination
 from ars.common.errors import InputError
-from ars.common.messages import in_notebook
+from ars.common.messages import in_notebook, note
 from ars.common.options import Option, Setting
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
@@ -23,6 +23,7 @@ from ars.policy.statistics import STATISTICS_SETTINGS
 from ars.rollout.jobs import Rollout
 from ars.runs.inputs import files_behind
 from ars.runs.loading import PolicyLike, open_to_play, playable, spec_for
+from ars.viewing.driving import HELP
 from ars.viewing.projector import Projector
 from ars.viewing.video import MOST_FPS
 from ars.workers.group import WorkerGroup
@@ -45,6 +46,7 @@ PLAY_SETTINGS = (
 )  # fmt: skip
 
 _MOST_INLINE_BYTES = 20 * 2**20
+_DRIVES, _DRIVE_STEPS = 1000, 100_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,16 +81,27 @@ def play(
     width: int | None = None,
     fps: float | None = None,
     best: bool = False,
+    drive: bool = False,
     **settings: Any,
 ) -> Playback:
     """Show episodes in a window, or record them to `video`, an .mp4 or .gif. A notebook gets an inline video.
 
-    `policy` is as in `evaluate`, and episode i is reset with `seed + i`.
+    `policy` is as in `evaluate`, and episode i is reset with `seed + i`. With `drive`, the keyboard steers a walking
+    robot, which starts again after a fall, until the window is closed.
     """
     episodes, seed = PLAY_EPISODES.checked(episodes), SEED.checked(seed)
     width, fps = WIDTH.checked(width), FPS.checked(fps)
     if unknown := settings.keys() - set(PLAY_SETTINGS):
         raise InputError(f"play has no setting {unknown.pop()!r}. It takes {', '.join(PLAY_SETTINGS)}.")
+    if drive:
+        if video is not None or in_notebook():
+            raise InputError(
+                "--drive needs a window to take the keys from, so it works with no --video and in no notebook."
+            )
+        episodes, settings = (
+            max(episodes, _DRIVES),
+            settings | {"episode_length": settings.get("episode_length") or _DRIVE_STEPS},
+        )
     checked = Settings(engine=GYM, **settings)
     path = None if video is None else destination(video, "--video", MOST_FPS, files_behind(policy, env, settings))
     suffix = path.suffix.lower() if path else ".mp4" if in_notebook() else None
@@ -97,7 +110,9 @@ def play(
     with WorkerGroup(spec, workers=1) as workers:
         rollout = Rollout(playable(opened, workers, checked), workers.horizon(), evaluation=True)
     content = b""
-    with contextlib.closing(Projector(spec, suffix, width, fps)) as projector:
+    with contextlib.closing(Projector(spec, suffix, width, fps, drive=drive)) as projector:
+        if drive:
+            note(HELP)
         projector.start(rollout, list(range(seed, seed + episodes)))
         played = projector.result() or []
         if path is not None:

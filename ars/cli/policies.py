@@ -77,6 +77,7 @@ def _length(score: Evaluation) -> str:
 
 def configure_play(parser: Parser) -> None:
     parser.add_argument("--video", metavar="FILE", help="Record an .mp4 or a .gif, with no display.")
+    parser.add_argument("--drive", action="store_true", help="Steer a walking robot with the keyboard.")
     for setting in (WIDTH, FPS, PLAY_EPISODES, SEED):
         add_setting(parser, setting)
     add_policy_flags(parser, PLAY_SETTINGS, "The environment (default: the policy's own).")

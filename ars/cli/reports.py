@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from ars.api.check import Findings, check_env
+from ars.api.check import Findings, check_env, training_time
 from ars.cli.parser import Parser, add_setting
 from ars.common.chatter import stdout_to_stderr
 from ars.common.files import to_json
@@ -18,6 +18,7 @@ from ars.config.plan import limits_of, worker_spec
 from ars.config.settings import Settings
 from ars.envs.naming import find_env
 from ars.policy.spaces import flat_size, label
+from ars.runs.request import new_request
 from ars.viewing.plotting import METRIC, X, plot
 from ars.workers.spec import DEFAULT_EPISODE_LENGTH
 
@@ -62,8 +63,15 @@ def run_check(arguments: dict[str, Any]) -> int:
     repeated = {name: value if isinstance(value, list) else [value] for name, value in given.items() if name != "env"}
     flags = [word for name, values in repeated.items() for value in values for word in (flag(name), value)]
     flags = [str(word) for word in flags if word is not True]
-    print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}")
+    estimate = training_time(findings, new_request(None, None, arguments).as_built(report).plan)
+    time = _as_comment(*estimate) if estimate else ""
+    print(f"Fit to train on: ars train {shlex.join([str(settings.env), *flags])}{time}")
     return 0
+
+
+def _as_comment(seconds: float, workers: int) -> str:
+    time = f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:,.0f} minutes"
+    return f"  # About {time}, on {workers} worker{'s' * (workers > 1)}."
 
 
 def _yes(fact: bool) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from ars.common.destinations import destination
 from ars.common.errors import InputError
 from ars.common.files import atomic_write
+from ars.common.messages import note, warn
 from ars.common.options import Option, Setting
 from ars.config.settings import Settings
 from ars.config.signatures import showing_settings
@@ -69,7 +70,27 @@ def export(
         content = onnx_file(whole) if format == "onnx" else python_file(whole)
     with atomic_write(path) as file:
         file.write(content)
+    _say_what_it_gives(whole, format)
     return path
+
+
+def _say_what_it_gives(policy: Policy, format: str) -> None:
+    """A walking policy's network alone takes no raw sensors, and gives no targets."""
+    if (io := policy.io) is None or "legend" not in io:
+        return
+    if format in ("c", "python"):
+        if reason := io.get("no_firmware"):
+            warn(f"the file has only the network, and no function from sensors to targets, since {reason}.")
+        return
+    note("This is only the network. A .h or .py file also has `control`, from raw sensors to servo targets.")
+    if format == "onnx":
+        note("The metadata `io` says what each input and output is, and how the targets follow from them.")
+        return
+    for label, texts in ("observation", io["inputs"]), ("output", io["outputs"]):
+        for number, text in enumerate(texts):
+            note(f"{label} {number}: {text}")
+    for line in io["legend"]:
+        note(line)
 
 
 def _target(out: Any, format: str | None, inputs: Iterable[Path]) -> tuple[Path, str]:

@@ -12,10 +12,12 @@ import numpy as np
 from ars import __version__
 from ars.common.arrays import Floats
 from ars.common.errors import InputError
+from ars.exporters.c_control import add_tables, control_function, control_test
 from ars.exporters.c_operations import COperations, Vector, array, literal
 from ars.exporters.singles import in_two_parts, singles
 from ars.policy import spaces
 from ars.policy.core import Policy, forward_pass
+from ars.policy.firmware import Firmware, firmware_of
 
 _MOST_PARAMETERS = 1_000_000
 _LARGEST_WHOLE = 2**24  # Up to here, a float holds every whole number.
@@ -52,8 +54,8 @@ static inline void {name}_act({name}_state *state, const float *observation, flo
 {statements}
     state->started = 1;
 }}
-
-/* Replay {steps} steps that the toolkit computed. The result counts the wrong outputs, so 0 is a pass. */
+{control}
+/* Replay steps that the toolkit computed. The result counts the wrong outputs, so 0 is a pass. */
 static inline int {name}_self_test(void)
 {{
     {name}_state state;
@@ -67,7 +69,7 @@ static inline int {name}_self_test(void)
             wrong += !(fabsf(action[i] - expected) <= {tolerance} * (1.0f + fabsf(expected)));
         }}
     }}
-    return wrong;
+{control_test}    return wrong;
 }}
 
 #endif
@@ -80,6 +82,8 @@ def c_header(policy: Policy, stem: str) -> bytes:
     ops = COperations(name, policy.params)
     action = policy.actions.mapper(ops)(policy.network.forward(ops, _normalized(ops, policy)))
     ops.copy(action, array("action", action.size), action.size)
+    if (firmware := firmware_of(policy)) is not None:
+        add_tables(ops, firmware)
     memory = (
         f"Memory: {4 * ops.constant_floats:,} bytes of constants, {4 * sum(ops.memory.values()) + 8:,} of state "
         f"and {4 * ops.stack_floats:,} of arrays on the stack, on a 32-bit machine."
@@ -87,19 +91,25 @@ def c_header(policy: Policy, stem: str) -> bytes:
     probes, answers = _test_episode(policy)
     ops.constant("probes", probes)
     ops.constant("answers", answers)
+    control = "" if firmware is None else control_function(firmware, name)
+    test = "" if firmware is None else control_test(ops, policy, firmware, name, _TEST_TOLERANCE)
 
     macros = {"INPUTS": str(inputs), "OUTPUTS": str(action.size)}
     if policy.io is not None:
         macros["HZ"] = literal(policy.io["rate"])
+    if firmware is not None:
+        macros["JOINTS"] = str(len(firmware.joints))
     constants, statements = "\n\n".join(ops.constants), "\n".join(f"    {line}" for line in ops.statements)
     return _HEADER.format(
-        comment="\n".join(f" * {_as_comment(line)}".rstrip() for line in _description(policy, name, memory)),
+        comment="\n".join(f" * {_as_comment(line)}".rstrip() for line in _description(policy, firmware, name, memory)),
         # With the checksum, two policies under one name are an error, and not one of them silently left out.
-        guard=f"{name.upper()}_H_{zlib.crc32((constants + statements).encode()):08X}",
+        guard=f"{name.upper()}_H_{zlib.crc32((constants + statements + control).encode()):08X}",
         macros="\n".join(f"#define {name.upper()}_{macro} {value}" for macro, value in macros.items()),
         fields="".join(f"    float {field}[{size}];\n" for field, size in ops.memory.items()),
         constants=constants,
         statements=statements,
+        control=control,
+        control_test=test,
         name=name,
         upper=name.upper(),
         steps=len(probes),
@@ -148,7 +158,7 @@ def _normalized(ops: COperations, policy: Policy) -> Vector:
     return x
 
 
-def _description(policy: Policy, name: str, memory: str) -> list[str]:
+def _description(policy: Policy, firmware: Firmware | None, name: str, memory: str) -> list[str]:
     space, smoothing = policy.actions.space, policy.actions.filter
     lines = [
         f"A control policy{f' for {policy.env}' * bool(policy.env)}, exported by ars-toolkit {__version__}.",
@@ -163,10 +173,20 @@ def _description(policy: Policy, name: str, memory: str) -> list[str]:
         f"Observation: {spaces.label(policy.observations)}, not normalized, as gymnasium.spaces.flatten gives it.",
         f"Action: {spaces.label(space)}{', as whole numbers' * (np.dtype(space['dtype']).kind != 'f')}.",
     ]
+    if firmware is not None:
+        lines[5:7] = [
+            f"    {name}_reset(&state);                                before it starts from the stance",
+            f"    {name}_control(&state, &sensors, command, targets);  at each control step",
+            "",
+            f"Each servo's torque is {name}_kp * (target - position) - {name}_kd * velocity, within its limits.",
+            "Forward, left and up are the base's {}, {} and {}.".format(*firmware.axes),
+            f"The rest of this comment is about {name}_act, the network alone, which {name}_control calls.",
+        ]
     if (io := policy.io) is not None:
         lines += ["", f"Control rate: {io['rate']:g} Hz, which is one call every {1000 / io['rate']:.4g} ms."]
         for label, texts in (("observation", io["inputs"]), ("action", io["outputs"])):
             lines += ["", *(f"{f'{label}[{index}]':<{len(label) + 6}} {text}" for index, text in enumerate(texts))]
+        lines += ["", *io["legend"]] if "legend" in io else []
     return lines
 
 

@@ -127,7 +127,9 @@ def onnx_file(policy: Policy) -> bytes:
         producer_version=__version__,
     )
     about = {"env": policy.env, "observation_space": observations, "action_space": space}
-    about |= {} if policy.io is None else {"io": policy.io}
+    about |= (
+        {} if policy.io is None else {"io": {name: part for name, part in policy.io.items() if "firmware" not in name}}
+    )
     helper.set_model_props(model, {name: to_json(value) for name, value in about.items()})
     return model.SerializeToString()
 

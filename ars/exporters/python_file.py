@@ -12,12 +12,41 @@ import numpy as np
 
 from ars.common.arrays import Array, Floats
 from ars.common.errors import InputError
+from ars.exporters.control_code import PYTHON, control_code
 from ars.policy.core import Policy
+from ars.policy.firmware import Firmware, firmware_of
 from ars.policy.operations import Layer
 from ars.policy.spaces import Space
 
 _BLANK = "POLICY: dict[str, Any] = {}"
 _BLANK_STEP = "raise NotImplementedError"
+_CONTROL = '''
+
+ROBOT = {servos}
+
+
+@np.errstate(all="ignore")
+def control(gravity: Any, gyro: Any, positions: Any, velocities: Any, command: Any) -> tuple[Any, bool]:
+    """One tick, from raw sensors to a target for each of ROBOT["joints"]. It calls `act`, and `reset` restarts it.
+
+    `gravity` is a unit vector and `gyro` is in rad/s, along ROBOT["axes"], which point forward, left and up.
+    `command` is forward, sideways and turn, in m/s and rad/s. The second result is true if the robot has fallen or a
+    number is not finite, and the targets are then the stance.
+    """
+    given = [np.asarray(part, float) for part in (gravity, gyro, positions, velocities, command)]
+    if [part.shape for part in given] != [(3,), (3,), *[(len(ROBOT["joints"]),)] * 2, (3,)]:
+        raise ValueError("give a position and a velocity for each joint, and three numbers for each of the others")
+    gravity, gyro, positions, velocities, command = given
+    memory = _memory.get("gait", {first_memory})
+{observing}
+    observation = {observation}
+    if {fault} or not np.isfinite(np.concatenate([observation, *given])).all():
+        return np.array(ROBOT["stance"]), True
+    action = np.ravel(act(observation)).astype(float)
+{controlling}
+    _memory["gait"], targets = {next_memory}, {targets}
+    return (targets, False) if np.isfinite(targets).all() else (np.array(ROBOT["stance"]), True)
+'''
 
 
 class _Source:
@@ -94,9 +123,33 @@ def python_file(policy: Policy) -> bytes:
         "std": policy.obs_std,
         "layers": source.layers,
     }
+    if policy.io is not None:
+        content["io"] = {name: part for name, part in policy.io.items() if "firmware" not in name}
     template = resources.files("ars.exporters").joinpath("template.py").read_text()
     template = template.replace(_BLANK_STEP, "\n    ".join([*source.lines, f"return {action}"]))
-    return template.replace(_BLANK, _BLANK.removesuffix("{}") + _literal(content)).encode("ascii")
+    text = template.replace(_BLANK, _BLANK.removesuffix("{}") + _literal(content))
+    if (firmware := firmware_of(policy)) is not None:
+        text += _control(firmware)
+    return text.encode("ascii")
+
+
+def _control(firmware: Firmware) -> str:
+    servos = {name: getattr(firmware, name) for name in ("joints", "stance", "kp", "kd", "torques", "axes")}
+    code = control_code(firmware, PYTHON, {}, _literal)
+
+    def listed(numbers: list[int]) -> str:
+        return f"np.array([{', '.join(code.names[number] for number in numbers)}])"
+
+    return _CONTROL.format(
+        servos=_literal(servos),
+        first_memory=_literal(firmware.first_memory),
+        observing="\n".join(f"    {line}" for line in code.observing),
+        observation=listed(firmware.observation),
+        fault=code.names[firmware.fault],
+        controlling="\n".join(f"    {line}" for line in code.controlling),
+        next_memory=listed(firmware.next_memory),
+        targets=listed(firmware.targets),
+    )
 
 
 def _observations(space: Space) -> dict[str, Any]:

@@ -29,4 +29,7 @@ def read_io(io: Any, observations: Space, actions: Space) -> dict[str, Any]:
     sizes = flat_size(observations), item_count(actions)
     if (len(inputs), len(outputs)) != sizes or not 0 < rate < math.inf:
         raise ValueError(f"it must describe {sizes[0]} inputs and {sizes[1]} outputs, at a rate above zero")
-    return {"inputs": inputs, "outputs": outputs, "rate": rate}
+    # A walking task adds what the names in those texts mean, and the text of a `Firmware` or why it has none.
+    more: dict[str, Any] = {name: str(io[name]) for name in ("firmware", "no_firmware") if name in io}
+    more |= {"legend": list(map(str, io["legend"]))} if "legend" in io else {}
+    return {"inputs": inputs, "outputs": outputs, "rate": rate} | more

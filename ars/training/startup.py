@@ -17,7 +17,14 @@ from ars.policy import spaces
 from ars.runs.manifest import Manifest
 from ars.workers.group import WorkerGroup
 
-_ANNOUNCED_NOTES = ("actuators", "integrator", "solver", "commands", "stands")  # `ars check` prints them all.
+_ANNOUNCED_NOTES = (
+    "actuators",
+    "integrator",
+    "solver",
+    "commands",
+    "terrain",
+    "stands",
+)  # `ars check` prints them all.
 
 
 def note_start(source: EnvSource) -> None:

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from ars.rollout.episodes import Episodes
 from ars.rollout.jobs import Rollout
 from ars.viewing.bullet_camera import BulletCamera, is_bullet
 from ars.viewing.camera import Camera
+from ars.viewing.driving import Driver
 from ars.viewing.mujoco_camera import MujocoCamera, is_mujoco
 from ars.viewing.video import MOST_FPS, VideoError, VideoWriter, steps_per_frame
 from ars.viewing.window import Window, WindowClosed
@@ -39,6 +41,7 @@ class Screen:
     width: int | None = None
     most_fps: float | None = None
     niceness: int = 0
+    drive: bool = False  # The keyboard steers.
 
 
 class Filming:
@@ -52,6 +55,7 @@ class Filming:
         self._screen = screen
         self._built, self._camera = _staged(spec, screen)
         replay_calls(self._built.env, spec.calls, spec.shared_before_calls)
+        self._driver = Driver(self._built.env) if screen.drive else None
         self._simulator = GymSimulator(self._built.env)
         # Bullet's window prints from a thread of its own, at any time.
         self._hush = silenced if isinstance(self._camera, BulletCamera) else contextlib.nullcontext
@@ -62,9 +66,13 @@ class Filming:
             if not self._camera.own_window:
                 first = self._camera.frame()
                 if screen.video is None:
-                    window = Window(str(spec.source), first, screen.width)
-                    self._draw = lambda: window.add(self._camera.frame())
+                    self._draw = partial(self._show_in, Window(str(spec.source), first, screen.width))
         os.nice(screen.niceness)
+
+    def _show_in(self, window: Window) -> None:
+        window.add(self._camera.frame())
+        if self._driver is not None:
+            window.retitle(self._driver.follow(window.held))
 
     def __call__(self, rollout: Rollout, seeds: list[int]) -> list[Episodes] | VideoError:
         try:

@@ -33,6 +33,7 @@ class Projector:
         width: int | None = None,
         fps: float | None = None,
         niceness: int = 0,
+        drive: bool = False,
     ) -> None:
         from ars.pool.pipes import PipeBackend  # It needs POSIX, which training without a picture does not.
 
@@ -51,7 +52,7 @@ class Projector:
                 self.video = Path(resources.enter_context(scratch)) / f"video{suffix}"
             self._backend = resources.enter_context(contextlib.closing(PipeBackend(1)))
             try:
-                self._open(partial(Filming, spec, Screen(self.video, width, fps, niceness)))
+                self._open(partial(Filming, spec, Screen(self.video, width, fps, niceness, drive)))
             except RunError as error:
                 if suffix is not None:
                     raise

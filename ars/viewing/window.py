@@ -21,6 +21,7 @@ def has_display() -> bool:
 
 class Window:
     def __init__(self, title: str, first: Array, width: int | None) -> None:
+        self.held: set[str] = set()  # The names of the keys that are down.
         self._pygame = pygame = import_extra("pygame", "viz", "a window")
         height, own_width, _ = first.shape
         size = (width, max(1, round(height * width / own_width))) if width else (own_width, height)
@@ -36,11 +37,17 @@ class Window:
         except pygame.error as error:
             raise InputError(f"no window can be opened ({error}). {NO_WINDOW_FIX}") from None
 
+    def retitle(self, title: str) -> None:
+        if self._pygame.display.get_caption()[:1] != (title,):
+            self._pygame.display.set_caption(title)
+
     def add(self, frame: Array) -> None:
         pygame = self._pygame
         for event in pygame.event.get():
             if event.type == pygame.QUIT or (event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE):
                 raise WindowClosed
+            if event.type in (pygame.KEYDOWN, pygame.KEYUP):
+                (self.held.add if event.type == pygame.KEYDOWN else self.held.discard)(pygame.key.name(event.key))
         screen = pygame.display.get_surface()
         picture = pygame.image.frombuffer(frame.tobytes(), frame.shape[1::-1], "RGB")
         place = picture.get_rect().fit(screen.get_rect())

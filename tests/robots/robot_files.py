@@ -1,11 +1,15 @@
 """Small robots of our own, written as their authors would leave them."""
 
 import itertools
+from functools import cache
 from pathlib import Path
 
 from support import ROOT
 
+import ars
+
 PUP = ROOT / "examples/pup.xml"
+BIPED = ROOT / "examples/stroller.xml"
 
 POGO = """
 <mujoco>
@@ -47,6 +51,13 @@ ARM = """
 </mujoco>"""
 
 TETRAHEDRON = "v 0 0 0\nv 0.1 0 0\nv 0 0.1 0\nv 0 0 0.1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+@cache
+def trained_pup():
+    """One short run, which several tests share."""
+    settings = {"timesteps": 5e5, "eval_episodes": 1, "closing_episodes": 2, "workers": 0, "seed": 0}
+    return ars.train(PUP, env_kwargs={"forward": 0.5, "sideways": 0, "turn": 0}, **settings)
 
 
 def written(name, text):

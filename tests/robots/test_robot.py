@@ -12,7 +12,7 @@ from ars.rollout.jobs import Rollout
 
 mujoco = pytest.importorskip("mujoco")
 
-VARIED = {"friction": (0.4, 1.2), "mass": (0.8, 1.2), "strength": (0.7, 1.3), "payload": (0, 1), "delay": (0, 0.012)}
+VARIED = {"friction": (0.4, 1.2), "mass": (0.8, 1.2), "strength": (0.7, 1.3), "payload": (0, 1), "delay": (0, 0.03)}
 
 
 class Pogo(ars.Robot):
@@ -108,6 +108,22 @@ def test_each_variation_changes_the_motion_and_does_not_build_up(name):
     assert np.array_equal(varied, ending(Pogo(randomize={name: value}), 3))
 
 
+@pytest.mark.parametrize("late", [2, 3, 7])
+def test_a_control_acts_after_its_delay_however_many_steps_that_spans(late):
+    """The delay is in steps of the physics, of which three make a control step."""
+    env, actions = Pogo(randomize={"delay": 0.004 * late}), np.random.default_rng(0).uniform(-0.5, 0.5, (6, 2))
+    env.reset(seed=0)
+    data = mujoco.MjData(env.mj_model)
+    data.qpos, data.qvel = env.state.qpos, env.state.qvel
+    for action in actions:
+        env.step(action)
+    data.xfrc_applied = env.mj_data.xfrc_applied
+    for turn in range(18):
+        data.ctrl = actions[max(0, turn - late) // 3]
+        mujoco.mj_step(env.mj_model, data)
+    assert env.state.qpos == pytest.approx(data.qpos, abs=1e-9)
+
+
 def test_a_lanes_draw_follows_its_seed_whatever_its_neighbours():
     env = Pogo(randomize=VARIED)
     engine, policy = twin.build(env, "double"), random_policy(env)
@@ -185,7 +201,7 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(text, message):
         ({"frame_skip": 0.5}, "frame_skip is 0.5"),
         ({"randomize": {"frction": 1}}, "Did you mean .*friction"),
         ({"randomize": {"mass": (2, 1)}}, "with the lower first"),
-        ({"randomize": {"delay": 1}}, "at most one control step"),
+        ({"randomize": {"delay": 1}}, "at most 20 control steps"),
         ({"observe": lambda _, state: state.body("fot").position}, "no body named 'fot'. Did you mean .*foot"),
         ({"control": lambda *_: [1, 2, 3]}, "Return 2: one for each actuator"),
         ({"initial_state": lambda *_: np.zeros(9)}, "of 9 and 8 numbers"),

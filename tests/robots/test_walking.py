@@ -1,11 +1,11 @@
 """The walking task: what it guesses from a file, what it refuses, and that it is learnt."""
 
+import itertools
 import re
 
 import numpy as np
 import pytest
-from robot_files import ARM, POGO, PUP, pup_with, urdf, written
-from support import metrics
+from robot_files import ARM, BIPED, POGO, PUP, pup_with, trained_pup, urdf, written
 from twin_parity import most, random_errors, traced_task
 
 import ars
@@ -18,6 +18,7 @@ STANCE = "0 0.6 -1.2 " * 4
 
 def held(env, steps, seed=0):
     """The observation and `info` of each step in which the stance is held."""
+    env.steer((0, 0, 0))
     env.reset(seed=seed)
     return [env.step((env.action_space.low + env.action_space.high) / 2)[::4] for _ in range(steps)]
 
@@ -85,6 +86,89 @@ def test_commands_are_fixed_or_drawn_and_terms_are_weighted():
     assert weighted == usual | {"gait": 2 * usual["gait"], "effort": 0}
 
 
+def test_the_command_changes_within_an_episode_and_is_at_times_to_stand():
+    env, seen = ars.Walking(PUP, hold=0.1), []
+    env.reset(seed=0)
+    for _ in range(18):
+        env.step(env._first_action)
+        seen.append(tuple(env.state.drawn["command"]))
+    lengths = [len(list(steps)) for _, steps in itertools.groupby(seen)]
+    assert len(lengths) > 3 and set(lengths[1:-1]) == {5}
+    rng = np.random.default_rng(0)
+    assert np.mean([not env.draw(rng)["command"].any() for _ in range(2000)]) == pytest.approx(0.114, abs=0.02)
+
+
+def test_it_starts_when_told_strides_faster_at_speed_and_stops_whatever_the_policy_does():
+    env, rng = ars.Walking(PUP), np.random.default_rng(0)
+    rates = [np.diff([walked(env, speed, steps)[0] for steps in (60, 61)])[0] % 1 / env.dt for speed in (0.1, 0.5)]
+    assert rates == pytest.approx([3 * (1 + 0.22 * 0.1), 3 * (1 + 0.22 * 0.5)], rel=1e-3)
+    env.steer((0, 0, 0))
+    for _ in range(100):
+        env.step(env._first_action + rng.normal(0, 0.05, 12))
+    assert np.abs(env.state.joint_velocities).mean() < 0.05
+    with pytest.raises(ars.InputError, match="three numbers"):
+        env.steer(0.5)
+
+
+def walked(env, speed, steps):
+    env.steer((speed, 0, 0))
+    env.reset(seed=0)
+    for _ in range(steps):
+        env.step(env._first_action)
+    return env.state.drawn["stride"]
+
+
+def test_half_a_stride_later_a_mirrored_robot_gets_mirrored_targets():
+    env, rng = ars.Walking(PUP), np.random.default_rng(0)
+    swapped, signs = [3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8], np.array([-1, 1, 1] * 4)
+    qpos, qvel = env.initial_state(rng)[0], rng.normal(size=18)
+    qpos[3:7], action = np.array([1, 0.1, 0.2, 0.3]) / np.sqrt(1.14), env._first_action + rng.normal(0, 0.1, 12)
+    image = (
+        np.concatenate([qpos[:7] * [1, -1, 1, 1, -1, 1, -1], signs * qpos[7:][swapped]]),
+        np.concatenate([qvel[:6] * [1, -1, 1, -1, 1, -1], signs * qvel[6:][swapped]]),
+    )
+    results = []
+    for start, stride in ((qpos, qvel), [0.2, 1, 0.3, 0.1, 0.4, 0]), (image, [0.7, 1, 0.3, -0.1, -0.4, 0]):
+        env.initial_state = lambda rng, start=start: start
+        env.reset(seed=0)
+        env.state._values.drawn["stride"] = np.array(stride)
+        results.append((env.observe(env.state), env.control(env.state, action)))
+    (seen, targets), (mirrored_seen, mirrored_targets) = results
+    assert mirrored_seen == pytest.approx(seen) and mirrored_targets == pytest.approx(signs * targets[swapped])
+
+
+@pytest.mark.parametrize("kind", ["slopes", "rough", "steps"])
+def test_a_terrain_has_its_stated_size_and_the_robot_is_measured_from_it(kind):
+    env = ars.Walking(PUP, terrain=kind, curriculum=False)
+    model, data, hips = env.mj_model, env.mj_data, env._design.height
+    assert not any(env.terminated(env.state) for seed in range(3) if held(env, 15, seed))
+    points = np.column_stack([np.linspace(0, 8 * hips, 57), np.full(57, 4 * hips + 1e-6), np.ones(57)])
+    rays = [
+        1 - mujoco.mj_rayHfield(model, data, model.geom("ars_terrain").id, p, np.array([0, 0, -1.0])) for p in points
+    ]
+    assert env._design.ground.height(points, 1.0) == pytest.approx(rays, abs=1e-6)
+    rises = np.abs(np.diff(rays))
+    if kind == "slopes":
+        assert np.degrees(np.arctan(rises / (hips / 7))) == pytest.approx(15, abs=0.01)
+    elif kind == "steps":
+        assert rises.max() == pytest.approx(hips / 6, rel=1e-3)
+    else:
+        assert np.ptp(model.hfield_data) * model.hfield_size[0, 2] == pytest.approx(hips / 6, rel=1e-3)
+
+
+def test_a_biped_trains_on_a_light_model_that_stands_as_the_whole_does():
+    whole, light = ars.Walking(BIPED, rest=True), ars.Walking(BIPED, rest=True)
+    assert "bending the legs" in whole.notes["stance"] and "mirror image" in whole.notes["gait"]
+    assert "2 joints are welded" in light._lighten() and light.describe_io() == whole.describe_io()
+    assert light.mj_model.nv == whole.mj_model.nv - 2 and np.count_nonzero(light.mj_model.geom_contype) == 1 + 8
+    for env in whole, light:
+        held(env, 40)
+    assert light.state.base.position == pytest.approx(whole.state.base.position, abs=3e-3)
+    assert light.mj_data.subtree_com[1] == pytest.approx(whole.mj_data.subtree_com[1], abs=3e-3)
+    assert "steps on the spot" in ars.Walking(BIPED).notes["told zero"]
+    assert not type("Own", (ars.Walking,), {})(BIPED)._lighten()
+
+
 def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():
     env = ars.Walking(pup_with('<geom type="capsule"', '<geom friction="1.6" type="capsule"'), friction=0.4, payload=1)
     held(env, 5)
@@ -95,11 +179,11 @@ def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():
     assert np.hypot(steps[-1][1]["forward_speed"], steps[-1][1]["sideways_speed"]) == pytest.approx(0.5, abs=0.04)
     quiet, noisy = (np.array([seen for seen, _ in held(ars.Walking(PUP, noise=noise), 50)]) for noise in (0, 1))
     assert np.abs(noisy - quiet)[:, :2].max() == pytest.approx(0.05, rel=0.1)
-    assert np.array_equal(noisy[:, -11:-9], quiet[:, -11:-9]), "the clock has no noise"
+    assert np.array_equal(noisy[:, -12:], quiet[:, -12:]), "the clock has no noise"
 
 
-def test_the_twin_steps_as_stock_mujoco_with_everything_randomized():
-    env = ars.Walking(written("r.urdf", urdf()), randomize=True)
+def test_the_twin_steps_as_stock_mujoco_on_terrain_with_changing_commands():
+    env = ars.Walking(written("r.urdf", urdf()), terrain="mixed", hold=0.2, friction="0.4:1", push=0.3, noise=1)
     task = traced_task(env, "double")
     errors = random_errors(task, env)
     assert errors.first_observation.max() < 1e-9 and not errors.ending.any()
@@ -132,7 +216,10 @@ def test_a_file_that_is_no_legged_robot_is_pointed_to_ars_robot(text, reason, ca
         ({"pose": "*knee=-90"}, "Angles are in radians"),
         ({"pose": "1,2"}, "one for each of these 12"),
         ({"friction": 0}, "must be above 0"),
-        ({"delay": 0.5}, "at most one control step"),
+        ({"delay": 0.5}, "at most 20 control steps"),
+        ({"terrain": "stairs"}, "terrain must be one of"),
+        ({"hold": 0}, "must be above 0"),
+        ({"terrain": "rough", "task_version": 1}, "Train a new policy"),
     ],
     ids=str,
 )
@@ -158,12 +245,13 @@ def test_both_signs_of_a_direction_meet_the_same_draw():
 def test_pup_is_checked_and_learns_to_walk_in_stock_mujoco(capsys):
     assert main(["check", str(PUP), "--env-arg", "forward=0.5", "--episode-length", "20"]) == 0
     report = capsys.readouterr().out
+    assert re.search(r"Fit to train on: ars train .*  # About [\d,]+ (s|minutes), on \d+ worker", report)
     assert "engine        twin" in report and "forward 0.5 m/s" in report
     assert re.search(r"stands +yes", report) and re.search(r"feet +front_left_shin.*\[feet=", report)
 
     command = {"forward": 0.5, "sideways": 0, "turn": 0}
-    run = ars.train(PUP, env_kwargs=command, timesteps=1e6, eval_episodes=1, workers=0, seed=0, logdir="pup")
-    closing = metrics("pup")[-1]
+    run = trained_pup()
+    closing = run.history[-1]
     assert closing["eval_return"] == pytest.approx(closing["twin_return"], rel=0.05)
     env = ars.Walking(PUP, **command)
     observation, speeds = env.reset(seed=100)[0], []

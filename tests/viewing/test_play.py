@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import metrics, policy_bytes, run_ars, start_ars, wait_until
+from support import ROOT, metrics, policy_bytes, run_ars, start_ars, wait_until
 from visible_envs import Fader
 
 import ars
@@ -261,3 +261,37 @@ def test_mujoco_inside_a_users_environment_is_filmed_with_no_display(name, monke
     play("weights.txt", f"mujoco_envs:{name}", video="out.gif", episode_length=2)
     assert np.ptp(np.array(Image.open("out.gif").convert("RGB"))) > 50
     assert "MUJOCO_GL" not in os.environ
+
+
+TYPIST = """
+import pygame
+import ars
+
+class Typist(ars.Walking):
+    model = {!r}
+    keys = [(pygame.KEYDOWN, pygame.K_UP), (pygame.KEYDOWN, pygame.K_RIGHT), (pygame.KEYDOWN, pygame.K_LSHIFT),
+            (pygame.KEYUP, pygame.K_UP), (pygame.KEYDOWN, pygame.K_ESCAPE)]
+    last = None
+
+    def info(self, state):
+        command = state.drawn["command"].round(3).tolist()
+        if pygame.display.get_init() and command != self.last:  # Each key waits for the last one's effect.
+            self.last, (kind, key) = command, self.keys.pop(0)
+            with open("commands", "a") as file:
+                print(*command, file=file)
+            pygame.event.post(pygame.event.Event(kind, key=key))
+        return {{}}
+"""
+
+
+def test_the_keyboard_steers_a_walking_robot_and_nothing_else(policy, display):
+    require_opengl()
+    Path("typist.py").write_text(TYPIST.format(str(ROOT / "examples/pup.xml")))
+    np.savetxt("still.txt", np.zeros(41 * 12))
+    play("still.txt", "typist.py:Typist", drive=True, width=32, env_kwargs={"forward": "-1:0.5", "turn": "-1:2"})
+    expected = [[0, 0, 0], [0.3, 0, 0], [0.3, 0, -0.6], [0.5, 0, -1], [0, 0, -1]]
+    assert np.loadtxt("commands").tolist() == expected
+    with pytest.raises(ars.InputError, match="--drive steers a walking robot"):
+        play(policy, drive=True)
+    with pytest.raises(ars.InputError, match="--drive needs a window"):
+        play(policy, drive=True, video="out.mp4")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -61,6 +62,7 @@ class Robot(Simulator):
     metadata = {"render_modes": ["rgb_array", "human"]}  # noqa: RUF012  As Gymnasium has it.
     _folder = Path()
     _version: int
+    _sent: Floats
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -130,17 +132,14 @@ class Robot(Simulator):
 
     @cached_property
     def mj_model(self) -> Any:
+        """The `mujoco.MjModel`."""
         if mujoco.get_mju_user_warning() is None:  # By default they go to a file in the working folder.
             mujoco.set_mju_user_warning(logger.debug)
-        spec = read_spec(self._path, self.notes)
-        self._complete(spec)
-        if note := lift_solver(spec.option):
-            self.notes["solver"] = note
-        scene.add_view(spec)
-        return compiled(spec, self._path)
+        return compiled(self._spec(), self._path)
 
     @cached_property
     def mj_data(self) -> Any:
+        """The `mujoco.MjData`."""
         return mujoco.MjData(self.mj_model)
 
     @cached_property
@@ -188,11 +187,7 @@ class Robot(Simulator):
         controls = self._vector("control", model.nu, "one for each actuator", state, action)
         data.xfrc_applied[self._parts.base, :3] = self._vector("push", 3, "x, y and z", state)
         if "delay" in self._start.varied:
-            late = self._start.varied["delay"] if self._steps else 0
-            for turn in range(self.frame_skip):
-                if turn >= late:
-                    data.ctrl = controls
-                mujoco.mj_step(model, data)
+            self._step_late(controls)
         else:
             data.ctrl = controls
             mujoco.mj_step(model, data, self.frame_skip)
@@ -209,6 +204,14 @@ class Robot(Simulator):
             self.render()
         return observation, reward, terminated, truncated, terms | info
 
+    def _step_late(self, controls: Floats) -> None:
+        """The first controls of an episode act at once, since none came before them."""
+        sent = np.concatenate([controls[None], np.where(self._steps > 0, self._sent[:-1], controls)])
+        for turn in range(self.frame_skip):
+            self.mj_data.ctrl = sent[math.ceil((self._start.varied["delay"] - turn) / self.frame_skip)]
+            mujoco.mj_step(self.mj_model, self.mj_data)
+        self._sent = sent
+
     @cached_property
     def _path(self) -> Path:
         if not isinstance(self.model, str | os.PathLike):
@@ -216,6 +219,14 @@ class Robot(Simulator):
         given = Path(self.model).expanduser()
         places = [given, self._folder / given] if "model" in vars(self) else [self._folder / given, given]
         return next((place for place in places if place.exists()), places[0]).absolute()
+
+    def _spec(self) -> Any:
+        spec = read_spec(self._path, self._version, self.notes)
+        self._complete(spec)
+        if note := lift_solver(spec.option):
+            self.notes["solver"] = note
+        scene.add_view(spec)
+        return spec
 
     def _report(self) -> dict[str, Any]:
         return {"notes": self.notes, "task_version": self._version}
@@ -236,7 +247,10 @@ class Robot(Simulator):
             for number, joint in enumerate(spec.joints):
                 if joint.type in (scene.HINGE, scene.SLIDE):
                     joint.name = joint.name or f"joint{number}"
-                    motor = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+                    if self._version > 1:
+                        motor = scene.plain_actuator(spec, joint.name)
+                    else:
+                        motor = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
                     motor.ctrlrange = joint.actfrcrange
             self.notes["actuators"] = "none in the file, so each joint has a motor whose control is its torque"
 
@@ -290,8 +304,14 @@ class Robot(Simulator):
         mujoco.mj_resetData(model, data)
         if start.varied:
             vary(model, self._unvaried_model, self._parts.base, NOMINAL | start.varied)
+        if "delay" in start.varied:  # The controls of the last steps, with the newest first.
+            self._sent = np.zeros((1 + math.ceil(self._ranges["delay"][1] / self.dt), model.nu))
         data.qpos, data.qvel = start.qpos, start.qvel
         self.state = self._state(0, self._first_action, np.zeros((model.nbody, 3)))
+
+    def _drawn_at(self, steps: int) -> dict[str, Any]:
+        """`State.drawn`, after this many steps. It is asked once for each."""
+        return self._start.drawn
 
     def _state(self, steps: int, action: Any, contact_forces: Floats) -> State:
         model, data = self.mj_model, self.mj_data
@@ -305,7 +325,7 @@ class Robot(Simulator):
             qvel=data.qvel.copy(),
             time=np.float64(steps * self.dt),
             last_action=np.array(action, float),
-            drawn=self._start.drawn,
+            drawn=self._drawn_at(steps),
             actuation=data.qfrc_actuator.copy(),
             positions=data.xpos.copy(),
             rotations=data.xmat.reshape(-1, 3, 3).copy(),

@@ -12,6 +12,7 @@ Range = tuple[float, float]
 
 # Each one's value where it does not vary. The first three are factors.
 NOMINAL = {"friction": 1.0, "mass": 1.0, "strength": 1.0, "payload": 0.0, "delay": 0.0}
+_LONGEST_DELAY = 20  # In control steps.
 
 
 def read_range(value: Any) -> Range:
@@ -38,8 +39,8 @@ def checked_ranges(given: Any, control_period: float) -> dict[str, Range]:
             low, high = ranges[name] = read_range(value)
             if low < 0 or (low == 0 and NOMINAL[name]):
                 raise ValueError("above 0" if NOMINAL[name] else "at least 0")
-            if name == "delay" and high > control_period * (1 + 1e-9):
-                raise ValueError(f"at most one control step, {control_period:g} s")
+            if name == "delay" and high > _LONGEST_DELAY * control_period * (1 + 1e-9):
+                raise ValueError(f"at most {_LONGEST_DELAY} control steps, {_LONGEST_DELAY * control_period:g} s")
         except ValueError as error:
             raise InputError(f"{name} must be {error}, not {value!r:.80}.") from None
     return ranges

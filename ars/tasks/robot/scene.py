@@ -14,6 +14,10 @@ FREE, BALL, SLIDE, HINGE = range(4)  # As in mjtJoint.
 PLANE = int(mujoco.mjtGeom.mjGEOM_PLANE)
 CAMERA = "track"
 _EVERYTHING = 2**31 - 1
+_INHERITED = (
+    "gear", "gaintype", "gainprm", "biastype", "biasprm", "dyntype", "actlimited", "actrange", "inheritrange",
+    "armature", "damping", "delay", "nsample",
+)  # fmt: skip
 _CORNERS = np.array([(x, y, z) for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 _RIMS = np.array([(np.cos(a), np.sin(a), z) for a in np.arange(16) * np.pi / 8 for z in (-1, 1)])
 
@@ -36,7 +40,18 @@ def free(spec: Any) -> bool:
     return True
 
 
-def add_floor(spec: Any) -> bool:
+def plain_actuator(spec: Any, joint: str) -> Any:
+    """A motor whose control is the joint's torque, whatever the file's defaults say."""
+    other = mujoco.MjSpec()
+    plain = other.add_actuator()
+    fields = {name: getattr(plain, name) for name in _INHERITED if hasattr(plain, name)}
+    actuator = spec.add_actuator(name=joint, target=joint, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    for name, value in fields.items():
+        setattr(actuator, name, value)
+    return actuator
+
+
+def add_floor(spec: Any, level: float = 0.0) -> bool:
     """Say whether there was none."""
     if any(geom.type == PLANE for geom in spec.geoms):
         return False
@@ -56,6 +71,7 @@ def add_floor(spec: Any) -> bool:
         name="ars_floor" if any(geom.name == "floor" for geom in spec.geoms) else "floor",
         type=PLANE,
         size=[0, 0, 0.05],
+        pos=[0, 0, level],
         material="ars_floor",
         rgba=[1, 1, 1, 1],
         group=0,

@@ -25,7 +25,6 @@ class NotLegged(Exception):
 class Leg:
     joints: Ints  # From the hip down.
     body: int  # The foot.
-    geoms: Ints  # The foot's.
     point: Floats  # In the foot's frame: the middle of a flat sole, or else the tip.
     flat: bool
     length: float
@@ -36,19 +35,10 @@ class Leg:
 
 def find_legs(model: Any, qpos: Floats, base: int, names: Sequence[str]) -> list[Leg]:
     """The limbs that end in the named feet, or else those that come in pairs and can reach the furthest down."""
-    data = posed(model, qpos)
-    ends = [_named_foot(model, name) for name in names] if names else _ends(model, base)
-    chains = {end: _chain(model, end) for end in ends}
-    limbs = []
-    for end, chain in chains.items():
-        # A waist or a spine is on the way to several limbs, and is part of none.
-        joints = [joint for joint in chain if sum(joint in other for other in chains.values()) == 1]
-        if len(joints) >= 2 and not _is_wheel(model, data, limb := _limb(model, data, end, joints)):
-            limbs.append(limb)
-        elif names:
-            raise InputError(f"`{model.body(end).name}` is not the end of a leg with two joints or more. Mend `feet`.")
-    if not names:
-        paired = [one for one in limbs if sum(_alike(one, other) for other in limbs) > 1]
+    if names:
+        limbs = _limbs(model, qpos, [_named_foot(model, name) for name in names], strict=True)
+    else:
+        paired = paired_limbs(model, qpos, base)
         depths = np.zeros(len(paired))
         for sample in sampled(model, qpos, [joint for limb in paired for joint in limb.joints]):
             depths = np.maximum(depths, [sample.xpos[base, 2] - limb.foot(sample)[2] for limb in paired])
@@ -56,6 +46,41 @@ def find_legs(model: Any, qpos: Floats, base: int, names: Sequence[str]) -> list
     if len(limbs) < 2:
         raise NotLegged("it has no pair of limbs that reach down, each with two joints or more and a contact shape")
     return limbs
+
+
+def paired_limbs(model: Any, qpos: Floats, base: int) -> list[Leg]:
+    limbs = _limbs(model, qpos, _without_branches(model, posed(model, qpos), _ends(model, base)), strict=False)
+    return [one for one in limbs if sum(_alike(one, other) for other in limbs) > 1]
+
+
+def _limbs(model: Any, qpos: Floats, ends: list[int], strict: bool) -> list[Leg]:
+    data, chains, limbs = posed(model, qpos), {end: _chain(model, end) for end in ends}, []
+    for end, chain in chains.items():
+        # A waist or a spine is on the way to several limbs, and is part of none.
+        joints = [joint for joint in chain if sum(joint in other for other in chains.values()) == 1]
+        if len(joints) >= 2 and not _is_wheel(model, data, limb := _limb(model, data, end, joints)):
+            limbs.append(limb)
+        elif strict:
+            raise InputError(f"`{model.body(end).name}` is not the end of a leg with two joints or more. Mend `feet`.")
+    return limbs
+
+
+def _without_branches(model: Any, data: Any, ends: list[int]) -> list[int]:
+    """Of two ends that a closed chain joins, only the one that reaches further down can be a foot."""
+
+    def lowest(end: int) -> float:
+        centres, radii = outline(model, data, geoms_of(model, end))
+        return float((centres[:, 2] - radii).min())
+
+    for equality in np.flatnonzero(model.eq_type == mujoco.mjtEq.mjEQ_CONNECT):
+        bodies = [model.eq_obj1id[equality], model.eq_obj2id[equality]]
+        if model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE:
+            bodies = model.site_bodyid[bodies]
+        sides = [[end for end in ends if body in _lineage(model, end)] for body in model.body_weldid[bodies]]
+        if len(sides[0]) == len(sides[1]) == 1 and sides[0] != sides[1]:
+            higher = max(sides[0] + sides[1], key=lowest)
+            ends = [end for end in ends if end != higher]
+    return ends
 
 
 def swing_signs(feet: Floats) -> Floats:
@@ -118,17 +143,17 @@ def _named_foot(model: Any, name: str) -> int:
     bodies |= {model.body(body).name: body for body in range(model.nbody)}
     if name not in bodies:
         raise InputError(f"`feet` names {name!r}, which is no body, geom or site.{did_you_mean(name, bodies)}")
-    if not len(_geoms(model, body := int(model.body_weldid[bodies[name]]))):
+    if not len(geoms_of(model, body := int(model.body_weldid[bodies[name]]))):
         raise InputError(f"the foot {name!r} has no geom that can touch the floor. Give it one, or mend `feet`.")
     return body
 
 
-def _geoms(model: Any, body: int) -> Ints:
+def geoms_of(model: Any, body: int) -> Ints:
     return np.flatnonzero(contact_geoms(model) & (model.body_weldid[model.geom_bodyid] == body))
 
 
 def _limb(model: Any, data: Any, end: int, joints: Any) -> Leg:
-    joints, geoms = np.array(joints), _geoms(model, end)
+    joints, geoms = np.array(joints), geoms_of(model, end)
     centres, radii = outline(model, data, geoms)
     reach = np.linalg.norm(centres - data.xanchor[joints[-1]], axis=1) + radii
     length = np.linalg.norm(np.diff(data.xanchor[joints], axis=0), axis=1).sum() + reach.max()
@@ -137,14 +162,14 @@ def _limb(model: Any, data: Any, end: int, joints: Any) -> Leg:
     flat = bool(len(joints) > 3 and np.ptp(sole[:, 0]) > 0.1 * length)
     points = sole if flat else centres[reach > 0.97 * reach.max()]
     point = (points.min(axis=0) + points.max(axis=0)) / 2
-    return Leg(joints, end, geoms, (point - data.xpos[end]) @ data.xmat[end].reshape(3, 3), flat, float(length))
+    return Leg(joints, end, (point - data.xpos[end]) @ data.xmat[end].reshape(3, 3), flat, float(length))
 
 
 def _is_wheel(model: Any, data: Any, limb: Leg) -> bool:
     """It turns without end, about its own middle."""
-    last, (centres, _) = limb.joints[-1], outline(model, data, limb.geoms)
+    last, (centres, _) = limb.joints[-1], outline(model, data, geoms := geoms_of(model, limb.body))
     arms = np.cross(centres - data.xanchor[last], data.xaxis[last])
-    middle, size = (arms.min(axis=0) + arms.max(axis=0)) / 2, model.geom_rbound[limb.geoms].max()
+    middle, size = (arms.min(axis=0) + arms.max(axis=0)) / 2, model.geom_rbound[geoms].max()
     return bool(not model.jnt_limited[last] and np.linalg.norm(middle) < 0.1 * size)
 
 

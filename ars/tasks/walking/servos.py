@@ -12,8 +12,9 @@ import mujoco
 import numpy as np
 
 from ars.common.arrays import Floats
-from ars.tasks.robot.scene import HINGE, SLIDE
+from ars.tasks.robot.scene import HINGE, SLIDE, plain_actuator
 from ars.tasks.walking.arguments import Arguments
+from ars.tasks.walking.drives import Drive, move_to_joints, own_drive, own_gains
 from ars.tasks.walking.legs import NotLegged, posed
 from ars.tasks.walking.stance import Stance
 
@@ -27,15 +28,28 @@ class Servo(NamedTuple):
     unit: str
     kp: float
     kd: float
-    torque: float  # Infinite if it has no limit.
-    travel: tuple[float, float]  # Targets are clipped to this.
+    drive: Drive
+
+    @property
+    def torque(self) -> float:
+        """Infinite if it has no limit."""
+        return max(map(abs, self.drive.torques))
 
 
 def fit_servos(
-    spec: Any, model: Any, stance: Stance, frequency: float, arguments: Arguments, notes: dict[str, str]
+    spec: Any,
+    model: Any,
+    stance: Stance,
+    frequency: float,
+    speeds: dict[str, float],
+    arguments: Arguments,
+    notes: dict[str, str],
 ) -> list[Servo]:
     """Replace the actuators in `spec`, from which `model` was compiled. Servos that the file has keep their gains."""
+    has_drag = np.ndim(spec.joints[0].damping) > 0
     driven = _driven_joints(model, stance)
+    if arguments.task_version > 1:
+        move_to_joints(spec, model, driven)
     data, base = posed(model, stance.qpos), model.body_rootid[stance.legs[0].body]
     gravity = float(np.linalg.norm(model.opt.gravity))
     fall, inertias = math.sqrt(stance.height / gravity), np.diag(_mass_matrix(model, data))
@@ -45,17 +59,23 @@ def fit_servos(
     for joint, actuator in driven.items():
         dof, slides = model.jnt_dofadr[joint], model.jnt_type[joint] == SLIDE
         kp = max(carrying * (4 / span**2 if slides else 1), inertias[dof] * (_BANDWIDTH * math.tau * frequency) ** 2)
-        gains = _own_gains(model, actuator)
+        gains = own_gains(model, actuator)
         own += gains is not None
-        kp = arguments.kp or (gains[0] if gains else _rounded(kp))
-        kd = gains[1] if gains else _rounded(max(0.0, _DAMPING_TIME * fall * kp - model.dof_damping[dof]))
+        kp = arguments.kp or (gains[0] if gains else rounded(kp))
+        kd = gains[1] if gains else rounded(max(0.0, _DAMPING_TIME * fall * kp - model.dof_damping[dof]))
         if arguments.armature is not None or not model.dof_armature[dof]:
-            guess = _rounded(min(kp, carrying) * (_ROTOR_TIME * fall) ** 2)
+            guess = rounded(min(kp, carrying) * (_ROTOR_TIME * fall) ** 2)
             rotors[joint] = guess if arguments.armature is None else arguments.armature
-        name, torque = model.joint(joint).name or f"joint{joint}", arguments.torque or _torque(model, joint, actuator)
-        travel = gains[2] if gains else (-math.inf, math.inf)
+        name, drive = (
+            model.joint(joint).name or f"joint{joint}",
+            own_drive(model, joint, actuator, arguments.task_version),
+        )
+        if arguments.torque:
+            drive = drive._replace(torques=(-arguments.torque, arguments.torque))
+        if has_drag and name in speeds:
+            drive = drive._replace(speed=speeds[name])
         kd = kd if arguments.kd is None else arguments.kd
-        servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, torque, travel))
+        servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, drive))
     _replace_actuators(spec, servos, rotors, arguments.torque is not None)
 
     kps, kds, torques = (_span([getattr(servo, name) for servo in servos]) for name in ("kp", "kd", "torque"))
@@ -64,53 +84,32 @@ def fit_servos(
         f"{len(servos)}, {source}: kp {kps}, kd {kds}, "
         f"torque {'unlimited' if torques == 'inf' else f'up to {torques}'} [kp=, kd=, torque=]"
     )
+    _note_drives(servos, bool(speeds) and not has_drag, notes)
     if rotors:
         notes["rotors"] = f"an inertia of {_span(list(rotors.values()))} kg m^2 on {len(rotors)} joints [armature=]"
     for joint, inertia in rotors.items():
         model.dof_armature[model.jnt_dofadr[joint]] = inertia
     _set_options(spec.option, model, data, servos, fall, arguments, notes)
+    _limit_speeds(spec, model, data, servos)
     return servos
 
 
 def _driven_joints(model: Any, stance: Stance) -> dict[int, int | None]:
-    """Each with its actuator. In a file with none, that is all the robot's hinges and slides."""
+    """Each with its actuator. In a file with none, that is all the robot's hinges and slides that mimic no other."""
     base = model.body_rootid[stance.legs[0].body]
     own = np.isin(model.jnt_type, (HINGE, SLIDE)) & (model.body_rootid[model.jnt_bodyid] == base)
     if not model.nu:
-        return dict.fromkeys(np.flatnonzero(own).tolist())
+        return dict.fromkeys(np.flatnonzero(own & stance.linkage.driven).tolist())
     driven: dict[int, int | None] = {}
     for actuator, joint in enumerate(model.actuator_trnid[:, 0].tolist()):
         if model.actuator_trntype[actuator] != mujoco.mjtTrn.mjTRN_JOINT or not own[joint]:
             name = model.actuator(actuator).name or actuator
             raise NotLegged(f"its actuator `{name}` drives something other than one of its hinges or slides")
-        if joint not in driven or _own_gains(model, actuator):
+        if joint not in driven or own_gains(model, actuator):
             driven[joint] = actuator
     if not all(driven.keys() & set(leg.joints.tolist()) for leg in stance.legs):
         raise NotLegged("one of its legs has no actuator")
     return driven
-
-
-def _own_gains(model: Any, actuator: int | None) -> tuple[float, float, tuple[float, float]] | None:
-    """kp, kd and the range of targets, if this is a position servo."""
-    if actuator is None or model.actuator_biastype[actuator] != mujoco.mjtBias.mjBIAS_AFFINE:
-        return None
-    _, kp, kd = (0.0 - model.actuator_biasprm[actuator, :3] * model.actuator_gear[actuator, 0] ** 2).tolist()
-    if kp <= 0:
-        return None
-    in_radians = model.actuator_ctrllimited[actuator] and math.isclose(model.actuator_gainprm[actuator, 0], kp)
-    low, high = model.actuator_ctrlrange[actuator].tolist() if in_radians else (-math.inf, math.inf)
-    return kp, kd, (low, high)
-
-
-def _torque(model: Any, joint: int, actuator: int | None) -> float:
-    limits = [np.abs(model.jnt_actfrcrange[joint]).max() if model.jnt_actfrclimited[joint] else math.inf]
-    if actuator is not None:
-        gear = abs(model.actuator_gear[actuator, 0])
-        if model.actuator_forcelimited[actuator]:
-            limits.append(gear * np.abs(model.actuator_forcerange[actuator]).max())
-        if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
-            limits.append(gear * np.abs(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator]).max())
-    return float(min(limits))
 
 
 def _replace_actuators(spec: Any, servos: list[Servo], rotors: dict[int, float], lift_limits: bool) -> None:
@@ -118,16 +117,42 @@ def _replace_actuators(spec: Any, servos: list[Servo], rotors: dict[int, float],
     for element in (*spec.sensors, *spec.keys, *spec.actuators):  # The first two may refer to actuators.
         spec.delete(element)
     for servo in servos:
-        joint = joints[servo.joint]
+        joint, (torques, travel, lag, _) = joints[servo.joint], servo.drive
         joint.name, joint.armature = servo.name, rotors.get(servo.joint, joint.armature)
         if lift_limits:
             joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-        actuator = spec.add_actuator(name=servo.name, target=servo.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        actuator = plain_actuator(spec, servo.name)
         actuator.set_to_position(servo.kp, servo.kd)
-        actuator.gear, actuator.dyntype = np.eye(6)[0], mujoco.mjtDyn.mjDYN_NONE  # Whatever the file's defaults say.
-        actuator.ctrllimited, actuator.forcelimited = math.isfinite(servo.travel[0]), math.isfinite(servo.torque)
-        actuator.ctrlrange = servo.travel if actuator.ctrllimited else (0, 0)
-        actuator.forcerange = (-servo.torque, servo.torque) if actuator.forcelimited else (0, 0)
+        actuator.dyntype = mujoco.mjtDyn.mjDYN_FILTEREXACT if lag else mujoco.mjtDyn.mjDYN_NONE
+        actuator.dynprm[0] = lag or 1.0
+        actuator.ctrllimited, actuator.forcelimited = math.isfinite(travel[0]), math.isfinite(servo.torque)
+        actuator.ctrlrange = travel if actuator.ctrllimited else (0, 0)
+        actuator.forcerange = torques if actuator.forcelimited else (0, 0)
+
+
+def _limit_speeds(spec: Any, model: Any, data: Any, servos: list[Servo]) -> None:
+    """A drag takes all of a servo's torque at its top speed. It grows as the cube, so it is slight at usual speeds."""
+    inertias = 1 / np.diag(np.linalg.inv(_mass_matrix(model, data)))
+    for servo in servos:
+        if math.isfinite(speed := servo.drive.speed):
+            whole = (servo.torque if math.isfinite(servo.torque) else servo.kp) / speed
+            # A light limb would pass the limit in one step from rest, unless some of the drag is linear.
+            linear = max(0.0, whole - inertias[model.jnt_dofadr[servo.joint]] / spec.option.timestep)
+            joint = spec.joint(servo.name)
+            joint.damping[0], joint.damping[2] = max(joint.damping[0], linear), (whole - linear) / speed**2
+
+
+def _note_drives(servos: list[Servo], unmodelled: bool, notes: dict[str, str]) -> None:
+    lags = [servo.drive.lag for servo in servos if servo.drive.lag]
+    speeds = [servo.drive.speed for servo in servos if math.isfinite(servo.drive.speed)]
+    kept = [f"time constants of {_span(lags)} s"] if lags else []
+    kept += [f"top speeds of {_span(speeds)} rad/s, as a drag"] if speeds else []
+    if any(servo.drive.torques[0] != -servo.drive.torques[1] for servo in servos):
+        kept.append("torques that differ by direction")
+    if kept:
+        notes["drives"] = f"as in the file: {'; '.join(kept)}"
+    if unmodelled:
+        notes["speed limits"] = "left out, since this MuJoCo has no polynomial damping. Upgrade it to have them"
 
 
 def _set_options(
@@ -137,6 +162,9 @@ def _set_options(
     mobility = np.diag(np.linalg.inv(_mass_matrix(model, data)))[dofs]
     kp, kd = np.array([(servo.kp, servo.kd) for servo in servos]).T
     stable = 1 / math.sqrt((kp * mobility).max())
+    if arguments.task_version > 1:  # A spring that the file can bear at its own step.
+        springs = model.jnt_stiffness[model.dof_jntid] * np.diag(np.linalg.inv(_mass_matrix(model, data)))
+        stable = min(stable, max(options.timestep, 1.5 / math.sqrt(max(springs.max(), 1e-9))))
     longest = arguments.timestep or min(stable, max(options.timestep, min(_LONGEST_STEP * fall, 0.005)))
     options.timestep = 1 / (arguments.rate * math.ceil(1 / (arguments.rate * longest) - 1e-9))
     notes["physics"] = (
@@ -157,7 +185,7 @@ def _mass_matrix(model: Any, data: Any) -> Floats:
     return columns
 
 
-def _rounded(value: float) -> float:
+def rounded(value: float) -> float:
     """To two digits, which someone has to type into a motor's driver."""
     return float(f"{value:.2g}")
 
