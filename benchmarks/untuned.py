@@ -1,7 +1,7 @@
 """What the defaults score on tasks in disguise: `python -m benchmarks.untuned Hopper-v5 --seeds 1001 1002`.
 
-Each run is `ars.train` with no setting but its seed, and those given here. The score is the mean return of the last
-policy over fresh episodes of the stock environment, in the task's own units.
+Each run is `ars.train` with no setting but its seed, and those given here. It ends by itself, or else after --minutes.
+The score is the mean return of the last policy over fresh episodes of the stock environment, in the task's own units.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 import ars
+from ars.config.settings import DEFAULT_PATIENCE
 from benchmarks.disguise import REWARD_UNIT, disguised
 
 _SHOWN = ("algo", "hidden", "recurrent", "noise", "radius", "reward_weights", "shift", "horizon_start")
@@ -38,11 +39,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=range(1001, 1006))
     parser.add_argument("--episodes", type=int, default=20)
     parser.add_argument("--settings", type=json.loads, default={}, help='as JSON, such as {"algo": "auto"}')
+    parser.add_argument("--minutes", type=float, default=3)
     arguments = parser.parse_args()
+    settings = {"minutes": arguments.minutes, "patience": DEFAULT_PATIENCE} | arguments.settings
     print("| Task | Seed | Score | Steps | Time | CPU time | On the way | Chosen |\n" + "|---" * 8 + "|")
     for task in arguments.tasks:
         for seed in arguments.seeds:
-            print(measure(task, seed, arguments.episodes, arguments.settings), flush=True)
+            print(measure(task, seed, arguments.episodes, settings), flush=True)
 
 
 if __name__ == "__main__":

@@ -144,7 +144,8 @@ def _reward(plan: Plan, found: Survey, weighting: Weighting, unit: int) -> dict[
     if reward_is_users(plan):
         return {}
     terms = found.engine.traced_terms
-    weights = {TRACED_ALIVE: weighting.alive, TRACED_COST: weighting.cost}
+    # The part of the bonus that makes up for a steady loss stays, or it would pay to end the episode.
+    weights = {TRACED_ALIVE: round(1 - (1 - weighting.alive) * found.spare, 2), TRACED_COST: weighting.cost}
     weights = {term: weight for term, weight in weights.items() if term in terms and weight != 1}
     shift = _shift_share(found, weighting) * found.bonus
     fade = unit * (weighting.fade if weights else 1)

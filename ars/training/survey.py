@@ -14,12 +14,13 @@ from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
 from ars.pool.scheduler import JobFailed
 from ars.rollout.episodes import TERMINATED, Episodes
-from ars.rollout.jobs import GaussianNoise, Jobs, Rollout
+from ars.rollout.jobs import TRACED_ALIVE, GaussianNoise, Jobs, LearningReward, Rollout
 from ars.workers.group import WorkerGroup
 from ars.workers.streams import Purpose, reset_seeds, stream
 
 _EPISODES_ON_TWIN, _EPISODES = 32, 4
 _STEPS, _STEPS_AT_REST, _ACTION_NOISE = 200, 5, 0.5
+_NEARLY_ALL = 0.8  # A body that settles onto its feet loses a little by chance.
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Survey:
     seen: Moments  # Training starts from these statistics, so that the observations' units make no difference.
     input_power: float  # The mean square length of one observation, as the network gets it.
     bonus: float  # What a step pays for doing nothing, where that is more than 0.
+    spare: float = 1.0  # The share of a traced alive bonus that is left in that pay, after the other summands' losses.
 
 
 def survey(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Survey:
@@ -49,15 +51,29 @@ def _measured(settings: Settings, workers: WorkerGroup, untrained: Policy) -> Su
         power = float(np.isfinite(untrained.normalizer.updated(seen).std).sum())
     else:
         power = float(np.sum(seen.mean**2 + seen.m2 / max(seen.count, 1)))
-    return Survey(workers.report.engine, horizon, seen, power, bonus)
+    return Survey(workers.report.engine, horizon, seen, power, bonus, _spare(settings, workers, untrained))
 
 
 def bonus_of(settings: Settings, workers: WorkerGroup, policy: Policy) -> float:
     """What the first steps pay when this kind of policy does nothing, or 0 if that is a loss."""
-    rollout = Rollout(replace(policy, params=np.zeros_like(policy.params)), min(workers.horizon(), _STEPS_AT_REST))
-    played = workers.play(rollout, Jobs(_seeds(settings, workers)), settings.on_failure == "worst")
+    played = _at_rest(settings, workers, policy, LearningReward())
     per_step = (played.returns / played.lengths.clip(1))[played.sound]
     return max(0.0, float(np.median(per_step))) if played.scorable else 0.0
+
+
+def _spare(settings: Settings, workers: WorkerGroup, policy: Policy) -> float:
+    if TRACED_ALIVE not in workers.report.engine.traced_terms:
+        return 1.0
+    played = _at_rest(settings, workers, policy, LearningReward(weights={TRACED_ALIVE: 0.0}))
+    whole, rest = (values[played.sound].sum() for values in (played.returns, played.scores))
+    spare = max(0.0, float(whole / (whole - rest))) if whole > rest else 1.0
+    return round(spare, 1) if spare < _NEARLY_ALL else 1.0
+
+
+def _at_rest(settings: Settings, workers: WorkerGroup, policy: Policy, reward: LearningReward) -> Episodes:
+    idle = replace(policy, params=np.zeros_like(policy.params))
+    rollout = Rollout(idle, min(workers.horizon(), _STEPS_AT_REST), reward=reward)
+    return workers.play(rollout, Jobs(_seeds(settings, workers)), settings.on_failure == "worst")
 
 
 def _seeds(settings: Settings, workers: WorkerGroup) -> Ints:

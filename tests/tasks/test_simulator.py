@@ -215,6 +215,7 @@ def test_an_instance_goes_to_workers_and_resumes():
 
 def test_named_terms_are_logged_and_weighted_as_on_the_gym_engine():
     settings = QUICK | {"log_info": "near,bonus", "reward_weights": "effort=20", "episode_length": 30}
+    settings |= {"preset": "none"}  # The defaults differ by engine.
     ours, plain = (ars.train(Point, engine=engine, **settings) for engine in ("twin", "gym"))
     logged = [name for name in plain.history[-1] if "near" in name or "bonus" in name]
     assert len(logged) >= 2 and plain.history[-1]["train_length"] == 30

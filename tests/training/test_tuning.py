@@ -86,6 +86,20 @@ def test_the_twin_finds_the_rewards_parts_and_the_others_a_shift():
         assert trainer.config["shift"] == 0
 
 
+def test_the_part_of_the_bonus_that_makes_up_for_a_steady_loss_is_kept():
+    class Taxed(Runner):
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            return observation, reward - 0.6 * np.hypot(1, 0.1 * self.lean), *rest
+
+    def alive(env):
+        with ars.Trainer(env, **QUICK) as trainer:
+            return trainer.config["reward_weights"]["traced_alive"]
+
+    assert alive(Runner) == 0.2
+    assert alive(Taxed) == pytest.approx(0.6 + 0.2 * 0.4)
+
+
 def test_a_race_is_the_same_on_any_workers_and_after_any_resume():
     whole = ars.train(Runner, iterations=90, logdir="whole", **QUICK)
     assert (whole.history[0]["live_starts"], whole.history[-1]["live_starts"]) == (16, 1)
