@@ -43,9 +43,7 @@ class Arguments(Options):
     sideways: Range | None = option(None, "The commanded speed to the left, in m/s.", read=read_range)
     turn: Range | None = option(None, "The commanded rate of turn to the left, in rad/s.", read=read_range)
     hold: Range = option((1.5, 4.0), "Seconds before the next command is drawn.", read=_read_hold)
-    rest: bool | None = option(
-        None, "Told zero, stop stepping (default: if it has over two legs, and stands on its servos)."
-    )
+    rest: bool | None = option(None, "Told zero, stop stepping (default: if it stands on its servos).")
     weights: dict[str, float] = option({}, "Factors on the reward's terms, such as gait=2,effort=0.")
 
     terrain: str = option("flat", "The ground: flat, slopes, rough, steps or mixed.", choices=TERRAINS)

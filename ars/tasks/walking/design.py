@@ -33,11 +33,13 @@ from ars.tasks.walking.terrain import add_terrain, start_range
 _STRIDE_TIME, _EASING_TIME = 2.4, 1.2
 _QUICKENING = 0.3  # The share by which the strides come faster, at the speed sqrt(g h).
 _COMMANDS = np.array([[-0.36, -0.24, -0.17], [0.66, 0.24, 0.17]])
+_BIPED_COMMANDS = {1: 0.5 * _COMMANDS, 2: _COMMANDS * [0.5, 0.5, 1]}  # By the task's version.
 _REACH, _BIPED_REACH = 0.9, 0.5
 _LIFT, _BIPED_LIFT, _TERRAIN_LIFT = 0.2, 0.1, 0.12  # The last is added, for each unit of roughness.
 # The inputs are scaled here and not by a normalizer, which would make as much of a tremor as of a command.
 _COMMAND_GAINS = (1.0, 0.7, 0.7)  # What the fastest usual commands become.
 _SENSE_GAINS = (1.0, 0.5, 0.3, 0.05)  # Of gravity's direction, the gyroscope, joint angles and joint speeds.
+_BIPED_SENSE_GAINS = (4.0, 1.5, 1.0, 0.2)  # It has to answer a small lean.
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,7 +195,7 @@ def _measured(
         "[frequency=, lift=]"
     )
 
-    usual = np.vectorize(rounded)(_COMMANDS * units * (0.5 if biped else 1))
+    usual = np.vectorize(rounded)((_BIPED_COMMANDS[arguments.task_version] if biped else _COMMANDS) * units)
     given = arguments.forward, arguments.sideways, arguments.turn
     commands = np.array([bounds or tuple(default) for bounds, default in zip(given, usual.T, strict=True)]).T
     changes = arguments.task_version > 1 and bool(np.ptp(commands, axis=0).any())
@@ -203,6 +205,7 @@ def _measured(
         ", hold=" * changes,
     )
     mass = float(model.body_subtreemass[base])
+    sense_gains = _BIPED_SENSE_GAINS if biped and arguments.task_version > 1 else _SENSE_GAINS
     return Design(
         places=places,
         axes=stance.axes,
@@ -223,7 +226,7 @@ def _measured(
         lift=lift,
         commands=commands,
         command_gains=np.vectorize(rounded)(np.array(_COMMAND_GAINS) / usual[1]),
-        sense_gains=tuple(map(rounded, np.multiply(_SENSE_GAINS, [1, time, 1, time]))),
+        sense_gains=tuple(map(rounded, np.multiply(sense_gains, [1, time, 1, time]))),
         delay=own_delay(model) if arguments.task_version > 1 else 0.0,
         push=arguments.push or (0.0, rounded(0.3 * speed) * arguments.randomize),
         noise=float(arguments.randomize) if arguments.noise is None else arguments.noise,

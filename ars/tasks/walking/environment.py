@@ -43,7 +43,7 @@ _SIZES = {
     "effort": 0.3,
 }
 # Two legs are safest on the spot, so they need more reason to leave it.
-_BIPED_SIZES = _SIZES | {"speed": 6.0, "turn": 0.6, "apart": 3.0}
+_BIPED_SIZES = _SIZES | {"alive": 4.0, "speed": 6.0, "turn": 1.0, "apart": 3.0}
 _TERRAIN_SIZES = _SIZES | {"alive": 4.0, "speed": 4.5}  # Creeping is safest there.
 _LEAST_GAP = 0.75  # Between two feet, as a share of the stance's.
 
@@ -69,10 +69,7 @@ class Walking(Robot):
         self._version, self.self_contact = given.task_version, self.self_contact and given.self_contact
         self.frame_skip = round(1 / (given.rate * self.mj_model.opt.timestep))
         trial = hold_the_stance(self.mj_model, self._design)
-        # Two legs may tip over as the policy lets go.
-        rests = self._version > 1 and (
-            trial.stands and len(self._design.legs) > 2 if given.rest is None else given.rest
-        )
+        rests = self._version > 1 and (trial.stands if given.rest is None else given.rest)
         self._design = design = replace(self._design, gait=replace(self._design.gait, rests=rests))
         is_biped = len(design.legs) == 2 and self._version > 1
         self._sizes = _BIPED_SIZES if is_biped else _TERRAIN_SIZES if design.start_range else _SIZES

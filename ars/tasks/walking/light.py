@@ -1,4 +1,4 @@
-"""A lighter model for the twin to train on: only the legs move, and only a few spheres on them touch the ground."""
+"""A lighter model for the twin to train on: few joints but the legs' move, and only spheres on them collide."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from ars.tasks.walking.terrain import CONTACT_FIELDS, PAIR_FIELDS
 
 _SPHERE, _MESH = int(mujoco.mjtGeom.mjGEOM_SPHERE), int(mujoco.mjtGeom.mjGEOM_MESH)
 _LONGEST_STEP = 1 / 22  # As a share of the time to fall.
+_SWAY_RATE = 13.0  # In radians for each time to fall. Waists are slower than this, and arms faster.
 
 
 def is_worth_it(model: Any, design: Design) -> bool:
@@ -36,8 +37,11 @@ def light_model(spec: Any, path: Path, design: Design, keeps_timestep: bool) -> 
     whole, places = compiled(spec, path), design.places
     _keep_spheres_only(spec, whole, design)
     idle = _idle_joints(whole, design)
+    if len(design.legs) == 2:
+        idle = [joint for joint in idle if not _sways(whole, design, joint)]
     weld(spec, whole, places.qpos, idle)
-    if not keeps_timestep and not whole.jnt_stiffness.any() and not whole.neq:
+    # A biped's balance is a quick feedback, which would learn to use a long step's errors.
+    if not keeps_timestep and len(design.legs) > 2 and not whole.jnt_stiffness.any() and not whole.neq:
         longest = _LONGEST_STEP * design.height / design.speed
         spec.option.timestep = max(whole.opt.timestep, design.gait.dt / math.ceil(design.gait.dt / longest))
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -70,6 +74,13 @@ def _idle_joints(model: Any, design: Design) -> list[int]:
         needed |= tied[(tied & needed & movable).any(axis=1)].any(axis=0)
     own = (model.body_rootid[model.jnt_bodyid] == base) & (model.jnt_type != scene.FREE)
     return sorted(set(np.flatnonzero(own).tolist()) - set(model.dof_jntid[needed].tolist()))
+
+
+def _sways(model: Any, design: Design, joint: int) -> bool:
+    """Whether a servo holds this joint too softly for its load. A biped's balance would set that swinging."""
+    inertia = model.dof_M0[model.jnt_dofadr[joint]]
+    rate = _SWAY_RATE * design.speed / design.height
+    return any(servo.joint == joint and servo.kp < inertia * rate**2 for servo in design.servos)
 
 
 def _keep_spheres_only(spec: Any, model: Any, design: Design) -> None:

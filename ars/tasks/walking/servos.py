@@ -20,6 +20,7 @@ from ars.tasks.walking.stance import Stance
 
 _DAMPING_TIME, _ROTOR_TIME, _LONGEST_STEP = 0.15, 0.1, 1 / 30  # As shares of the time to fall.
 _BANDWIDTH = 1.5  # A servo swings its limb at least this many times as fast as the gait asks.
+_CHATTER, _SHORTEST_STEP = 2.0, 0.001  # Damping chatters if one step of it would take off twice a joint's speed.
 
 
 class Servo(NamedTuple):
@@ -55,7 +56,7 @@ def fit_servos(
     fall, inertias = math.sqrt(stance.height / gravity), np.diag(_mass_matrix(model, data))
     span = np.mean([np.linalg.norm(leg.foot(data) - data.xanchor[leg.joints[0]]) for leg in stance.legs])
     carrying = model.body_subtreemass[base] * gravity * span * 4 / len(stance.legs)
-    servos, rotors, own = [], {}, 0
+    servos, rotors, own, guessed = [], {}, 0, set()
     for joint, actuator in driven.items():
         dof, slides = model.jnt_dofadr[joint], model.jnt_type[joint] == SLIDE
         kp = max(carrying * (4 / span**2 if slides else 1), inertias[dof] * (_BANDWIDTH * math.tau * frequency) ** 2)
@@ -75,7 +76,17 @@ def fit_servos(
         if has_drag and name in speeds:
             drive = drive._replace(speed=speeds[name])
         kd = kd if arguments.kd is None else arguments.kd
+        if not gains and arguments.kd is None:
+            guessed.add(joint)
         servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, drive))
+    for joint, inertia in rotors.items():
+        model.dof_armature[model.jnt_dofadr[joint]] = inertia
+    mobilities = np.diag(np.linalg.inv(_mass_matrix(model, data)))
+    mobility = mobilities[model.jnt_dofadr[list(driven)]]
+    step = _timestep(model, servos, mobilities, fall, arguments)
+    damping_rate = float((mobility * [servo.kd for servo in servos]).max())
+    if arguments.task_version > 1:
+        servos, step = _without_chatter(servos, mobility, guessed, step, arguments)
     _replace_actuators(spec, servos, rotors, arguments.torque is not None)
 
     kps, kds, torques = (_span([getattr(servo, name) for servo in servos]) for name in ("kp", "kd", "torque"))
@@ -87,9 +98,7 @@ def fit_servos(
     _note_drives(servos, bool(speeds) and not has_drag, notes)
     if rotors:
         notes["rotors"] = f"an inertia of {_span(list(rotors.values()))} kg m^2 on {len(rotors)} joints [armature=]"
-    for joint, inertia in rotors.items():
-        model.dof_armature[model.jnt_dofadr[joint]] = inertia
-    _set_options(spec.option, model, data, servos, fall, arguments, notes)
+    _set_options(spec.option, step, damping_rate, notes)
     _limit_speeds(spec, model, data, servos)
     return servos
 
@@ -155,24 +164,40 @@ def _note_drives(servos: list[Servo], unmodelled: bool, notes: dict[str, str]) -
         notes["speed limits"] = "left out, since this MuJoCo has no polynomial damping. Upgrade it to have them"
 
 
-def _set_options(
-    options: Any, model: Any, data: Any, servos: list[Servo], fall: float, arguments: Arguments, notes: dict[str, str]
-) -> None:
-    dofs = model.jnt_dofadr[[servo.joint for servo in servos]]
-    mobility = np.diag(np.linalg.inv(_mass_matrix(model, data)))[dofs]
-    kp, kd = np.array([(servo.kp, servo.kd) for servo in servos]).T
-    stable = 1 / math.sqrt((kp * mobility).max())
+def _timestep(model: Any, servos: list[Servo], mobilities: Floats, fall: float, arguments: Arguments) -> float:
+    """A mobility is the acceleration that a unit of torque gives a degree of freedom."""
+    own = model.opt.timestep
+    stable = 1 / math.sqrt(max(servo.kp * mobilities[model.jnt_dofadr[servo.joint]] for servo in servos))
     if arguments.task_version > 1:  # A spring that the file can bear at its own step.
-        springs = model.jnt_stiffness[model.dof_jntid] * np.diag(np.linalg.inv(_mass_matrix(model, data)))
-        stable = min(stable, max(options.timestep, 1.5 / math.sqrt(max(springs.max(), 1e-9))))
-    longest = arguments.timestep or min(stable, max(options.timestep, min(_LONGEST_STEP * fall, 0.005)))
-    options.timestep = 1 / (arguments.rate * math.ceil(1 / (arguments.rate * longest) - 1e-9))
-    notes["physics"] = (
-        f"a step of {options.timestep * 1e3:.3g} ms (the file: {model.opt.timestep * 1e3:.3g}) [timestep=]"
-    )
+        springs = model.jnt_stiffness[model.dof_jntid] * mobilities
+        stable = min(stable, max(own, 1.5 / math.sqrt(max(springs.max(), 1e-9))))
+    return _dividing(arguments.timestep or min(stable, max(own, min(_LONGEST_STEP * fall, 0.005))), arguments.rate)
 
+
+def _dividing(longest: float, rate: float) -> float:
+    return 1 / (rate * math.ceil(1 / (rate * longest) - 1e-9))
+
+
+def _without_chatter(
+    servos: list[Servo], mobility: Floats, guessed: set[int], step: float, arguments: Arguments
+) -> tuple[list[Servo], float]:
+    """At its torque limit a servo's damping is explicit, and too much of it throws a light joint to and fro.
+
+    Damping that was guessed is lowered to suit the step. For any other, the step is shortened.
+    """
+    limited = [(servo, own) for servo, own in zip(servos, mobility, strict=True) if math.isfinite(servo.torque)]
+    kept = max((servo.kd * own for servo, own in limited if servo.joint not in guessed), default=0.0)
+    if kept * step > _CHATTER and not arguments.timestep:
+        step = _dividing(max(_CHATTER / kept, _SHORTEST_STEP), arguments.rate)
+    most = {servo.joint: rounded(1 / (own * step)) for servo, own in limited if servo.joint in guessed}
+    return [servo._replace(kd=min(servo.kd, most.get(servo.joint, math.inf))) for servo in servos], step
+
+
+def _set_options(options: Any, step: float, damping_rate: float, notes: dict[str, str]) -> None:
+    notes["physics"] = f"a step of {step * 1e3:.3g} ms (the file: {options.timestep * 1e3:.3g}) [timestep=]"
+    options.timestep = step
     explicit = options.integrator in (mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtIntegrator.mjINT_RK4)
-    if explicit and (kd * mobility).max() * options.timestep > 1:
+    if explicit and damping_rate * step > 1:
         options.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         notes["integrator"] = "implicitfast, since the file's would be unstable with this much damping"
 
