@@ -157,7 +157,7 @@ def test_a_terrain_has_its_stated_size_and_the_robot_is_measured_from_it(kind):
 
 
 def test_a_biped_trains_on_a_light_model_that_stands_as_the_whole_does():
-    whole, light = ars.Walking(BIPED, rest=True), ars.Walking(BIPED, rest=True)
+    whole, light = ars.Walking(BIPED), ars.Walking(BIPED)
     assert "bending the legs" in whole.notes["stance"] and "mirror image" in whole.notes["gait"]
     assert "2 joints are welded" in light._lighten() and light.describe_io() == whole.describe_io()
     assert light.mj_model.nv == whole.mj_model.nv - 2 and np.count_nonzero(light.mj_model.geom_contype) == 1 + 8
@@ -165,8 +165,41 @@ def test_a_biped_trains_on_a_light_model_that_stands_as_the_whole_does():
         held(env, 40)
     assert light.state.base.position == pytest.approx(whole.state.base.position, abs=3e-3)
     assert light.mj_data.subtree_com[1] == pytest.approx(whole.mj_data.subtree_com[1], abs=3e-3)
-    assert "steps on the spot" in ars.Walking(BIPED).notes["told zero"]
+    assert light.mj_model.opt.timestep == whole.mj_model.opt.timestep and "stops" in whole.notes["told zero"]
     assert not type("Own", (ars.Walking,), {})(BIPED)._lighten()
+
+
+def test_a_bipeds_joint_that_sways_under_its_load_is_not_welded():
+    laden = BIPED.read_text().replace('0 0.015 -0.2" mass="0.25"', '0 0.015 -0.2" mass="3"')
+    env = ars.Walking(written("laden.xml", laden))
+    env._lighten()
+    names = {env.mj_model.joint(joint).name for joint in range(env.mj_model.njnt)}
+    assert "left_shoulder" in names and "right_shoulder" not in names
+
+
+@pytest.mark.parametrize("damping", [{}, {"kd": 1.8}], ids=["guessed", "given"])
+def test_a_light_joint_does_not_chatter_after_it_meets_its_torque_limit(damping):
+    env = ars.Walking(BIPED, armature=1e-3, kp=20, torque=4, **damping)
+    env.reset(seed=0)
+    model, data = env.mj_model, env.mj_data
+    model.opt.gravity[:], data.qpos[2], data.ctrl = 0, 2, env._design.places.held
+    data.joint("left_ankle_roll").qvel = 10
+    mujoco.mj_step(model, data, round(0.5 / model.opt.timestep))
+    assert abs(data.joint("left_ankle_roll").qvel) < 0.01
+
+
+def test_a_soft_bipeds_reference_bears_its_weight():
+    env = ars.Walking(BIPED, kp=15)
+    model, design = env.mj_model, env._design
+    env.reset(seed=0)
+    data, dofs = mujoco.MjData(model), design.places.dofs
+    data.qpos = design.places.qpos
+    mujoco.mj_forward(model, data)
+    from_floor = np.zeros(model.nv)
+    for leg in design.legs:
+        mujoco.mj_applyFT(model, data, [0, 0, design.mass * 9.81 / 2], [0, 0, 0], leg.foot(data), leg.body, from_floor)
+    assert 15 * design.gait.bearing == pytest.approx(-from_floor[dofs], abs=0.01) and abs(from_floor[dofs]).max() > 1
+    assert not np.any(ars.Walking(BIPED)._design.gait.bearing)
 
 
 def test_friction_payload_pushes_and_noise_are_in_the_units_that_they_claim():

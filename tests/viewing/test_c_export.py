@@ -124,8 +124,9 @@ def test_a_robots_header_names_its_joints_and_drives_it_to_the_same_score():
     library = compiled({ars.export("pup", "pup.h"): "pup"})
     comment = Path("pup.h").read_text().partition("*/")[0]
     assert "Control rate: 50 Hz" in comment
-    assert re.search(r"observation\[\d+\] .*front_left_knee.*rad/s", comment)
-    assert re.search(r"action\[11\] .*hind_right_knee \(rad\).*kp \d", comment)
+    assert re.search(r"observation\[\d+\] .*velocity of front_left_knee", comment)
+    assert re.search(r"action\[11\] .*hind_right_knee", comment)
+    assert re.search(r"Target of hind_right_knee \(rad\).*kp \d", comment)
 
     class InC:
         def reset(self):

@@ -57,15 +57,14 @@ def described(design: Design) -> dict[str, Any]:
     legend = _legend(design)
     if gait.lifting is not None and gait.sweeping is not None:
         asked = swapped([f"(output {place} {_signed(-rest)})" for place, rest in enumerate(design.angles)])
-        names = ("max(sine, 0)", "max(-sine, 0)", *(f"sweep * {name}" for name in COMMANDS))
-        for servo, rest, own, factors in zip(
-            servos, design.angles, asked, np.vstack([gait.lifting, gait.sweeping]).T, strict=True
-        ):
+        names = ("vigor", "max(sine, 0)", "max(-sine, 0)", *(f"sweep * {name}" for name in COMMANDS))
+        rows = np.vstack([np.broadcast_to(gait.bearing, len(servos)), gait.lifting, gait.sweeping])
+        for servo, rest, own, factors in zip(servos, design.angles, asked, rows.T, strict=True):
             reference = "".join(
                 f" {_signed(factor)} * {name}" for factor, name in zip(factors, names, strict=True) if factor
             )
             legend.append(f"Target of {_servo_line(servo)}: {rest:g} + vigor * {own}{reference}")
-        outputs = [f"for the target of {servo.name}, which it is not yet" for servo in servos]
+        outputs = [f"a part of the target of {servo.name}" for servo in servos]
     for servo, rest in zip(design.servos, design.places.held, strict=True):
         if servo not in servos:
             legend.append(f"Target of {_servo_line(servo)}: {rest:g}")

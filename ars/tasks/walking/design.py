@@ -85,6 +85,7 @@ class Design:
     foot_places: Floats  # In the stance, from the point on the ground under the base.
     swing_signs: Floats
     servos: list[Servo]
+    soft: bool  # A biped whose servos give way under its weight.
     # For each servo that the policy drives.
     angles: Floats
     reach: Floats
@@ -166,7 +167,10 @@ def _measured(
     in_legs = model.jnt_dofadr[np.concatenate([leg.joints for leg in legs])]
     driven = np.flatnonzero(np.abs(transmission[in_legs]).max(axis=0) > 0.05)
     places = Places.of(model, qpos, base, joints, [joints[place] for place in driven])
-    reach = arguments.action_range or (_BIPED_REACH if biped else _REACH)
+    weight, stiffness = model.body_subtreemass[base] * gravity, np.array([servos[place].kp for place in driven])
+    balances = biped and arguments.task_version > 1
+    soft = balances and bool(np.median(stiffness) < weight * height)
+    reach = arguments.action_range or (_BIPED_REACH if biped and not soft else _REACH)
     lengths = np.array([height / 3 if servos[place].unit == "m" else 1.0 for place in driven])
     others = f"; {len(servos) - len(driven)} other joints are held" * (len(servos) > len(driven))
     notes["control"] = (
@@ -179,6 +183,9 @@ def _measured(
     if arguments.task_version > 1:
         jacobians, arms = gaits.foot_jacobians(model, data, legs, transmission[:, driven]), feet - feet.mean(axis=0)
         lifting, sweeping = gaits.reference(legs, jacobians, arms, signs, lift)
+        if soft:
+            bearing, passing = gaits.load_bearing(jacobians, signs, weight, stiffness)
+            gait, lifting = replace(gait, bearing=bearing), lifting + passing
         gait = replace(
             gait,
             quickening=0.0 if arguments.frequency else rounded(_QUICKENING / speed),
@@ -205,7 +212,7 @@ def _measured(
         ", hold=" * changes,
     )
     mass = float(model.body_subtreemass[base])
-    sense_gains = _BIPED_SENSE_GAINS if biped and arguments.task_version > 1 else _SENSE_GAINS
+    sense_gains = _BIPED_SENSE_GAINS if balances else _SENSE_GAINS
     return Design(
         places=places,
         axes=stance.axes,
@@ -219,6 +226,7 @@ def _measured(
         foot_places=feet,
         swing_signs=signs,
         servos=servos,
+        soft=soft,
         angles=qpos[places.coordinates],
         reach=reach * lengths,
         torque_units=np.array([servos[place].kp for place in driven]) * lengths / 2,

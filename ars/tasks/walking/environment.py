@@ -44,6 +44,7 @@ _SIZES = {
 }
 # Two legs are safest on the spot, so they need more reason to leave it.
 _BIPED_SIZES = _SIZES | {"alive": 4.0, "speed": 6.0, "turn": 1.0, "apart": 3.0}
+_SOFT_SIZES = _BIPED_SIZES | {"gait": 5.0}  # On soft servos it would only shuffle.
 _TERRAIN_SIZES = _SIZES | {"alive": 4.0, "speed": 4.5}  # Creeping is safest there.
 _LEAST_GAP = 0.75  # Between two feet, as a share of the stance's.
 
@@ -71,8 +72,10 @@ class Walking(Robot):
         trial = hold_the_stance(self.mj_model, self._design)
         rests = self._version > 1 and (trial.stands if given.rest is None else given.rest)
         self._design = design = replace(self._design, gait=replace(self._design.gait, rests=rests))
-        is_biped = len(design.legs) == 2 and self._version > 1
-        self._sizes = _BIPED_SIZES if is_biped else _TERRAIN_SIZES if design.start_range else _SIZES
+        if len(design.legs) == 2 and self._version > 1:
+            self._sizes = _SOFT_SIZES if design.soft else _BIPED_SIZES
+        else:
+            self._sizes = _TERRAIN_SIZES if design.start_range else _SIZES
         self.notes["stands"] = trial.verdict
         self.notes["told zero"] = f"it {'stops and holds the stance' if rests else 'steps on the spot'} [rest=]"
         self.randomize = varied(design, trial.friction, given, self.notes) | dict(self.randomize)

@@ -55,6 +55,7 @@ class Gait:
     lifting: Floats | None = None  # A row of angles for each half of the feet, which raise it by the full lift.
     sweeping: Floats | None = None  # For each command, the angles' rates that move the feet as it asks.
     mirror: Mirror | None = None
+    bearing: Floats | float = 0.0  # The angles by which the servos give way under the robot's weight.
 
     def start(self) -> Stride:
         """Before an episode's first step."""
@@ -94,7 +95,7 @@ class Gait:
         sine, cosine = self.clock(stride)
         lift = np.maximum(np.array([sine, -sine]), 0.0) @ self.lifting
         sweep = (stride.command * (-cosine / (4 * self.rate(stride.command)))) @ self.sweeping
-        return stride.vigor * self.swapped(stride.phase, asked) + lift + sweep
+        return stride.vigor * (self.swapped(stride.phase, asked) + self.bearing) + lift + sweep
 
 
 def foot_jacobians(model: Any, data: Any, legs: list[Leg], transmission: Floats) -> Floats:
@@ -116,6 +117,13 @@ def reference(legs: list[Leg], jacobians: Floats, arms: Floats, signs: Floats, l
         lifting[int(sign < 0)] += lift * inverse[:, 2]
         sweeping += sign * np.array([inverse[:, 0], inverse[:, 1], inverse @ [-y, x, 0, 0, 0, 1]])
     return lifting.round(3) + 0.0, sweeping.round(2) + 0.0
+
+
+def load_bearing(jacobians: Floats, signs: Floats, weight: float, stiffness: Floats) -> tuple[Floats, Floats]:
+    """`Gait.bearing`, and what to add to `lifting` so that the weight passes to the feet that are down."""
+    each = -weight / len(signs) * jacobians[:, 2] / stiffness
+    passed = -signs @ each
+    return each.sum(axis=0).round(3) + 0.0, np.array([passed, -passed]).round(3) + 0.0
 
 
 def find_mirror(jacobians: Floats, arms: Floats, signs: Floats, length: float) -> Mirror | None:

@@ -78,9 +78,9 @@ def _idle_joints(model: Any, design: Design) -> list[int]:
 
 def _sways(model: Any, design: Design, joint: int) -> bool:
     """Whether a servo holds this joint too softly for its load. A biped's balance would set that swinging."""
-    inertia = model.dof_M0[model.jnt_dofadr[joint]]
+    load = (model.dof_M0 - model.dof_armature)[model.jnt_dofadr[joint]]
     rate = _SWAY_RATE * design.speed / design.height
-    return any(servo.joint == joint and servo.kp < inertia * rate**2 for servo in design.servos)
+    return any(servo.joint == joint and servo.kp < load * rate**2 for servo in design.servos)
 
 
 def _keep_spheres_only(spec: Any, model: Any, design: Design) -> None:
