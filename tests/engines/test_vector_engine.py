@@ -54,12 +54,12 @@ def test_slots_that_share_a_generator_give_the_same_bytes_on_any_workers_and_aft
 
 def test_a_wrapper_keeps_the_preset_unless_it_changes_the_spaces():
     def train(wrapper):
-        run = ars.train("MountainCar-v0", wrapper=wrapper, iterations=1, episode_length=5, workers=0, seed=0)
-        return run.config["step_size"], run.config["engine_used"]
+        run = ars.train("Pendulum-v1", wrapper=wrapper, iterations=1, episode_length=5, workers=0, seed=0)
+        return run.config["hidden"], run.config["engine_used"]
 
-    assert train("gymnasium.wrappers:RecordEpisodeStatistics") == (0.15, "twin")
-    assert train("gymnasium.wrappers:ClipReward(min_reward=-0.5)") == (0.15, "twin")
-    assert train("gymnasium.wrappers:TimeAwareObservation")[0] != 0.15
+    assert train("gymnasium.wrappers:RecordEpisodeStatistics") == ((32,), "twin")
+    assert train("gymnasium.wrappers:ClipReward(min_reward=-0.5)") == ((32,), "twin")
+    assert train("gymnasium.wrappers:TimeAwareObservation")[0] == ()
 
 
 def test_a_saved_policy_is_scored_with_its_wrapper():

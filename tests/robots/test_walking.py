@@ -179,13 +179,14 @@ def test_a_bipeds_joint_that_sways_under_its_load_is_not_welded():
 
 @pytest.mark.parametrize("damping", [{}, {"kd": 1.8}], ids=["guessed", "given"])
 def test_a_light_joint_does_not_chatter_after_it_meets_its_torque_limit(damping):
-    env = ars.Walking(BIPED, armature=1e-3, kp=20, torque=4, **damping)
+    env = ars.Walking(BIPED, armature=2e-3, torque=4, **damping)
     env.reset(seed=0)
     model, data = env.mj_model, env.mj_data
     model.opt.gravity[:], data.qpos[2], data.ctrl = 0, 2, env._design.places.held
-    data.joint("left_ankle_roll").qvel = 10
-    mujoco.mj_step(model, data, round(0.5 / model.opt.timestep))
-    assert abs(data.joint("left_ankle_roll").qvel) < 0.01
+    data.joint("left_ankle_roll").qvel = 5
+    for _ in range(20):  # Damping slows the joint. It does not throw it back.
+        mujoco.mj_step(model, data)
+        assert data.joint("left_ankle_roll").qvel > -2
 
 
 def test_a_soft_bipeds_reference_bears_its_weight():

@@ -65,9 +65,12 @@ def test_the_same_command_continues_a_killed_grid():
 
 
 def test_a_grid_spans_tasks_each_with_its_own_preset_and_threshold():
-    grid = ars.sweep(grid={"env": ["MountainCar-v0", Aim]}, seeds=[0], final_episodes=1, directions=2, **SMALL)
-    assert {label: cell.target for label, cell in grid.cells.items()} == {"env=MountainCar-v0": -110, "env=Aim": None}
-    assert [run.config["episodes_per_direction"] for run in grid.runs] == [4, 1] and os.listdir() == []
+    grid = ars.sweep(
+        grid={"env": ["MountainCar-v0", "Pendulum-v1"]}, seeds=[0], final_episodes=1, directions=2, **SMALL
+    )
+    targets = {label: cell.target for label, cell in grid.cells.items()}
+    assert targets == {"env=MountainCar-v0": -110, "env=Pendulum-v1": None}
+    assert [run.config["episodes_per_direction"] for run in grid.runs] == [1, 4] and os.listdir() == []
 
 
 def test_a_setting_goes_to_the_algorithms_that_have_it(capsys):
