@@ -2,9 +2,6 @@
 
 from ars.algorithms.ars import ARS as ARS
 from ars.algorithms.base import Algorithm as Algorithm
-from ars.algorithms.base import Batch as Batch
-from ars.algorithms.base import State as State
-from ars.algorithms.base import Update as Update
 from ars.algorithms.cma import CMA as CMA
 from ars.algorithms.es import ES as ES
 from ars.algorithms.gradient.ddpg import DDPG as DDPG
@@ -12,6 +9,9 @@ from ars.algorithms.gradient.gpomdp import GPOMDP as GPOMDP
 from ars.algorithms.gradient.svrpg import SVRPG as SVRPG
 from ars.algorithms.nes import NES as NES
 from ars.algorithms.pgpe import PGPE as PGPE
+from ars.algorithms.steps import Batch as Batch
+from ars.algorithms.steps import State as State
+from ars.algorithms.steps import Update as Update
 from ars.api.evaluate import Evaluation as Evaluation
 from ars.api.evaluate import evaluate as evaluate
 from ars.api.load import load as load

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 import ars
-from ars.algorithms.base import Clock, Outcome
+from ars.algorithms.steps import Clock, Outcome
 from ars.common.threads import single_threaded
 from ars.envs.shaping import SHAPINGS
 from ars.rollout.episodes import Episodes

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import ars
-from ars.algorithms.base import Clock, Outcome
 from ars.algorithms.search import Search
+from ars.algorithms.steps import Clock, Outcome
 from ars.api.maximize import Maximum
 from ars.cli import COMMANDS, command_parser
 from ars.common.options import described, settings_of

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Tolerance
 from ars.algorithms.deltas import LARGEST_SENT_WHOLE, draw_deltas, orthogonalized, weighted_sum
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.errors import InputError
 from ars.common.options import option
 from ars.policy.core import Policy

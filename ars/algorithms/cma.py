@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import Algorithm, Tolerance
 from ars.algorithms.ranks import ALL_TIED
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.arrays import Array
 from ars.common.errors import InputError, RunError, import_extra
 from ars.common.limits import MAX_BATCH_BYTES, MAX_PARAMETERS

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, State, Update
+from ars.algorithms.steps import Batch, State, Update
 from ars.common.errors import InputError
 from ars.policy.core import Policy
+
+if TYPE_CHECKING:
+    from ars.algorithms.base import Algorithm
 
 _CURES = {
     "start": "It must return ars.State(policy, arrays).",

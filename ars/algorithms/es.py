@@ -9,11 +9,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Tolerance
 from ars.algorithms.deltas import draw_seeds, length, weighted_sum
 from ars.algorithms.optimizers import Adam, ClipUp, Momentum
 from ars.algorithms.population import grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.arrays import Floats
 from ars.common.limits import MAX_EPISODES_PER_BATCH
 from ars.common.options import option

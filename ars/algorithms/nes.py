@@ -8,10 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Tolerance
 from ars.algorithms.deltas import draw_deltas, weighted_sum
 from ars.algorithms.optimizers import Momentum
 from ars.algorithms.ranks import ALL_TIED, log_rank_utilities
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.arrays import Floats
 from ars.common.options import option
 from ars.policy.core import Policy

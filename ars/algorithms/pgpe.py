@@ -9,11 +9,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import SAFE_STRIDE, Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Tolerance
 from ars.algorithms.deltas import draw_deltas, length
 from ars.algorithms.optimizers import ClipUp
 from ars.algorithms.population import Population, grown_population, pairs_short
 from ars.algorithms.ranks import ALL_TIED, centred_ranks
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.arrays import Floats
 from ars.common.options import option
 from ars.policy.core import Policy

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ars.algorithms.base import Batch, Outcome
+from ars.algorithms.steps import Batch, Outcome
 from ars.common.arrays import Array, Floats
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update
 from ars.algorithms.point import Point, read_point, real_array
 from ars.algorithms.stepper import Stepper, first_state
+from ars.algorithms.steps import Batch, Clock, Outcome, State, Update
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
 from ars.common.limits import MAX_BATCH_BYTES
@@ -21,6 +21,9 @@ from ars.policy.normalizer import Moments
 from ars.rollout.episodes import NONFINITE, Episodes
 from ars.rollout.jobs import Jobs
 from ars.workers.streams import MOST_SEED, Purpose, drawn_seed, stream
+
+if TYPE_CHECKING:
+    from ars.algorithms.base import Algorithm
 
 _SEED = Setting("seed", None, "int", True, Option("", least=0, most=MOST_SEED))
 _SET_ASIDE = "a call failed or gave NaN or infinity. Such calls score as the batch's worst."

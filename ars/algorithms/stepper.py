@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ars.algorithms import contract
-from ars.algorithms.base import Algorithm, Batch, Clock, Outcome, State, Update, is_built_in
+from ars.algorithms.steps import Batch, Clock, Outcome, State, Update
 from ars.common.threads import single_threaded
 from ars.policy.core import Policy
 from ars.policy.normalizer import Moments
 from ars.workers.streams import Purpose, stream
+
+if TYPE_CHECKING:
+    from ars.algorithms.base import Algorithm
 
 
 def first_state(algorithm: Algorithm, policy: Policy, rng: np.random.Generator) -> State:
@@ -26,7 +30,7 @@ class Stepper:
 
     def __init__(self, algorithm: Algorithm, state: State, clock: Clock, seed: int | None, start: int = 0) -> None:
         self._algorithm, self._before = algorithm, state
-        self._checks = not is_built_in(type(algorithm))
+        self._checks = not type(algorithm).__module__.startswith("ars.algorithms.")  # Only a user's own.
         self._seen: Moments | None = None
         self._batch: Batch | None = None
         self.update: Update | None = None

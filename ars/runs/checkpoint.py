@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ars.algorithms.base import Clock, State
+from ars.algorithms.steps import Clock, State
 from ars.common.arrays import Array
 from ars.common.files import to_json
 from ars.policy.core import Policy

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.common.arrays import Array, Floats
 from ars.common.errors import InputError
 from ars.common.files import PARTIAL_SUFFIX, WriteError, atomic_write, lock_folder, to_json

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.common.arrays import Ints
 from ars.common.messages import note
 from ars.config.settings import Settings

@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ars.algorithms.base import State
 from ars.algorithms.stepper import first_state
+from ars.algorithms.steps import State
 from ars.common.options import settings_of
 from ars.config.plan import Plan
 from ars.config.resolve import adapted_names, with_algorithm_values

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ars.algorithms.base import Batch, Clock, Outcome, Update
 from ars.algorithms.deltas import draw_seeds
 from ars.algorithms.stepper import Stepper
+from ars.algorithms.steps import Batch, Clock, Outcome, Update
 from ars.common.arrays import Floats
 from ars.common.errors import InputError
 from ars.common.limits import MAX_BATCH_BYTES

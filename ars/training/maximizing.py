@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ars.algorithms.base import State
 from ars.algorithms.search import Search
+from ars.algorithms.steps import State
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
 from ars.common.messages import note

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
 from ars.common.files import is_json, to_json

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.config.plan import Plan
 from ars.config.settings import Settings
 from ars.engines.selection import TWIN

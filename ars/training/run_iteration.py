@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.common.errors import RunError
 from ars.config.plan import Plan
 from ars.config.resolve import with_choices

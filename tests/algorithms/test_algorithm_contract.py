@@ -11,7 +11,7 @@ from support import metrics, policy_bytes
 
 import ars
 from ars.algorithms import ALGORITHMS
-from ars.algorithms.base import Clock
+from ars.algorithms.steps import Clock
 from ars.common.options import settings_of
 
 # For each algorithm: the iterations in which it learns Echo, and its settings there.

@@ -4,8 +4,8 @@ from gymnasium import Env, spaces
 from toy_envs import Flat, Point
 
 import ars
-from ars.algorithms.base import Clock, Outcome, State
 from ars.algorithms.deltas import orthogonalized, weighted_sum
+from ars.algorithms.steps import Clock, Outcome, State
 from ars.engines.verify import zero_policy
 from ars.policy.normalizer import Moments
 from ars.policy.spaces import unbounded_box

@@ -10,7 +10,7 @@ from search_tasks import ECHO, linear_policy
 from support import policy_bytes
 
 import ars
-from ars.algorithms.base import State
+from ars.algorithms.steps import State
 from ars.config.settings import Settings
 from ars.runs.checkpoint import Checkpoint
 from ars.training.budget import seems_on_target, with_average

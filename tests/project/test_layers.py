@@ -8,13 +8,6 @@ from pathlib import Path
 import grimp
 from support import ROOT
 
-# A method that builds something from a module above its own, and imports that when it is called.
-SHORTCUTS = {
-    ("ars.algorithms.base", "ars.algorithms.search"),
-    ("ars.physics.mujoco.model", "ars.physics.mujoco.loading"),
-    ("ars.physics.mujoco.model", "ars.physics.mujoco.support"),
-}
-
 
 def test_imports_keep_to_the_layers():
     command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
@@ -24,7 +17,5 @@ def test_imports_keep_to_the_layers():
 
 def test_no_modules_import_each_other_in_a_circle():
     graph = grimp.build_graph("ars", exclude_type_checking_imports=True, cache_dir=None)
-    for importer, imported in SHORTCUTS:
-        graph.remove_import(importer=importer, imported=imported)
     order = graphlib.TopologicalSorter({name: graph.find_modules_directly_imported_by(name) for name in graph.modules})
     assert len(list(order.static_order())) == len(graph.modules) > 100  # A CycleError names the modules.

@@ -107,7 +107,7 @@ def test_an_environment_defined_in_an_unguarded_program(source):
 
 UPDATES = """
 import hashlib, numpy as np, ars
-from ars.algorithms.base import Clock, Outcome
+from ars.algorithms.steps import Clock, Outcome
 from ars.engines.verify import zero_policy
 from ars.policy.normalizer import Moments
 from ars.policy.spaces import unbounded_box

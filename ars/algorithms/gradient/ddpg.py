@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Algorithm, Batch, Clock, State, Step, Tolerance, Update
+from ars.algorithms.base import Algorithm, Tolerance
 from ars.algorithms.gradient.actor_critic import ANCHOR, ActorCritic, Rules, Squash
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.replay import Replay, Transitions, episode_rows
+from ars.algorithms.steps import Batch, Clock, State, Step, Update
 from ars.common.arrays import Array, Floats
 from ars.common.errors import InputError, RunError
 from ars.common.limits import MAX_EPISODE_LENGTH

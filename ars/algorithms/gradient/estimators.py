@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ars.algorithms.base import Batch
 from ars.algorithms.gradient.backprop import Pass
 from ars.algorithms.gradient.distributions import Distribution, distribution_of
+from ars.algorithms.steps import Batch
 from ars.common.arrays import Floats
 from ars.policy.core import Policy
 from ars.rollout.episodes import Trajectory

@@ -7,11 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import SAFE_STRIDE, Algorithm, Clock, Outcome, State, Step, Tolerance, Update
+from ars.algorithms.base import SAFE_STRIDE, Algorithm, Tolerance
 from ars.algorithms.gradient.backprop import refuse_memory
 from ars.algorithms.gradient.distributions import log_std_size
 from ars.algorithms.gradient.estimators import JoinedSteps, baseline_size, sampling, variance_of_mean
 from ars.algorithms.optimizers import Adam, Memory
+from ars.algorithms.steps import Clock, Outcome, State, Step, Update
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, RunError
 from ars.common.limits import MAX_BATCH_BYTES

@@ -7,10 +7,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from ars.algorithms.base import Clock, State, Step, Update
 from ars.algorithms.gradient.estimators import JoinedSteps, sampling, variance_of_mean
 from ars.algorithms.gradient.gpomdp import GPOMDP, NO_TRAJECTORIES, checked_step, moved_to, scale_warning, theta_of
 from ars.algorithms.optimizers import Adam, Memory
+from ars.algorithms.steps import Clock, State, Step, Update
 from ars.common.arrays import Floats
 from ars.common.options import option
 from ars.policy.core import Policy

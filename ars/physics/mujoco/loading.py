@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
 
 from ars.physics.mujoco.collision import Pair, read_pairs
-from ars.physics.mujoco.model import Model, Option
+from ars.physics.mujoco.fields import Fields, Option, kinds_of
 from ars.physics.mujoco.support import enum_name, refuse_unmodelled
 from ars.physics.vectors import constant
+
+if TYPE_CHECKING:
+    from ars.physics.mujoco.model import Model
 
 _COUNTS = {"jnt": "njnt", "dof": "nv", "tendon": "ntendon", "eq": "neq", "actuator": "nu", "sensor": "nsensor"}
 
@@ -21,8 +24,8 @@ def checked_copy(mj_model: Any) -> Any:
     return copy.copy(mj_model)
 
 
-def read_fields(target: Model | Option, stock: Any) -> None:
-    for name, kind in type(target).__annotations__.items():
+def read_fields(target: Fields | Option, stock: Any) -> None:
+    for name, kind in kinds_of(target).items():
         value = getattr(stock, name) if hasattr(stock, name) else _absent(stock, name, kind)
         if kind == "Names":
             value = [enum_name(name, item) for item in value]

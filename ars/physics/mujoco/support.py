@@ -18,7 +18,7 @@ import numpy as np
 from ars.compiler.tracer import is_traced
 from ars.physics.model import Unmodelled
 from ars.physics.mujoco.convergence import stops_early
-from ars.physics.mujoco.model import Model, Option
+from ars.physics.mujoco.fields import Fields, Option
 
 MOST_DOFS, MOST_BODIES = 96, 128  # Beyond these, compiling would take minutes.
 
@@ -115,7 +115,7 @@ def refuse_unmodelled(model: Any) -> None:
     fields, plain = _fields(model), _plain_fields()
     # Arrays first, since they can name the element.
     for name in sorted(fields, key=lambda name: not isinstance(fields[name], np.ndarray)):
-        is_field = name in Model.__annotations__ or name.removeprefix("opt.") in Option.__annotations__
+        is_field = name in Fields.__annotations__ or name.removeprefix("opt.") in Option.__annotations__
         if not (is_field or _READ.fullmatch(name) or _HARMLESS.fullmatch(name)):
             _refuse_if_unusual(model, name, fields[name], plain.get(name))
 

@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 
-from ars.algorithms.base import Clock, Outcome
+from ars.algorithms.steps import Clock, Outcome
 from ars.policy.actions import ActionMap
 from ars.policy.core import Policy
 from ars.policy.network import Network

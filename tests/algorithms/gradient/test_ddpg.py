@@ -8,12 +8,12 @@ import pytest
 from gradient_tasks import QUIET, Target, drive, finite_differences, policy_for
 
 import ars
-from ars.algorithms.base import Clock
 from ars.algorithms.gradient import replay as replay_module
 from ars.algorithms.gradient.actor_critic import ActorCritic, Squash
 from ars.algorithms.gradient.backprop import Pass
 from ars.algorithms.gradient.ddpg import DDPG, OrnsteinUhlenbeck
 from ars.algorithms.gradient.replay import Replay, Transitions, episode_rows
+from ars.algorithms.steps import Clock
 from ars.policy.network import Network
 from ars.rollout.episodes import TERMINATED, TRUNCATED, Trajectory
 
