@@ -62,7 +62,7 @@ _PURE: dict[str, Callable[..., Any]] = {
 }
 
 
-class Interpreter(Machine):
+class ReferenceMachine(Machine):
     def run(self, procedure: Procedure) -> None:
         with np.errstate(all="ignore"):
             self._execute(procedure.body, {})

@@ -4,7 +4,7 @@ import numpy as np
 
 from ars.compiler.control import procedure
 from ars.compiler.guards import tripped_guard
-from ars.compiler.interpreter import Interpreter as Reference
+from ars.compiler.interpreter import ReferenceMachine
 from ars.compiler.ir import Program, Type, walk
 from ars.compiler.memory import Slots
 from ars.compiler.python.arrays.array import lift, new_array
@@ -38,7 +38,7 @@ def traced(function, rows):
     for node in walk(entry.body):
         if node.op == "load" and node.detail[0] in run.unknowns:
             raise Refusal(run.unknowns[node.detail[0]])
-    machine = Reference(program)
+    machine = ReferenceMachine(program)
     machine[inputs][...] = rows.T
     machine.run(entry)
     results = []

@@ -9,7 +9,7 @@ import pytest
 from ars.compiler import functions as fn
 from ars.compiler import splitting
 from ars.compiler.control import call, each_lane, otherwise, procedure, repeat, when
-from ars.compiler.interpreter import Interpreter
+from ars.compiler.interpreter import ReferenceMachine
 from ars.compiler.ir import Program, Type, walk
 from ars.compiler.memory import Slots, argument, table, variables
 from ars.compiler.native import Native
@@ -96,7 +96,7 @@ def test_random_programs_give_the_same_bits_at_every_width_and_on_every_target(s
     rng = np.random.default_rng(seed)
     columns = np.where(rng.random((4, 32)) < 0.15, rng.choice(ODD, (4, 32)), 3 * rng.standard_normal((4, 32)))
     function = random_function(seed)
-    expected = evaluated(function, *columns, precision=precision, machine=Interpreter, width=32)
+    expected = evaluated(function, *columns, precision=precision, machine=ReferenceMachine, width=32)
     assert np.isfinite(expected).mean() > 0.3
     targets = available_targets()
     for target, width in [*((t, t.width(precision)) for t in targets), (targets[0], [1, 2, 32][seed % 3])]:
@@ -166,7 +166,7 @@ def test_python_cannot_look_at_a_traced_value(use):
         evaluated(use, np.zeros(8))
 
 
-@pytest.mark.parametrize("machine", [Interpreter, Native])
+@pytest.mark.parametrize("machine", [ReferenceMachine, Native])
 def test_queues_tables_lanes_and_a_program_on_top_of_another(machine):
     with tracing(Program(Type.SINGLE, 4)) as base:
         x, total, weights = Slots(3), Slots(1), table([10.0, 100.0, 1000.0])

@@ -10,14 +10,14 @@ from ars.compiler import streams
 from ars.compiler.control import each_lane, procedure
 from ars.compiler.foreign import call_c, on_each_machine
 from ars.compiler.guards import guard
-from ars.compiler.interpreter import Interpreter
+from ars.compiler.interpreter import ReferenceMachine
 from ars.compiler.ir import Program, Type
 from ars.compiler.memory import Slots, table
 from ars.compiler.native import Native
 from ars.compiler.tracer import tracing
 
 
-@pytest.mark.parametrize("machine_class", [Interpreter, Native])
+@pytest.mark.parametrize("machine_class", [ReferenceMachine, Native])
 @pytest.mark.parametrize("real", [Type.SINGLE, Type.DOUBLE])
 def test_each_lane_gathers_its_own_item_and_keeps_its_first_guard(machine_class, real):
     with tracing(Program(real, 8)) as program:
@@ -59,7 +59,7 @@ def test_a_seed_gives_the_numbers_of_numpy_and_python(seed):
     assert [draw("twister_word") for _ in range(700)] == [plain.getrandbits(32) for _ in range(700)]
 
 
-@pytest.mark.parametrize("machine_class", [Interpreter, Native])
+@pytest.mark.parametrize("machine_class", [ReferenceMachine, Native])
 def test_chosen_lanes_call_a_c_function_that_reads_what_was_stored(machine_class):
     shared = np.zeros(1)
     function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int, ctypes.c_double)(lambda n, x: shared[0] + n * x)

@@ -12,7 +12,7 @@ from contact_lists import Contacts, same_contacts, stock_contacts  # noqa: E402
 from random_models import meshes, tag  # noqa: E402
 from stepping import Stepper, misses, step_errors  # noqa: E402
 
-from ars.compiler.interpreter import Interpreter  # noqa: E402
+from ars.compiler.interpreter import ReferenceMachine  # noqa: E402
 from ars.physics.mujoco.collision import functions, stock  # noqa: E402
 
 SHAPES = {
@@ -124,7 +124,7 @@ def test_a_large_hull_rests_on_a_plane():
     points = np.random.default_rng(0).normal(size=(300, 3))
     ball = tag("mesh", name="ball", vertex=points / np.linalg.norm(points, axis=1)[:, None] * (0.1, 0.15, 0.2))
     m = scene([geom("mesh", mesh="ball")], '<geom type="plane" size="1 1 1" euler="9 0 0" margin="0.01"/>', ball)
-    own = by_pair(m, [scattered(m, np.random.default_rng(1))] * 2, machine=Interpreter)["plane", "mesh"]
+    own = by_pair(m, [scattered(m, np.random.default_rng(1))] * 2, machine=ReferenceMachine)["plane", "mesh"]
     assert len(own) > 3 and all(same_contacts(*both) for both in own)
 
 
@@ -150,7 +150,7 @@ def test_among_many_pairs_none_is_missed_and_no_lane_minds_its_neighbours():
 
 def test_a_pair_whose_function_cannot_be_called_trips_a_guard_when_it_is_near(monkeypatch):
     monkeypatch.setattr(stock, "_stride", lambda: 0)
-    contacts = Contacts(scene([geom("cylinder")], geom("ellipsoid")), machine=Interpreter)
+    contacts = Contacts(scene([geom("cylinder")], geom("ellipsoid")), machine=ReferenceMachine)
     contacts([[x, 0, 0, 1, 0, 0, 0] for x in (0.1, 0.139, 0.145, 2)])
     assert contacts.machine[contacts.program.tripped][0].tolist() == [1, 1, 0, 0]
 

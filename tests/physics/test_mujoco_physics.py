@@ -30,7 +30,7 @@ def test_every_field_before_the_solver_is_as_in_mujoco(seeds):
         d.ctrl, d.qfrc_applied, d.xfrc_applied = (rng.uniform(-1, 1, size) for size in (m.nu, m.nv, (m.nbody, 6)))
         mujoco.mj_forward(m, d)
         mujoco.mj_subtreeVel(m, d)
-        found = mj.Evaluation(mj.Model(m), lambda name, d=d: constant(getattr(d, name)).ravel())
+        found = mj.DerivedData(mj.Model(m), lambda name, d=d: constant(getattr(d, name)).ravel())
         for name in (name for name, function in mj.FIELDS.items() if function not in NEED_THE_SOLVER):
             np.testing.assert_allclose(getattr(found, name).astype(float), getattr(d, name), 1e-9, 1e-9, err_msg=name)
 

@@ -74,7 +74,7 @@ def test_a_sensor_that_is_not_modelled_is_refused_only_when_it_is_read():
     m = model({'joint="hip"': ["jointvel"], 'name="gap" geom1="shin" geom2="floor"': ["distance"]})
     d = mujoco.MjData(m)
     d.qvel = 2.0
-    found = mj.Evaluation(traced := mj.Model(m), lambda name: constant(getattr(d, name)))
+    found = mj.DerivedData(traced := mj.Model(m), lambda name: constant(getattr(d, name)))
     assert mj.sensor(traced, found, 0) == [2.0]
     with pytest.raises(mj.Unmodelled, match="sensor `gap` is of the type geomdist"):
         _ = found.sensordata

@@ -26,7 +26,7 @@ from ars.compiler.python.instances import attribute_cells
 from ars.compiler.python.mappings import new_dict, unknown_refusal
 from ars.compiler.python.natives import has_traced, is_constant, natively
 from ars.compiler.python.operators import if_present
-from ars.compiler.python.paths import Target, run
+from ars.compiler.python.paths import JumpTarget, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import set_item
 from ars.compiler.python.tabulated import Tabulated, tabulated
@@ -95,7 +95,7 @@ def get_attribute(owner: Any, name: str) -> Any:
 
 
 def catching(error: type, body: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    paths, handler, done = run(), Target((error,)), Target()
+    paths, handler, done = run(), JumpTarget((error,)), JumpTarget()
 
     def tried() -> None:
         outer, paths.handlers = paths.handlers, (*paths.handlers, handler)

@@ -22,9 +22,9 @@ from ars.compiler.python.shapes import Copied, Fixed, Items, Keyed, Lost, Numeri
 from ars.compiler.python.totals import Totals
 from ars.compiler.python.values import (
     Choice,
+    ListTail,
     Unknown,
     Unordered,
-    Window,
     as_window,
     cases,
     identity,
@@ -313,8 +313,8 @@ class Carrier:
             if id(value := pending.pop()) in seen:
                 continue
             seen.add(id(value))
-            if type(value) in (Choice, Window):
-                pending += value.items if type(value) is Window else [case for _, case in value.cases]
+            if type(value) in (Choice, ListTail):
+                pending += value.items if type(value) is ListTail else [case for _, case in value.cases]
             elif type(value) is tuple or (type(value) in (dict, Unordered) and id(value) not in self._run.cells):
                 pending += value.values() if isinstance(value, dict) else value
             elif shapes.maker_of(value) and self._run.born(value) + is_array(value):
@@ -373,12 +373,12 @@ class Carrier:
             self._run.tables[id(flat)] = flat, slots
         return flat
 
-    def _load_ring(self, shape: Ring, path: Path) -> Window:
+    def _load_ring(self, shape: Ring, path: Path) -> ListTail:
         items = [self._load(shape.part, (*path, _Slot(back))) for back in range(shape.capacity)]
         length = Number(self.slots((*path, "length"), 1, Type.DOUBLE)[0], int)
         slots = (self.slots((*path, "totals", number), 1, Type.DOUBLE) for number in range(len(Totals._fields)))
         totals = Totals(*(own[0] for own in slots)) if shape.keeps_totals else None
-        return Window(tuple(items[::-1]), length, shape.cut, shape.grows, totals)
+        return ListTail(tuple(items[::-1]), length, shape.cut, shape.grows, totals)
 
     def _load_union(self, shape: Union, path: Path) -> Any:
         option = self.slots((*path, "option"), 1, Type.DOUBLE)[0]

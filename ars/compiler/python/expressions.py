@@ -11,7 +11,7 @@ from typing import Any
 
 from ars.compiler.python import mappings, operators, orderless, sequences
 from ars.compiler.python.attributes import Super, get_attribute, set_attribute
-from ars.compiler.python.frames import Frame, Function, with_defaults
+from ars.compiler.python.frames import CallFrame, Function, with_defaults
 from ars.compiler.python.heap import MISSING, Item
 from ars.compiler.python.iteration import generator, iterate, listed
 from ars.compiler.python.natives import is_constant
@@ -25,13 +25,13 @@ from ars.compiler.tracer import invert
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 
 
-def evaluate(node: Any, frame: Frame) -> Any:
+def evaluate(node: Any, frame: CallFrame) -> Any:
     if (rule := _RULES.get(type(node))) is None:
         raise Refusal(f"uses syntax that is not compiled ({type(node).__name__})")
     return rule(node, frame)
 
 
-def test(node: Any, frame: Frame) -> Item:
+def test(node: Any, frame: CallFrame) -> Item:
     """The truth of an expression, without the value that `and` and `or` would have to choose."""
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
         return invert(test(node.operand, frame))
@@ -48,13 +48,13 @@ def _short_circuit(node: ast.BoolOp, first: int, value_of: Callable[[Any], Any])
     return run().branch(goes_on, partial(_short_circuit, node, first + 1, value_of), lambda: value)
 
 
-def _unary(node: ast.UnaryOp, frame: Frame) -> Any:
+def _unary(node: ast.UnaryOp, frame: CallFrame) -> Any:
     if type(node.op) is ast.Not:
         return boolean(invert(test(node.operand, frame)))
     return operators.unary(UNARY[type(node.op)], evaluate(node.operand, frame))
 
 
-def _compare(node: ast.Compare, frame: Frame, first: int = 0, left: Any = MISSING) -> Any:
+def _compare(node: ast.Compare, frame: CallFrame, first: int = 0, left: Any = MISSING) -> Any:
     left = evaluate(node.left, frame) if left is MISSING else left
     right, op = evaluate(node.comparators[first], frame), type(node.ops[first])
     if op in BINARY:
@@ -68,7 +68,7 @@ def _compare(node: ast.Compare, frame: Frame, first: int = 0, left: Any = MISSIN
     return run().branch(truth(value), partial(_compare, node, frame, first + 1, right), lambda: value)
 
 
-def _gathered(nodes: list[Any], frame: Frame) -> Any:
+def _gathered(nodes: list[Any], frame: CallFrame) -> Any:
     """The contents of a display or of a call's arguments, with what is starred spread out."""
     if not any(type(node) is ast.Starred for node in nodes):
         return tuple([evaluate(node, frame) for node in nodes])
@@ -81,7 +81,7 @@ def _gathered(nodes: list[Any], frame: Frame) -> Any:
     return sequences.contents_of(items)
 
 
-def _dict(node: ast.Dict, frame: Frame) -> Any:
+def _dict(node: ast.Dict, frame: CallFrame) -> Any:
     made = mappings.new_dict({})
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
@@ -91,7 +91,7 @@ def _dict(node: ast.Dict, frame: Frame) -> Any:
     return made
 
 
-def _call(node: ast.Call, frame: Frame) -> Any:
+def _call(node: ast.Call, frame: CallFrame) -> Any:
     function = evaluate(node.func, frame)
     if function is super and not node.args:
         return Super(frame.load("__class__"), frame.first)
@@ -116,7 +116,7 @@ def _call(node: ast.Call, frame: Frame) -> Any:
     return sequences.with_items(args, lambda given: run().call(function, *given, **options))
 
 
-def _comprehension(node: Any, frame: Frame, take: Callable[[Frame], Any], first: Any) -> None:
+def _comprehension(node: Any, frame: CallFrame, take: Callable[[CallFrame], Any], first: Any) -> None:
     names = {name.id for part in node.generators for name in ast.walk(part.target) if type(name) is ast.Name}
     inner = replace(frame, names=frame.names | {name: run().local(name) for name in sorted(names)})
 
@@ -139,7 +139,7 @@ def _comprehension(node: Any, frame: Frame, take: Callable[[Frame], Any], first:
     level(0)
 
 
-def _collected(node: Any, frame: Frame, in_any_order: bool = False) -> Any:
+def _collected(node: Any, frame: CallFrame, in_any_order: bool = False) -> Any:
     first, paths = evaluate(node.generators[0].iter, frame), run()
     if (in_any_order or type(node) is ast.SetComp) and orderless.has_no_effect(node):
         first = orderless.as_list(first)
@@ -159,14 +159,14 @@ def _collected(node: Any, frame: Frame, in_any_order: bool = False) -> Any:
     return items if type(node) is ast.ListComp else paths.call(set, items)
 
 
-def _text(node: ast.JoinedStr, frame: Frame) -> Any:
+def _text(node: ast.JoinedStr, frame: CallFrame) -> Any:
     text: Any = ""
     for part in node.values:
         text = binary(BINARY[ast.Add], text, evaluate(part, frame))
     return text
 
 
-def _formatted(node: ast.FormattedValue, frame: Frame) -> Any:
+def _formatted(node: ast.FormattedValue, frame: CallFrame) -> Any:
     value, spec = evaluate(node.value, frame), evaluate(node.format_spec, frame) if node.format_spec else ""
 
     def formatted(case: Any) -> Any:
@@ -177,7 +177,7 @@ def _formatted(node: ast.FormattedValue, frame: Frame) -> Any:
     return value if type(value) is Unknown else run().each_case(value, formatted)
 
 
-def closure(node: ast.Lambda | ast.FunctionDef, frame: Frame) -> Function:
+def closure(node: ast.Lambda | ast.FunctionDef, frame: CallFrame) -> Function:
     frame.own.clear()
     keywords = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
     named = {parameter.arg: evaluate(default, frame) for parameter, default in keywords if default}
@@ -185,26 +185,26 @@ def closure(node: ast.Lambda | ast.FunctionDef, frame: Frame) -> Function:
     return run().made(Function(node, frame.names, frame.function.globals, frame.function.file, defaults))
 
 
-def _named(node: ast.NamedExpr, frame: Frame) -> Any:
+def _named(node: ast.NamedExpr, frame: CallFrame) -> Any:
     assign(node.target, value := evaluate(node.value, frame), frame)
     return value
 
 
-def _yield(node: ast.Yield | ast.YieldFrom, frame: Frame) -> None:
+def _yield(node: ast.Yield | ast.YieldFrom, frame: CallFrame) -> None:
     assert frame.emit is not None
     value = evaluate(node.value, frame) if node.value else None
     iterate(value, frame.emit) if type(node) is ast.YieldFrom else frame.emit(value)
 
 
-def _slice(node: ast.Slice, frame: Frame) -> slice:
+def _slice(node: ast.Slice, frame: CallFrame) -> slice:
     return slice(*(evaluate(end, frame) if end else None for end in (node.lower, node.upper, node.step)))
 
 
-def _if_else(node: ast.IfExp, frame: Frame) -> Any:
+def _if_else(node: ast.IfExp, frame: CallFrame) -> Any:
     return run().branch(test(node.test, frame), *(partial(evaluate, arm, frame) for arm in (node.body, node.orelse)))
 
 
-_RULES: dict[type, Callable[[Any, Frame], Any]] = {
+_RULES: dict[type, Callable[[Any, CallFrame], Any]] = {
     ast.Constant: lambda node, frame: node.value,
     ast.Name: lambda node, frame: frame.load(node.id),
     ast.Attribute: lambda node, frame: get_attribute(evaluate(node.value, frame), node.attr),
@@ -231,7 +231,7 @@ _RULES: dict[type, Callable[[Any, Frame], Any]] = {
 }
 
 
-def assign(target: Any, value: Any, frame: Frame) -> None:
+def assign(target: Any, value: Any, frame: CallFrame) -> None:
     """MISSING deletes it."""
     if type(target) is ast.Name:
         run().set(frame.cell(target.id), value)

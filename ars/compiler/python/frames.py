@@ -12,7 +12,7 @@ from typing import Any
 from ars.compiler.python.heap import MISSING, Cell, Enclosed, Global
 from ars.compiler.python.mappings import new_dict
 from ars.compiler.python.operators import if_present
-from ars.compiler.python.paths import Target, run
+from ars.compiler.python.paths import JumpTarget, run
 from ars.compiler.python.source import Definition, definition_of, names_of
 
 
@@ -28,15 +28,15 @@ class Function:
 
 
 @dataclass(eq=False)
-class Frame:
+class CallFrame:
     function: Function
     names: dict[str, Cell]
-    caller: Frame | None
+    caller: CallFrame | None
     line: int
     first: Any = None  # Argument, for `super()`.
     own: list[Cell] = field(default_factory=list)  # The cells that end with it. None do, once a closure holds them.
-    returns: Target = field(default_factory=Target)
-    loops: tuple[tuple[Target, Target], ...] = ()  # Where `break` and `continue` go.
+    returns: JumpTarget = field(default_factory=JumpTarget)
+    loops: tuple[tuple[JumpTarget, JumpTarget], ...] = ()  # Where `break` and `continue` go.
     emit: Callable[[Any], Any] | None = None  # Takes what it yields.
     handling: Any = None  # The exception that a bare `raise` raises again.
 
@@ -66,11 +66,15 @@ def with_defaults(parameters: ast.arguments, positional: list[Any], named: dict[
     return {name: run().local(name, value) for name, value in values.items()}
 
 
-def new_frame(function: Function, caller: Frame | None, args: tuple[Any, ...], options: dict[str, Any]) -> Frame:
+def new_frame(
+    function: Function, caller: CallFrame | None, args: tuple[Any, ...], options: dict[str, Any]
+) -> CallFrame:
     (own, declared, _), given = names_of(function.node), _arguments(function, args, options)
     cells = {name: run().local(name, given.get(name, MISSING)) for name in sorted(own)}
     outer = {name: cell for name, cell in function.outer.items() if name not in declared}
-    return Frame(function, outer | cells, caller, function.node.lineno, args[0] if args else None, [*cells.values()])
+    return CallFrame(
+        function, outer | cells, caller, function.node.lineno, args[0] if args else None, [*cells.values()]
+    )
 
 
 def _arguments(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ars.compiler.python import library, selections
 from ars.compiler.python.attributes import ArrayMethod, get_attribute
 from ars.compiler.python.classes import class_member, special_method
 from ars.compiler.python.expressions import evaluate
-from ars.compiler.python.frames import Frame, Function, function_of, new_frame
+from ars.compiler.python.frames import CallFrame, Function, function_of, new_frame
 from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, current
 from ars.compiler.python.instances import blank, is_blank_at_first
 from ars.compiler.python.iteration import Visit, generator
@@ -44,7 +44,7 @@ class Interpreter(Paths):
     def __init__(self, lessons: Lessons | None = None) -> None:
         super().__init__(lessons or Lessons())
         self.scope = self.real = RealScope(self)
-        self.frame: Frame | None = None
+        self.frame: CallFrame | None = None
         self._depth = 0
 
     @contextlib.contextmanager
@@ -192,7 +192,7 @@ class Interpreter(Paths):
 
         return generator(produce)
 
-    def _run(self, frame: Frame) -> Any:
+    def _run(self, frame: CallFrame) -> Any:
         if self._depth >= _DEEPEST_CALL:
             raise Refusal(f"makes calls that are over {_DEEPEST_CALL} deep. Write the recursion as a loop")
         caller, self.frame, node = self.frame, frame, frame.function.node

@@ -19,10 +19,10 @@ from ars.compiler.python.heap import Cell, Item
 from ars.compiler.python.loops import loop
 from ars.compiler.python.natives import has_traced, is_constant, natively
 from ars.compiler.python.operators import truth
-from ars.compiler.python.paths import Target, run
+from ars.compiler.python.paths import JumpTarget, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import get_item
-from ars.compiler.python.values import Choice, Selection, Unknown, Window, is_array, item_of
+from ars.compiler.python.values import Choice, ListTail, Selection, Unknown, is_array, item_of
 from ars.compiler.tracer import invert
 
 Visit = Callable[[Any], Any]
@@ -120,7 +120,7 @@ def _through_container(container: Any, visit: Visit) -> None:
     if type(contents) is Unknown:
         return _while_unknown(contents, visit)
     if isinstance(container, set):
-        if type(contents) is Window or _has_choices(contents) or has_traced(contents):
+        if type(contents) is ListTail or _has_choices(contents) or has_traced(contents):
             raise Refusal("goes through a set whose members vary, and so does their order. Use a list")
         contents = contents if contents == tuple(container) else tuple(set(contents))
     length = item_of(sequences.length_of(contents))
@@ -131,9 +131,9 @@ def _through_container(container: Any, visit: Visit) -> None:
             raise mappings.unknown_refusal(now)
         is_same = (own := item_of(sequences.length_of(now))) is length
         paths.refuse_if(not is_same and own != length, _RESIZED)
-        visit((now.items if type(now) is Window else now)[place])
+        visit((now.items if type(now) is ListTail else now)[place])
 
-    for back in range(len(contents.items if type(contents) is Window else contents), 0, -1):
+    for back in range(len(contents.items if type(contents) is ListTail else contents), 0, -1):
         paths.branch(length >= back, partial(at, -back))
     if (
         not isinstance(container, set)
@@ -150,7 +150,7 @@ def _has_choices(value: Any) -> bool:
 
 
 def _count(ends: Range, visit: Visit) -> None:
-    paths, done = run(), Target()
+    paths, done = run(), JumpTarget()
     counter = paths.local("a loop's counter", number(item_of(ends.start), int))
     stop, step = item_of(ends.stop), item_of(ends.step)
 
@@ -167,7 +167,7 @@ def _count(ends: Range, visit: Visit) -> None:
 
 
 def _while_unknown(items: Unknown, visit: Visit) -> None:
-    paths, done = run(), Target()
+    paths, done = run(), JumpTarget()
 
     def turn() -> None:
         paths.branch(paths.unknown_truth(items), partial(paths.leave, done))

@@ -10,7 +10,7 @@ from ars.compiler.ir import Block, Type
 from ars.compiler.memory import Slots
 from ars.compiler.python.carrying import Carrier
 from ars.compiler.python.heap import Cell
-from ars.compiler.python.paths import Arrival, Gone, Target, run
+from ars.compiler.python.paths import Arrival, Gone, JumpTarget, run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.values import item_of
 from ars.compiler.tracer import current_trace
@@ -23,7 +23,7 @@ def loop(turn: Callable[[], None]) -> None:
     paths = run()
     start, lanes, waiting = paths.here(), paths.lanes, len(paths.pending)
     # Each way out is a number, and what a lane takes along waits in a cell.
-    way, targets = paths.local("the way out of a loop", 0), dict[Target, Cell]()
+    way, targets = paths.local("the way out of a loop", 0), dict[JumpTarget, Cell]()
     era, active = paths.era, paths.active
     carrier, going = Carrier(paths, procedure=False), Slots(1, Type.MASK, temporary=True)
 

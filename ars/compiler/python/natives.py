@@ -23,9 +23,9 @@ from ars.compiler.python.refusals import Refusal, TooLong
 from ars.compiler.python.sequences import contents_of, with_items
 from ars.compiler.python.values import (
     Choice,
+    ListTail,
     Selection,
     Unknown,
-    Window,
     class_of,
     for_reading,
     item_of,
@@ -78,7 +78,7 @@ def plainly(values: Any, function: Callable[[Any], Any]) -> Any:
         if type(value) is Unknown:
             return value
         key = id(kept[0] if kept else value)
-        if type(value) is Window:
+        if type(value) is ListTail:
             return with_items(value, lambda items: attempt(chosen | {key: items}))
         return run().each_case(value, lambda case: attempt(chosen | {key: case}))
 
@@ -96,12 +96,12 @@ def _plain(value: Any, chosen: dict[int, Any], is_argument: bool = False) -> Any
         return slice(*(_plain(end, chosen) for end in (read.start, read.stop, read.step)))
     if not isinstance(read, (tuple, *CONTAINERS)):
         raise Refusal(f"hands a {type(read).__name__} to code that is not compiled. Give it numbers and arrays")
-    if type(contents := contents_of(read)) is Unknown or (type(contents) is Window and id(contents) not in chosen):
+    if type(contents := contents_of(read)) is Unknown or (type(contents) is ListTail and id(contents) not in chosen):
         raise _NotPlain(contents)
     if isinstance(contents, dict):
         pairs = ((key, _plain(part, chosen)) for key, part in contents.items() if part is not MISSING)
         return {key: part for key, part in pairs if part is not MISSING}
-    items = chosen[id(contents)] if type(contents) is Window else contents
+    items = chosen[id(contents)] if type(contents) is ListTail else contents
     if not is_argument:
         items = _with_one_dtype(items, read, chosen)
     kind = list if isinstance(read, list | deque) else set if isinstance(read, set) else tuple

@@ -29,7 +29,7 @@ class Again(Exception):
 
 
 @dataclass(eq=False)
-class Target:
+class JumpTarget:
     """Where lanes go by `return`, `break`, `continue`, or one of these exceptions."""
 
     catches: tuple[type, ...] = ()
@@ -40,7 +40,7 @@ class Arrival(NamedTuple):
     values: dict[Cell, Any]
     value: Any
     facts: dict[int, bool]
-    target: Target | None = None
+    target: JumpTarget | None = None
 
 
 class Outliving(NamedTuple):
@@ -70,7 +70,7 @@ class Paths(Heap):
         self.mask: Item = True
         self.facts: dict[int, bool] = {}  # The masks whose truth on this path is known, by id.
         self.pending: list[Arrival] = []  # Lanes that have left for a target, and wait there.
-        self.handlers: tuple[Target, ...] = ()
+        self.handlers: tuple[JumpTarget, ...] = ()
         self.guards_refusals = True  # Whether an arm that cannot be compiled becomes a guard.
         self.in_a_branch: set[str] = set()  # The reasons of the unknowns that a guard could replace.
         self.last_reason = ""
@@ -188,7 +188,7 @@ class Paths(Heap):
             mask = own | mask
         return self.branch(mask, partial(self.first_of, arms[:half]), partial(self.first_of, arms[half:]))
 
-    def here(self, value: Any = None, target: Target | None = None) -> Arrival:
+    def here(self, value: Any = None, target: JumpTarget | None = None) -> Arrival:
         return Arrival(self.mask, self.snapshot(), value, self.facts, target)
 
     def resume(self, arrival: Arrival) -> Any:
@@ -196,11 +196,11 @@ class Paths(Heap):
         self.restore(arrival.values)
         return arrival.value
 
-    def leave(self, target: Target, value: Any = None) -> NoReturn:
+    def leave(self, target: JumpTarget, value: Any = None) -> NoReturn:
         self.pending.append(self.here(value, target))
         raise Gone
 
-    def meeting(self, target: Target, body: Callable[[], Any], ended: Collection[Cell] = ()) -> Any:
+    def meeting(self, target: JumpTarget, body: Callable[[], Any], ended: Collection[Cell] = ()) -> Any:
         """Run `body`, and go on with the lanes that finish it or leave for the target. `ended` cells are dropped."""
         start, waiting = Arrival(self.mask, {}, None, self.facts), len(self.pending)
         try:
@@ -209,7 +209,7 @@ class Paths(Heap):
             finished = []
         return self.reunite([*self.arrived(target, waiting), *finished], start, waiting, ended)
 
-    def arrived(self, target: Target | None, since: int) -> list[Arrival]:
+    def arrived(self, target: JumpTarget | None, since: int) -> list[Arrival]:
         """Take the lanes that wait for this target, or for any."""
         recent = self.pending[since:]
         self.pending[since:] = [arrival for arrival in recent if target not in (None, arrival.target)]
@@ -280,7 +280,7 @@ class Paths(Heap):
         self.trip(self.mask, self._raises(error))
         raise Gone
 
-    def _handler(self, error: BaseException) -> Target | None:
+    def _handler(self, error: BaseException) -> JumpTarget | None:
         return next((target for target in reversed(self.handlers) if isinstance(error, target.catches)), None)
 
     def _raises(self, error: BaseException) -> str:

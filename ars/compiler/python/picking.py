@@ -12,7 +12,7 @@ from ars.compiler.python.heap import Cell, Contents, Item
 from ars.compiler.python.instances import attribute_cell, attribute_cells, blank
 from ars.compiler.python.paths import run
 from ars.compiler.python.shapes import is_instance, maker_of
-from ars.compiler.python.values import MOST_CASES, Window, for_reading, identity, item_of, kind_of, merge, rebuilt
+from ars.compiler.python.values import MOST_CASES, ListTail, for_reading, identity, item_of, kind_of, merge, rebuilt
 from ars.compiler.tracer import is_traced
 
 _FEW, _DEEPEST = 8, 6
@@ -114,7 +114,7 @@ def _of_one_form(items: Sequence[Any], position: Item, depth: int) -> Any:
             cells[0].initial = dict(zip(paths.get(sources[0]), parts, strict=True))
         else:
             is_even = min(map(len, rows)) == len(longest)
-            cells[0].initial = parts if is_even else Window(parts, column(map(len, rows)))
+            cells[0].initial = parts if is_even else ListTail(parts, column(map(len, rows)))
     else:
         sources = [view(item).memory for item in items]
         made = lift([lift(for_reading(item)) for item in items])[Number(position, int)].astype(first.dtype)

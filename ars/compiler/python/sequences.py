@@ -16,7 +16,7 @@ from ars.compiler.python.heap import Contents, Item
 from ars.compiler.python.paths import run
 from ars.compiler.python.picking import picked
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.values import Unknown, Window, item_of, merge, real_item
+from ars.compiler.python.values import ListTail, Unknown, item_of, merge, real_item
 from ars.compiler.tracer import is_traced
 
 _INTEGER = np.dtype(int)
@@ -43,7 +43,7 @@ def new_list(items: Iterable[Any] = ()) -> list[Any]:
 
 
 def length_of(contents: Any) -> Any:
-    return contents if type(contents) is Unknown else contents.length if type(contents) is Window else len(contents)
+    return contents if type(contents) is Unknown else contents.length if type(contents) is ListTail else len(contents)
 
 
 def smaller(a: Item, b: Item) -> Item:
@@ -63,7 +63,7 @@ def each_count(count: Item, most: int, function: Callable[[int], Any]) -> Any:
 
 def whole(window: Any) -> Any:
     """Contents of which all items are about to be used."""
-    if type(window) is not Window:
+    if type(window) is not ListTail:
         return window
     reason = _TOO_MANY.format(len(window.items))
     if window.cut and window.grows and (placed := f"{run().place()} {reason}") not in run().lessons.guarded:
@@ -77,7 +77,7 @@ def whole(window: Any) -> Any:
 def with_items(contents: Any, function: Callable[[tuple[Any, ...]], Any]) -> Any:
     """`function` of the contents as a tuple, for each length that they can have."""
     contents = whole(contents)
-    if type(contents) is not Window:
+    if type(contents) is not ListTail:
         return contents if type(contents) is Unknown else function(contents)
     items = contents.items
     return each_count(item_of(contents.length), len(items), lambda count: function(items[len(items) - count :]))
@@ -104,7 +104,7 @@ def _position(contents: Any, index: Item) -> Item:
     """Among the items that are kept."""
     length = item_of(length_of(contents))
     run().raise_if((index < -length) | (index >= length), IndexError("an index is out of range"))
-    if type(contents) is not Window:
+    if type(contents) is not ListTail:
         return select(_INTEGER, index < 0, index + length, index)
     position = select(_INTEGER, index < 0, index, index - length) + len(contents.items)
     if contents.cut:
@@ -115,25 +115,25 @@ def _position(contents: Any, index: Item) -> Item:
 def item_at(contents: Any, index: Item) -> Any:
     if type(contents) is Unknown:
         return contents
-    return picked(contents.items if type(contents) is Window else contents, _position(contents, index))
+    return picked(contents.items if type(contents) is ListTail else contents, _position(contents, index))
 
 
 def put_at(container: Any, index: Item, value: Any) -> None:
     if type(contents := contents_of(container)) is Unknown:
         return
-    position, earlier = _position(contents, index), contents.items if type(contents) is Window else contents
+    position, earlier = _position(contents, index), contents.items if type(contents) is ListTail else contents
     items = tuple(merge(position == place, value, item) for place, item in enumerate(earlier))
-    fill(container, replace(contents, items=items, totals=None) if type(contents) is Window else items)
+    fill(container, replace(contents, items=items, totals=None) if type(contents) is ListTail else items)
 
 
 def append(container: Any, value: Any) -> None:
     contents, limit = contents_of(container), getattr(container, "maxlen", None)
     if type(contents) is tuple:
         fill(container, (*contents, value)[-limit:] if limit else (*contents, value))
-    elif type(contents) is Window:
+    elif type(contents) is ListTail:
         items, length = (*contents.items, value), item_of(contents.length) + 1
         if limit and len(items) >= limit:
-            fill(container, Window(items[-limit:], number(smaller(length, limit), int)))
+            fill(container, ListTail(items[-limit:], number(smaller(length, limit), int)))
         else:
             item, totals = real_item(value) if contents.totals and not limit else None, None
             if contents.totals and item is not None:
@@ -149,7 +149,7 @@ def pop(container: Any, index: Item) -> Any:
         value = item_at(contents, index)
         change(container, lambda plain: plain.__delitem__(int(index)))
         return value
-    window = contents if type(contents) is Window else Window(contents, len(contents))
+    window = contents if type(contents) is ListTail else ListTail(contents, len(contents))
     length = number(item_of(window.length) - 1, int)
     if not is_traced(index) and index == 0:
         value, items = item_at(contents, 0), window.items
@@ -159,7 +159,7 @@ def pop(container: Any, index: Item) -> Any:
         value = picked(window.items, position := _position(contents, index))
         pairs = enumerate(zip(window.items, window.items[1:], strict=False))
         items = tuple(merge(position > place, earlier, later) for place, (earlier, later) in pairs)
-    fill(container, Window(items, length, window.cut) if type(contents) is Window else items)
+    fill(container, ListTail(items, length, window.cut) if type(contents) is ListTail else items)
     return value
 
 
@@ -167,13 +167,13 @@ def sliced(contents: Any, part: slice, make: Callable[[Any], Any]) -> Any:
     """`make` of the contents that a slice takes."""
     start, stop, step = map(item_of, (part.start, part.stop, part.step))
     is_constant = not any(map(is_traced, (start, stop, step)))
-    if type(contents) is Window and is_constant and step in (None, 1) and (stop is None or stop < 0):
+    if type(contents) is ListTail and is_constant and step in (None, 1) and (stop is None or stop < 0):
         items, length = contents.items[:stop], item_of(contents.length) + (stop or 0)
         if start is not None and start < 0 and (count := (stop or 0) - start) <= len(items):
-            return make(Window(items[len(items) - count :], number(larger(smaller(length, count), 0), int)))
+            return make(ListTail(items[len(items) - count :], number(larger(smaller(length, count), 0), int)))
         length = smaller(length, (stop or 0) - start) if start is not None and start < 0 else length - (start or 0)
-        return make(Window(items, number(larger(length, 0), int), contents.cut, contents.grows and not start))
-    if type(contents) is Window and step in (None, 1) and stop is None:
+        return make(ListTail(items, number(larger(length, 0), int), contents.cut, contents.grows and not start))
+    if type(contents) is ListTail and step in (None, 1) and stop is None:
         return make(_tail(contents, start))
 
     def take(items: tuple[Any, ...]) -> Any:
@@ -185,15 +185,15 @@ def sliced(contents: Any, part: slice, make: Callable[[Any], Any]) -> Any:
     return with_items(contents, take)
 
 
-def _tail(window: Window, start: Item) -> Window:
+def _tail(window: ListTail, start: Item) -> ListTail:
     """From a start that varies, as in `history[-min(5, len(history)):]`."""
     length = item_of(window.length)
     count = select(_INTEGER, start < 0, smaller(-start, length), larger(length - start, 0))
     most = max(filter(None, _gaps(start, 0) | _gaps(start, length)), default=0)
     if not 0 < most <= len(window.items):
-        return Window(window.items, number(count, int), window.cut)
+        return ListTail(window.items, number(count, int), window.cut)
     run().refuse_if(count > most, _TOO_MANY.format(most))
-    return Window(window.items[-most:], number(count, int))
+    return ListTail(window.items[-most:], number(count, int))
 
 
 def each_span(part: slice, size: int, function: Callable[[Span], Any]) -> Any:

@@ -22,11 +22,11 @@ from ars.compiler.python.heap import CONTAINERS, MISSING, Cell, Contents, Memory
 from ars.compiler.python.instances import is_blank_at_first
 from ars.compiler.python.values import (
     Choice,
+    ListTail,
     Method,
     Selection,
     Unknown,
     Unordered,
-    Window,
     identity,
     is_array,
     joined_keys,
@@ -198,7 +198,7 @@ def _contents(container: Any, contents: Any, access: Access, depth: int) -> Shap
     if isinstance(contents, dict):
         parts = {key: shape_of(part, access, depth) for key, part in contents.items()}
         return Keyed(parts, type(contents) is not Unordered)
-    if type(contents) is not Window:
+    if type(contents) is not ListTail:
         return Row(list, tuple(shape_of(part, access, depth) for part in contents))
     part = _joined_parts([shape_of(part, access, depth) for part in contents.items])
     return Ring(part, len(contents.items), contents.cut, contents.grows, not contents.cut or bool(contents.totals))

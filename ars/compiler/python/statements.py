@@ -13,14 +13,14 @@ from ars.compiler.python import orderless, sequences
 from ars.compiler.python.attributes import get_attribute, set_attribute
 from ars.compiler.python.classes import special_method
 from ars.compiler.python.expressions import assign, closure, evaluate, test
-from ars.compiler.python.frames import Frame
+from ars.compiler.python.frames import CallFrame
 from ars.compiler.python.heap import MISSING, Contents, Item
 from ars.compiler.python.iteration import Range, Rows, indexable, iterate
 from ars.compiler.python.loops import loop
 from ars.compiler.python.managers import Manager, within
 from ars.compiler.python.natives import is_constant
 from ars.compiler.python.operators import BINARY, EQUAL, binary, in_place, is_identical, truth
-from ars.compiler.python.paths import Arrival, Target, run
+from ars.compiler.python.paths import Arrival, JumpTarget, run
 from ars.compiler.python.refusals import UNFORESEEN, Refusal
 from ars.compiler.python.subscripts import get_item, set_item
 from ars.compiler.python.values import Selection, cases
@@ -32,7 +32,7 @@ _MOST_NARROWED_TURNS, _MOST_TURNS = 64, 100_000
 _NO_EFFECT = ("numpy", "warnings", "_thread", "threading")  # The homes of context managers that change no result.
 
 
-def execute(statements: list[Any], frame: Frame) -> None:
+def execute(statements: list[Any], frame: CallFrame) -> None:
     paths: Any = run()
     for node in statements:
         paths.frame, frame.line = frame, node.lineno
@@ -49,14 +49,14 @@ def execute(statements: list[Any], frame: Frame) -> None:
             raise Refusal(f"{UNFORESEEN} ({type(error).__name__}: {error}). Write the line another way") from error
 
 
-def _assign(node: Any, frame: Frame) -> None:
+def _assign(node: Any, frame: CallFrame) -> None:
     if node.value is not None:
         value = evaluate(node.value, frame)
         for target in getattr(node, "targets", None) or [node.target]:
             assign(target, value, frame)
 
 
-def _augment(node: ast.AugAssign, frame: Frame) -> None:
+def _augment(node: ast.AugAssign, frame: CallFrame) -> None:
     target: Any = node.target
 
     def updated(value: Any) -> Any:
@@ -75,12 +75,12 @@ def _augment(node: ast.AugAssign, frame: Frame) -> None:
     return None
 
 
-def _if(node: ast.If, frame: Frame) -> None:
+def _if(node: ast.If, frame: CallFrame) -> None:
     run().branch(test(node.test, frame), partial(execute, node.body, frame), partial(execute, node.orelse, frame))
 
 
-def _turn(node: ast.For | ast.While, frame: Frame, broken: Target) -> None:
-    outer, continued = frame.loops, Target()
+def _turn(node: ast.For | ast.While, frame: CallFrame, broken: JumpTarget) -> None:
+    outer, continued = frame.loops, JumpTarget()
     frame.loops = (*outer, (broken, continued))
     try:
         run().meeting(continued, partial(execute, node.body, frame))
@@ -88,7 +88,7 @@ def _turn(node: ast.For | ast.While, frame: Frame, broken: Target) -> None:
         frame.loops = outer
 
 
-def _items_of(node: Any, frame: Frame) -> tuple[Any, Rows | None]:
+def _items_of(node: Any, frame: CallFrame) -> tuple[Any, Rows | None]:
     is_simple = type(node) is ast.Call and type(node.func) is ast.Name and len(node.args) == 1 and not node.keywords
     if not is_simple or type(node.args[0]) is ast.Starred or evaluate(node.func, frame) is not enumerate:
         return (items := evaluate(node, frame)), indexable(items)
@@ -96,8 +96,8 @@ def _items_of(node: Any, frame: Frame) -> tuple[Any, Rows | None]:
     return run().call(enumerate, items), rows and rows._replace(at=lambda place: (place, rows.at(place)))
 
 
-def _for(node: ast.For, frame: Frame) -> None:
-    paths, broken, (items, rows) = run(), Target(), _items_of(node.iter, frame)
+def _for(node: ast.For, frame: CallFrame) -> None:
+    paths, broken, (items, rows) = run(), JumpTarget(), _items_of(node.iter, frame)
     if rows is None and any(type(case) is set for _, case in cases(items)) and orderless.only_marks(node):
         items = orderless.as_list(items)
 
@@ -142,8 +142,8 @@ def _rest_of(node: ast.For, items: range, visit: Callable[[int], None], least: i
     return Range(items.start, items.stop, items.step)
 
 
-def _while(node: ast.While, frame: Frame) -> None:
-    paths, broken, finished = run(), Target(), Target()
+def _while(node: ast.While, frame: CallFrame) -> None:
+    paths, broken, finished = run(), JumpTarget(), JumpTarget()
 
     def turn() -> Item:
         frame.line = node.lineno
@@ -167,7 +167,7 @@ def _while(node: ast.While, frame: Frame) -> None:
     paths.meeting(broken, to_the_end)
 
 
-def _raise(node: ast.Raise, frame: Frame) -> None:
+def _raise(node: ast.Raise, frame: CallFrame) -> None:
     def throw(error: Any) -> None:
         run().throw(error() if isinstance(error, type) else error)
 
@@ -178,14 +178,14 @@ def _raise(node: ast.Raise, frame: Frame) -> None:
     run().each_case(evaluate(error, frame) if error else frame.handling, throw)
 
 
-def _try(node: ast.Try, frame: Frame) -> None:
+def _try(node: ast.Try, frame: CallFrame) -> None:
     _finally(partial(_handled, node, frame), partial(execute, node.finalbody, frame) if node.finalbody else None)
 
 
-def _handled(node: ast.Try, frame: Frame) -> None:
+def _handled(node: ast.Try, frame: CallFrame) -> None:
     paths = run()
     kinds = [evaluate(handler.type, frame) if handler.type else BaseException for handler in node.handlers]
-    targets = [Target(kind if type(kind) is tuple else (kind,)) for kind in kinds]
+    targets = [JumpTarget(kind if type(kind) is tuple else (kind,)) for kind in kinds]
     start, waiting, outer = paths.here(), len(paths.pending), paths.handlers
 
     def tried() -> None:
@@ -226,7 +226,7 @@ def _finally(body: Callable[[], Any], last: Callable[[], Any] | None) -> None:
     return paths.reunite(ends, start, waiting)
 
 
-def _with(node: ast.With, frame: Frame, first: int = 0) -> None:
+def _with(node: ast.With, frame: CallFrame, first: int = 0) -> None:
     if first == len(node.items):
         return execute(node.body, frame)
     paths, item, rest = run(), node.items[first], partial(_with, node, frame, first + 1)
@@ -247,14 +247,14 @@ def _with(node: ast.With, frame: Frame, first: int = 0) -> None:
     return _finally(partial(body, paths.call(enter, manager)), partial(paths.call, leave, manager, None, None, None))
 
 
-def _define(node: ast.FunctionDef, frame: Frame) -> None:
+def _define(node: ast.FunctionDef, frame: CallFrame) -> None:
     function: Any = closure(node, frame)
     for decorator in node.decorator_list[::-1]:
         function = run().call(evaluate(decorator, frame), function)
     run().set(frame.cell(node.name), function)
 
 
-def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
+def _import(node: ast.Import | ast.ImportFrom, frame: CallFrame) -> None:
     for alias in node.names:
         name = alias.name
         if type(node) is ast.ImportFrom:
@@ -268,7 +268,7 @@ def _import(node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
         run().set(frame.cell(alias.asname or alias.name.partition(".")[0]), value)
 
 
-def _match(node: ast.Match, frame: Frame, first: int = 0, subject: Any = MISSING) -> None:
+def _match(node: ast.Match, frame: CallFrame, first: int = 0, subject: Any = MISSING) -> None:
     subject = evaluate(node.subject, frame) if subject is MISSING else subject
     if first < len(node.cases):
         case, paths = node.cases[first], run()
@@ -278,7 +278,7 @@ def _match(node: ast.Match, frame: Frame, first: int = 0, subject: Any = MISSING
         paths.branch(fits, partial(execute, case.body, frame), partial(_match, node, frame, first + 1, subject))
 
 
-def _fits(pattern: Any, subject: Any, frame: Frame) -> Item:
+def _fits(pattern: Any, subject: Any, frame: CallFrame) -> Item:
     kind = type(pattern)
     if kind is ast.MatchValue:
         return truth(binary(EQUAL, subject, evaluate(pattern.value, frame)))
@@ -305,12 +305,12 @@ def _fits(pattern: Any, subject: Any, frame: Frame) -> Item:
     return fits
 
 
-def _delete(node: ast.Delete, frame: Frame) -> None:
+def _delete(node: ast.Delete, frame: CallFrame) -> None:
     for target in node.targets:
         assign(target, MISSING, frame)
 
 
-_RULES: dict[type, Callable[[Any, Frame], Any]] = {
+_RULES: dict[type, Callable[[Any, CallFrame], Any]] = {
     ast.Expr: lambda node, frame: evaluate(node.value, frame),
     ast.Return: lambda node, frame: run().leave(frame.returns, evaluate(node.value, frame) if node.value else None),
     ast.Break: lambda node, frame: run().leave(frame.loops[-1][0]),

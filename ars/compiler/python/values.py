@@ -41,7 +41,7 @@ class Unknown:
 
 
 @dataclass(frozen=True, eq=False)
-class Window:
+class ListTail:
     """The contents of a list whose length varies. They are the last `length` of `items`.
 
     If it is `cut`, the list may be longer than `items`, and its older ones are lost. One that `grows` surely will be.
@@ -202,7 +202,7 @@ def merge_in(cell: Cell, condition: Item, a: Any, b: Any) -> Any:
     totals = None
     if (a.cut or b.cut) and (first := totals_of(a)) and (second := totals_of(b)):
         totals = first.where(condition, second)
-    return Window(items, merge(condition, a.length, b.length), a.cut or b.cut, grows, totals)
+    return ListTail(items, merge(condition, a.length, b.length), a.cut or b.cut, grows, totals)
 
 
 def real_item(value: Any) -> Item | None:
@@ -215,11 +215,11 @@ def real_item(value: Any) -> Item | None:
     return item
 
 
-def totals_of(window: Window) -> Totals | None:
+def totals_of(window: ListTail) -> Totals | None:
     return window.totals if window.cut else totals_of_kept(window)
 
 
-def totals_of_kept(window: Window) -> Totals | None:
+def totals_of_kept(window: ListTail) -> Totals | None:
     totals, length = Totals(), item_of(window.length)
     for back, value in zip(range(len(window.items), 0, -1), window.items, strict=True):
         if value is not MISSING:  # As it is in a list that has never held anything.
@@ -229,8 +229,8 @@ def totals_of_kept(window: Window) -> Totals | None:
     return totals
 
 
-def as_window(contents: Any) -> Window:
-    return contents if type(contents) is Window else Window(contents, len(contents))
+def as_window(contents: Any) -> ListTail:
+    return contents if type(contents) is ListTail else ListTail(contents, len(contents))
 
 
 def for_reading(value: Any) -> Any:

@@ -20,7 +20,7 @@ _RANDOM_ACTIONS, _ACTION_NOISE = 64, 0.7
 _LEAST_GROWTH = 3  # Of a cost, from rest to random actions. A distance to a goal grows less.
 
 
-class Part(NamedTuple):
+class RewardPart(NamedTuple):
     summands: tuple[int, ...]
     typical: float  # Its value in a step.
 
@@ -29,7 +29,7 @@ class Part(NamedTuple):
 class RewardParts:
     """By term, those that were found."""
 
-    found: dict[str, Part]
+    found: dict[str, RewardPart]
 
     def without_trace(self, reward: LearningReward) -> LearningReward:
         """For an episode that Python plays, where there are no summands, so each part counts as its typical value."""
@@ -65,7 +65,7 @@ def parts_of(at_rest: Floats, at_random: Floats) -> RewardParts:
     typical = {TRACED_ALIVE: (alive, most), TRACED_COST: (cost, moving.mean(axis=0))}
     return RewardParts(
         {
-            term: Part(tuple(np.flatnonzero(chosen).tolist()), float(values[chosen].sum()))
+            term: RewardPart(tuple(np.flatnonzero(chosen).tolist()), float(values[chosen].sum()))
             for term, (chosen, values) in typical.items()
             if chosen.any()
         }

@@ -9,7 +9,7 @@ import numpy as np
 from ars.compiler.functions import clip, exp, maximum
 from ars.compiler.tracer import Mask, Scalar, is_zero, where
 from ars.physics.mujoco import probes
-from ars.physics.mujoco.data import Evaluation, field, stage
+from ars.physics.mujoco.data import DerivedData, field, stage
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.muscles import Muscle, activation_rate
 from ars.physics.mujoco.passive import Damper, qfrc_gravcomp
@@ -20,13 +20,13 @@ _LEAST = 1e-15  # mjMINVAL
 
 
 @stage
-def _controls(m: Model, d: Evaluation) -> Vector:
+def _controls(m: Model, d: DerivedData) -> Vector:
     limits = zip(d.input("ctrl"), m.actuator_ctrllimited, m.actuator_ctrlrange, strict=True)
     return vector(*(clip(own, *ends) if limited and m.enables("clampctrl") else own for own, limited, ends in limits))
 
 
 @field("mj_fwdActuation")
-def act_dot(m: Model, d: Evaluation) -> Vector:
+def act_dot(m: Model, d: DerivedData) -> Vector:
     rates = zeros(m.na)
     for number in np.flatnonzero(m.actuator_actadr >= 0).tolist() if m.enables("actuation") else ():
         item, kind, dynprm = m.actuator_actadr[number], m.actuator_dyntype[number], m.actuator_dynprm[number]
@@ -53,7 +53,7 @@ def next_activations(m: Model, act: Vector, rates: Vector) -> Vector:
 
 
 @stage
-def _unclamped(m: Model, d: Evaluation) -> list[tuple[Scalar, Scalar]]:
+def _unclamped(m: Model, d: DerivedData) -> list[tuple[Scalar, Scalar]]:
     """Each actuator's force, and its derivative by the actuator's velocity."""
     act, result = d.input("act"), []
     early = next_activations(m, act, act_dot(m, d)) if m.actuator_actearly.any() else act
@@ -84,7 +84,7 @@ def _muscle(m: Model, number: int, parameters: Vector) -> Muscle:
 
 
 @field("mj_fwdActuation")
-def actuator_force(m: Model, d: Evaluation) -> Vector:
+def actuator_force(m: Model, d: DerivedData) -> Vector:
     if not m.enables("actuation"):
         return zeros(m.nu)
     forces = vector(*(force for force, _ in _unclamped(m, d)))
@@ -98,7 +98,7 @@ def actuator_force(m: Model, d: Evaluation) -> Vector:
 
 
 @field("mj_fwdActuation")
-def qfrc_actuator(m: Model, d: Evaluation) -> Vector:
+def qfrc_actuator(m: Model, d: DerivedData) -> Vector:
     forces = zeros(m.nv)
     if not m.enables("actuation"):
         return forces
@@ -112,7 +112,7 @@ def qfrc_actuator(m: Model, d: Evaluation) -> Vector:
     return forces
 
 
-def actuator_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
+def actuator_dampers(m: Model, d: DerivedData) -> Iterator[Damper]:
     """How fast each actuator's force falls with its velocity, as the implicit integrators reckon it."""
     for number, (_, slope) in enumerate(_unclamped(m, d) if m.enables("actuation") else ()):
         if is_zero(slope):
@@ -125,7 +125,7 @@ def actuator_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
         yield Damper(transmission(m, d)[number].moment, -slope, target if is_on_tendon else None)
 
 
-def _target_limit(m: Model, d: Evaluation, number: int) -> tuple[Scalar, Vector] | None:
+def _target_limit(m: Model, d: DerivedData, number: int) -> tuple[Scalar, Vector] | None:
     """If the joint or tendon that an actuator drives limits the force on it: that force, and its range."""
     kind, target = m.actuator_trntype[number], int(m.actuator_trnid[number, 0])
     if kind == "tendon" and m.tendon_actfrclimited[target]:

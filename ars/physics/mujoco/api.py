@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ars.compiler.tracer import Scalar
 from ars.physics.model import Unmodelled
-from ars.physics.mujoco.data import FIELDS, Data, Evaluation
+from ars.physics.mujoco.data import FIELDS, Data, DerivedData
 from ars.physics.mujoco.integrators import step
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.post_constraint import contact_wrenches
@@ -13,7 +13,7 @@ from ars.physics.mujoco.sensor import sensor
 __all__ = [
     "FIELDS",
     "Data",
-    "Evaluation",
+    "DerivedData",
     "Model",
     "Unmodelled",
     "contact_wrenches",
@@ -29,6 +29,6 @@ def reset_data(m: Model, d: Data, lanes: Scalar) -> None:
     d.reset(m, lanes)
 
 
-def forward(m: Model, d: Data) -> Evaluation:
+def forward(m: Model, d: Data) -> DerivedData:
     """`mj_forward`. It changes nothing in `d`, and traces nothing until a field is read."""
-    return Evaluation(m, d.read)
+    return DerivedData(m, d.read)

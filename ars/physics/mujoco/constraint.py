@@ -12,10 +12,10 @@ from ars.compiler.tracer import Scalar, is_traced, is_zero, real, where
 from ars.physics.model import JointKind
 from ars.physics.mujoco.contact import Contacts, add_contacts
 from ars.physics.mujoco.costs import ONE_SIDED, Coefficients, DryFriction
-from ars.physics.mujoco.data import Evaluation
+from ars.physics.mujoco.data import DerivedData
 from ars.physics.mujoco.impedance import checked_invweight, solver_parameters, weight
 from ars.physics.mujoco.model import Model
-from ars.physics.mujoco.solver import Batch, Solver
+from ars.physics.mujoco.solver import RowBatch, Solver
 from ars.physics.mujoco.system import Constraint
 from ars.physics.mujoco.tendon import tendon
 from ars.physics.vectors import (
@@ -42,13 +42,13 @@ class Side(NamedTuple):
 
 class Constraints(NamedTuple):
     solver: Solver
-    limits: dict[tuple[str, int], list[Batch]]  # By "joint" or "tendon" and its number, a batch for each side.
-    friction: list[Batch]  # Of the joints and then the tendons.
-    tendon_friction: dict[int, Batch]
+    limits: dict[tuple[str, int], list[RowBatch]]  # By "joint" or "tendon" and its number, a batch for each side.
+    friction: list[RowBatch]  # Of the joints and then the tendons.
+    tendon_friction: dict[int, RowBatch]
     contacts: list[Contacts]
 
 
-def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
+def make_constraint(m: Model, d: DerivedData, solver: Solver) -> Constraints:
     result = Constraints(solver, {}, [], {}, [])
     if m.enables("constraint", "limit"):
         for element, limited, first in ("joint", m.jnt_limited, 0), ("tendon", m.tendon_limited, m.njnt):
@@ -66,7 +66,7 @@ def make_constraint(m: Model, d: Evaluation, solver: Solver) -> Constraints:
     return result
 
 
-def limit_sides(m: Model, d: Evaluation, element: str, number: int) -> list[Side]:
+def limit_sides(m: Model, d: DerivedData, element: str, number: int) -> list[Side]:
     """Where both ends can never act at once, one side serves for whichever is nearer."""
     if element == "tendon":
         (low, high), margin = m.tendon_range[number], m.tendon_margin[number]
@@ -88,7 +88,7 @@ def limit_sides(m: Model, d: Evaluation, element: str, number: int) -> list[Side
     return [Side((high - low) / 2 - margin - abs(from_middle), direction, jacobian * direction)]
 
 
-def _limit(m: Model, d: Evaluation, element: str, number: int) -> list[Constraint]:
+def _limit(m: Model, d: DerivedData, element: str, number: int) -> list[Constraint]:
     if element == "tendon":
         solref, solimp, invweight = m.tendon_solref_lim, m.tendon_solimp_lim, m.tendon_invweight0[number]
     else:
@@ -108,7 +108,7 @@ def _limit(m: Model, d: Evaluation, element: str, number: int) -> list[Constrain
     return result
 
 
-def _friction(m: Model, d: Evaluation, row: int, force: Scalar) -> Constraint:
+def _friction(m: Model, d: DerivedData, row: int, force: Scalar) -> Constraint:
     """Of a degree of freedom, or past those, of a tendon."""
     if row < m.nv:
         jacobian = zeros(m.nv)

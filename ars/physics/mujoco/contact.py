@@ -14,12 +14,12 @@ from ars.compiler.memory import Lookup, Slots, table
 from ars.compiler.queues import Queue
 from ars.compiler.tracer import Mask, Scalar, is_traced, is_zero, where
 from ars.physics.mujoco.costs import ONE_SIDED, Coefficients, Cost, Ellipse, Pyramid
-from ars.physics.mujoco.data import Evaluation
+from ars.physics.mujoco.data import DerivedData
 from ars.physics.mujoco.impedance import SolverParameters, solver_parameters, weight
 from ars.physics.mujoco.kinematics import kinematics, tree, wrench_of
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.packing import PackedContacts
-from ars.physics.mujoco.solver import Batch, Solver
+from ars.physics.mujoco.solver import RowBatch, Solver
 from ars.physics.mujoco.system import Constraint
 from ars.physics.mujoco.warmstart import CONTACT_ROWS
 from ars.physics.vectors import ZERO, Matrix, Vector, choose, dot, join, nonzero, rows, vector, zeros
@@ -44,7 +44,7 @@ class Contacts:
 
     cost: Cost
 
-    def __init__(self, m: Model, d: Evaluation, group: Group, solver: Solver, first_slot: int) -> None:
+    def __init__(self, m: Model, d: DerivedData, group: Group, solver: Solver, first_slot: int) -> None:
         self.group, self._m, self._d, self._warmstart, self._first_slot = group, m, d, solver.warmstart, first_slot
         self.touches: Queue[tuple[Touch, Scalar]] = Queue(len(group.slots))
         self.touches.clear()
@@ -68,7 +68,7 @@ class Contacts:
             _, row = self.touches[number]
             residuals.write([residuals.gather(place * CONTACT_ROWS + (start + n)) for n in range(self.cost.size)], row)
 
-    def _add_by_slot(self, solver: Solver, batch: Batch) -> None:
+    def _add_by_slot(self, solver: Solver, batch: RowBatch) -> None:
         signs, bodies = Lookup(self._signs), table([_moving_body(self._m, p) for p in self.group.slots], Type.INDEX)
         for slot, touch, row, is_new in self._each():
             constraint = self._rows(touch, signs[slot])._replace(body=bodies[slot])
@@ -92,7 +92,7 @@ class Contacts:
                 solver, batch, self._packed_row(place), self._rows(touch, self._signs_of(first, second)), new > 0, last
             )
 
-    def _push(self, solver: Solver, batch: Batch, row: Scalar, own: Constraint, is_new: Mask, last: Vector) -> None:
+    def _push(self, solver: Solver, batch: RowBatch, row: Scalar, own: Constraint, is_new: Mask, last: Vector) -> None:
         solver.push(batch, row, self.cost, own, choose(is_new, self.cost.new_guess(own.references), last))
 
     def _packed_row(self, place: Scalar) -> Scalar:
@@ -141,7 +141,7 @@ class Contacts:
             yield contact.slot, touch, row, is_new
 
 
-def add_contacts(m: Model, d: Evaluation, solver: Solver) -> list[Contacts]:
+def add_contacts(m: Model, d: DerivedData, solver: Solver) -> list[Contacts]:
     from ars.physics.mujoco.collision import collide  # It imports MuJoCo.
 
     result, first_slot = [], 0

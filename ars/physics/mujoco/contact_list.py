@@ -7,7 +7,7 @@ from ars.compiler.ir import Type
 from ars.compiler.memory import Lookup, Slots, variables
 from ars.compiler.tracer import double, where
 from ars.physics.mujoco.contact_order import ContactOrder
-from ars.physics.mujoco.data import Evaluation, stage
+from ars.physics.mujoco.data import DerivedData, stage
 from ars.physics.mujoco.forward import solve
 from ars.physics.mujoco.kinematics import kinematics
 from ars.physics.mujoco.model import Model
@@ -21,7 +21,7 @@ LIST_SIZE = 1 + MOST_LISTED * ROW
 
 
 @stage
-def contact_list(m: Model, d: Evaluation) -> Vector:
+def contact_list(m: Model, d: DerivedData) -> Vector:
     """The number of contacts, and then the rows of the first few."""
     listed, groups = Slots(LIST_SIZE, Type.DOUBLE, temporary=True), solve(m, d).constraints.contacts if m.pairs else []
     for item in repeat(LIST_SIZE):

@@ -1,4 +1,4 @@
-"""`MjData` in two parts: `Data` holds what outlives a call, and an `Evaluation` holds what is derived from it."""
+"""`MjData` in two parts: `Data` holds what outlives a call, and a `DerivedData` holds what is derived from it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ars.physics.mujoco.warmstart import Warmstart
 from ars.physics.vectors import Matrix, Vector, constant, zeros
 
 Result = TypeVar("Result")
-Stage = Callable[[Model, "Evaluation"], Result]
+Stage = Callable[[Model, "DerivedData"], Result]
 
 FIELDS: dict[str, str] = {}  # Each derived field, and the function of MuJoCo's that computes it.
 _FIELD_STAGES: dict[str, Stage[Matrix]] = {}
@@ -74,7 +74,7 @@ def initial_inputs(m: Model) -> dict[str, Vector]:
     }
 
 
-class Evaluation:
+class DerivedData:
     """The model at one state. A stage is traced when it is first asked for, and `FIELDS` are attributes.
 
     `read` gives an input by its name. Without a `warmstart`, the solver starts cold and leaves nothing behind.
@@ -119,7 +119,7 @@ def stage(compute: Stage[Result]) -> Stage[Result]:
     """Computed once for each evaluation. Nobody may write to its result."""
 
     @functools.wraps(compute)
-    def shared(m: Model, d: Evaluation) -> Result:
+    def shared(m: Model, d: DerivedData) -> Result:
         return d.once(shared, lambda: compute(m, d))
 
     return shared

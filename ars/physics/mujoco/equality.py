@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ars.compiler.functions import sqrt
 from ars.compiler.tracer import Scalar, is_zero, real, where
-from ars.physics.mujoco.data import Evaluation, stage
+from ars.physics.mujoco.data import DerivedData, stage
 from ars.physics.mujoco.impedance import checked_invweight, solver_parameters, weight
 from ars.physics.mujoco.kinematics import com_vel, jacobian, kinematics, position, quaternion, wrench_of, xquat
 from ars.physics.mujoco.model import Model
@@ -25,7 +25,7 @@ class _Error(NamedTuple):
     tendons: tuple[tuple[int, Scalar], ...] = ()
 
 
-class Row(NamedTuple):
+class EqualityRow(NamedTuple):
     jacobian: Vector
     weight: Scalar
     reference: Scalar
@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 
 @stage
-def equality(m: Model, d: Evaluation) -> list[Row]:
+def equality(m: Model, d: DerivedData) -> list[EqualityRow]:
     result = []
     for number, active in enumerate(d.input("eq_active") if m.enables("constraint", "equality") else ()):
         if is_zero(active):
@@ -53,12 +53,12 @@ def equality(m: Model, d: Evaluation) -> list[Row]:
                 own = weight(impedance, checked_invweight(error.invweight, m.name("equality", number)))
                 reference = parameters.reference(impedance, error.value, dot(error.jacobian, d.qvel)) - error.drift
                 result.append(
-                    Row(error.jacobian, where(active > 0, own, 0.0), reference, error.wrenches, error.tendons)
+                    EqualityRow(error.jacobian, where(active > 0, own, 0.0), reference, error.wrenches, error.tendons)
                 )
     return result
 
 
-def _coupling(m: Model, d: Evaluation, number: int) -> list[_Error]:
+def _coupling(m: Model, d: DerivedData, number: int) -> list[_Error]:
     """One joint or tendon follows a polynomial of another."""
     of_tendons, first, second = m.eq_type[number] == "tendon", int(m.eq_obj1id[number]), int(m.eq_obj2id[number])
 
@@ -87,7 +87,7 @@ def _bodies(m: Model, number: int) -> list[int]:
     return [m.body_of(element, int(item)) for item in (m.eq_obj1id[number], m.eq_obj2id[number])]
 
 
-def _connect(m: Model, d: Evaluation, number: int) -> list[_Error]:
+def _connect(m: Model, d: DerivedData, number: int) -> list[_Error]:
     bodies, anchors = _bodies(m, number), [m.eq_data[number, :3], m.eq_data[number, 3:6]]
     if m.eq_objtype[number] == "site":
         points = [position(m, d, "site", int(site)) for site in (m.eq_obj1id[number], m.eq_obj2id[number])]
@@ -103,7 +103,7 @@ def _connect(m: Model, d: Evaluation, number: int) -> list[_Error]:
     return errors
 
 
-def _weld(m: Model, d: Evaluation, number: int) -> list[_Error]:
+def _weld(m: Model, d: DerivedData, number: int) -> list[_Error]:
     """Beside a connection, the vector part of the quaternion from the second frame to the first."""
     bodies, scale = _bodies(m, number), m.eq_data[number, 10]
     if m.eq_objtype[number] == "site":

@@ -16,7 +16,7 @@ from ars.physics.model import Model as Tree
 from ars.physics.mujoco.actuation import qfrc_actuator
 from ars.physics.mujoco.articulated import ArticulatedSystem, has_long_chains
 from ars.physics.mujoco.constraint import Constraints, make_constraint
-from ars.physics.mujoco.data import Evaluation, field, stage
+from ars.physics.mujoco.data import DerivedData, field, stage
 from ars.physics.mujoco.equality import equality
 from ars.physics.mujoco.fusing import fused
 from ars.physics.mujoco.islands import Islands
@@ -46,7 +46,7 @@ class _Masses(NamedTuple):
 
 
 @stage
-def _masses(m: Model, d: Evaluation) -> _Masses:
+def _masses(m: Model, d: DerivedData) -> _Masses:
     tree, pose = fused(m.tree), kinematics(m, d)
     centres = [frame.point(body.centre) for frame, body in zip(pose.frames, tree.bodies, strict=True)]
     return _Masses(tree, pose._replace(centres=centres), central_inertias(tree, pose))
@@ -57,7 +57,7 @@ def _armature(m: Model) -> Vector:
 
 
 @stage
-def crb(m: Model, d: Evaluation) -> Matrix:
+def crb(m: Model, d: DerivedData) -> Matrix:
     """The mass matrix's lower triangle. For a body whose part never changes, MuJoCo takes that from the model."""
     matrix = mass_matrix(*_masses(m, d))
     matrix[np.diag_indices(m.nv)] += _armature(m)
@@ -71,7 +71,7 @@ def _is_articulated(m: Model) -> bool:
     return has_long_chains(m.tree, bool(m.neq or m.tendon_limited.any())) and all(map(is_zero, m.tendon_frictionloss))
 
 
-def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> System:
+def mass_system(m: Model, d: DerivedData, forces: Vector, extra: Vector) -> System:
     """M a = forces, with `extra` added to the diagonal, in the form that suits the tree."""
     if not _is_articulated(m):
         return MatrixSystem(m.tree.chains, crb(m, d) + np.diag(extra), forces)
@@ -83,7 +83,7 @@ def mass_system(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Syste
     return ArticulatedSystem(m.tree, pose, own, np.where(simple, m.dof_M0, _armature(m)).astype(object) + extra, forces)
 
 
-def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector:
+def solve_mass(m: Model, d: DerivedData, forces: Vector, extra: Vector) -> Vector:
     if not _is_articulated(m):
         return Factor(crb(m, d) + np.diag(extra)).solve(forces)
     (system := mass_system(m, d, forces, extra)).restore()
@@ -91,13 +91,13 @@ def solve_mass(m: Model, d: Evaluation, forces: Vector, extra: Vector) -> Vector
 
 
 @field("mj_fwdVelocity")
-def qfrc_bias(m: Model, d: Evaluation) -> Vector:
+def qfrc_bias(m: Model, d: DerivedData) -> Vector:
     tree, pose, inertias = _masses(m, d)
     return bias_forces(tree, pose, com_vel(m, d), inertias, lambda body: (ZERO, ZERO))
 
 
 @field("mj_fwdAcceleration")
-def qfrc_smooth(m: Model, d: Evaluation) -> Vector:
+def qfrc_smooth(m: Model, d: DerivedData) -> Vector:
     """Loads on bodies go through the same pass as the bias forces."""
     applied = d.input("xfrc_applied").reshape(-1, 6)
 
@@ -112,12 +112,12 @@ def qfrc_smooth(m: Model, d: Evaluation) -> Vector:
 
 
 @field("mj_fwdAcceleration")
-def qacc_smooth(m: Model, d: Evaluation) -> Vector:
+def qacc_smooth(m: Model, d: DerivedData) -> Vector:
     return solve_mass(m, d, qfrc_smooth(m, d), zeros(m.nv))
 
 
 @stage
-def solve(m: Model, d: Evaluation) -> Solution:
+def solve(m: Model, d: DerivedData) -> Solution:
     system = mass_system(m, d, qfrc_smooth(m, d), zeros(m.nv))
     for row in equality(m, d):  # It is linear whatever the acceleration, so the solver need not know of it.
         system.tie(Spring(row.jacobian, row.weight, row.reference))
@@ -135,12 +135,12 @@ def solve(m: Model, d: Evaluation) -> Solution:
 
 
 @field("mj_forward")
-def qacc(m: Model, d: Evaluation) -> Vector:
+def qacc(m: Model, d: DerivedData) -> Vector:
     return solve(m, d).qacc.read()
 
 
 @field("mj_forward")
-def qfrc_constraint(m: Model, d: Evaluation) -> Vector:
+def qfrc_constraint(m: Model, d: DerivedData) -> Vector:
     if m.opt.noslip_iterations:
         return mirrored(crb(m, d)) @ qacc(m, d) - qfrc_smooth(m, d)
     forces = solve(m, d).constraints.solver.joint_forces()

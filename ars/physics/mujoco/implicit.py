@@ -12,7 +12,7 @@ from ars.physics.inertia import SpatialInertia
 from ars.physics.model import JointKind
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_dampers
-from ars.physics.mujoco.data import Evaluation
+from ars.physics.mujoco.data import DerivedData
 from ars.physics.mujoco.forward import crb, qacc, solve_mass
 from ars.physics.mujoco.kinematics import com_vel, inertias, kinematics
 from ars.physics.mujoco.model import Model
@@ -22,7 +22,7 @@ from ars.physics.vectors import Matrix, Vector, add_outer, cross, dot, join, mir
 _OVERDAMPED = 100.0  # Of hB over M.
 
 
-def implicit_acceleration(m: Model, d: Evaluation) -> Vector:
+def implicit_acceleration(m: Model, d: DerivedData) -> Vector:
     """With B for how fast the forces fall with the velocity, (M + hB) a' = M a.
 
     Mostly a' = a - (M + hB)^-1 hB a is cheaper, but where damping stops a joint dead, that would cancel all its digits.
@@ -51,7 +51,7 @@ def _product(lower: Matrix, values: Vector) -> Vector:
     return vector(*(dot(row, values) for row in mirrored(lower)))
 
 
-def _damping(m: Model, d: Evaluation) -> Matrix:
+def _damping(m: Model, d: DerivedData) -> Matrix:
     """Its lower triangle. MuJoCo drops what lies outside the pattern of the mass matrix."""
     matrix, is_euler = zeros(m.nv, m.nv), m.opt.integrator == "euler"
     for dof in range(m.nv) if m.enables("eulerdamp") or not is_euler else ():
@@ -83,7 +83,7 @@ def _free_bodies(m: Model) -> list[int]:
     return [body for body in free if np.count_nonzero(m.body_rootid[m.dof_bodyid] == body) == 6]
 
 
-def _gyroscopic(m: Model, d: Evaluation, body: int) -> Matrix:
+def _gyroscopic(m: Model, d: DerivedData, body: int) -> Matrix:
     """The derivative of a free body's bias forces by its velocity. Only its spin matters."""
     pose, spin, inertia = kinematics(m, d), com_vel(m, d)[body].spin, SpatialInertia(0.0, zeros(3), zeros(3, 3))
     origin, axes = pose.frames[body]

@@ -14,7 +14,7 @@ from ars.physics.integration import advanced_positions
 from ars.physics.model import JointKind
 from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import act_dot, next_activations
-from ars.physics.mujoco.data import Data, Evaluation
+from ars.physics.mujoco.data import Data, DerivedData
 from ars.physics.mujoco.forward import Solution, qacc, solve
 from ars.physics.mujoco.implicit import implicit_acceleration
 from ars.physics.mujoco.model import Model
@@ -25,7 +25,7 @@ _DIVERGED = 1e10  # MuJoCo gives up on an acceleration beyond this, and starts a
 _RUNGE_KUTTA = [(1 / 6, 0.5, 0.0), (1 / 3, 0.5, 0.0), (1 / 3, 1.0, 0.0), (1 / 6, 1.0, 1.0)]
 
 
-def step(m: Model, d: Data, nstep: Scalar = 1) -> Evaluation:
+def step(m: Model, d: Data, nstep: Scalar = 1) -> DerivedData:
     """A lane that diverges ends with a state of NaN.
 
     MuJoCo leaves its derived fields as the last evaluation had them, which is not at the new state. So does this.
@@ -55,8 +55,8 @@ class _State:
         for name, slots in self._copies.items():
             slots.write(self._data.read(name))
 
-    def evaluation(self, m: Model) -> Evaluation:
-        return Evaluation(m, lambda name: self._copies[name].read() if name in self._copies else self._data.read(name))
+    def evaluation(self, m: Model) -> DerivedData:
+        return DerivedData(m, lambda name: self._copies[name].read() if name in self._copies else self._data.read(name))
 
 
 class _Stepper:
@@ -94,9 +94,9 @@ class _Stepper:
         self.mean_qacc = variables(sums.read(m.nv, m.nv))
         inputs["time"][0] += m.opt.timestep
 
-    def _evaluate(self) -> Evaluation:
+    def _evaluate(self) -> DerivedData:
         self.last_state.take()
-        d = Evaluation(self._model, self._data.read, self._data.warmstart)
+        d = DerivedData(self._model, self._data.read, self._data.warmstart)
         self.solution = solve(self._model, d)
         self.largest[0] = maximum(sum(abs(qacc(self._model, d))), self.largest[0])
         return d

@@ -16,7 +16,7 @@ from ars.physics.inertia import SpatialInertia, central_inertias
 from ars.physics.kinematics import Frame, Pose
 from ars.physics.model import JointKind
 from ars.physics.model import Model as Tree
-from ars.physics.mujoco.data import Evaluation, field, stage
+from ars.physics.mujoco.data import DerivedData, field, stage
 from ars.physics.mujoco.model import Model, rotation_of
 from ars.physics.vectors import (
     IDENTITY,
@@ -36,7 +36,7 @@ from ars.physics.velocities import Motion, velocities
 
 
 @stage
-def tree(m: Model, d: Evaluation) -> Tree:
+def tree(m: Model, d: DerivedData) -> Tree:
     """The model's, with the mocap bodies where they have been put."""
     if not m.nmocap:
         return m.tree
@@ -48,44 +48,44 @@ def tree(m: Model, d: Evaluation) -> Tree:
 
 
 @stage
-def kinematics(m: Model, d: Evaluation) -> Pose:
+def kinematics(m: Model, d: DerivedData) -> Pose:
     return rigid.kinematics(tree(m, d), d.qpos)
 
 
 @stage
-def com_vel(m: Model, d: Evaluation) -> list[Motion]:
+def com_vel(m: Model, d: DerivedData) -> list[Motion]:
     return velocities(m.tree, kinematics(m, d), d.qvel)
 
 
 @stage
-def inertias(m: Model, d: Evaluation) -> list[Matrix]:
+def inertias(m: Model, d: DerivedData) -> list[Matrix]:
     """About each body's centre of mass, in the world's axes."""
     return central_inertias(m.tree, kinematics(m, d))
 
 
-def position(m: Model, d: Evaluation, element: str, number: int) -> Vector:
+def position(m: Model, d: DerivedData, element: str, number: int) -> Vector:
     def compute() -> Vector:
         return kinematics(m, d).frames[m.body_of(element, number)].point(m.local_pose(element, number)[0])
 
     return d.once(("position", element, number), compute)
 
 
-def rotation(m: Model, d: Evaluation, element: str, number: int) -> Matrix:
+def rotation(m: Model, d: DerivedData, element: str, number: int) -> Matrix:
     def compute() -> Matrix:
         return kinematics(m, d).frames[m.body_of(element, number)].rotation @ m.local_frame(element, number).rotation
 
     return d.once(("rotation", element, number), compute)
 
 
-def frame(m: Model, d: Evaluation, element: str, number: int) -> Frame:
+def frame(m: Model, d: DerivedData, element: str, number: int) -> Frame:
     return Frame(position(m, d, element, number), rotation(m, d, element, number))
 
 
-def quaternion(m: Model, d: Evaluation, element: str, number: int) -> Vector:
+def quaternion(m: Model, d: DerivedData, element: str, number: int) -> Vector:
     return quaternion_product(xquat(m, d)[m.body_of(element, number)], m.local_pose(element, number)[1])
 
 
-def world_position(m: Model, d: Evaluation, element: str, number: int) -> Vector:
+def world_position(m: Model, d: DerivedData, element: str, number: int) -> Vector:
     if m.tree.chains[body := m.body_of(element, number)]:
         return in_world(m, d, position(m, d, element, number))
     point = m.local_pose(element, number)[0]  # What no joint moves is spared the rounding about the origin.
@@ -94,11 +94,11 @@ def world_position(m: Model, d: Evaluation, element: str, number: int) -> Vector
     return point
 
 
-def in_world(m: Model, d: Evaluation, point: Vector) -> Vector:
+def in_world(m: Model, d: DerivedData, point: Vector) -> Vector:
     return each(double, point) + kinematics(m, d).origin
 
 
-def jacobian(m: Model, d: Evaluation, body: int, wrench: Vector, against: int = 0) -> Vector:
+def jacobian(m: Model, d: DerivedData, body: int, wrench: Vector, against: int = 0) -> Vector:
     """The joints' share of a wrench on a body, about the origin, and of its opposite on the body `against`."""
     axes, row = kinematics(m, d).axes, zeros(m.nv)
     own, other = set(m.tree.chains[body]), set(m.tree.chains[against])
@@ -111,56 +111,56 @@ def wrench_of(point: Vector, force: Vector, torque: Vector = ZERO) -> Vector:
     return join(cross(point, force) + torque, force)
 
 
-def _positions(m: Model, d: Evaluation, element: str, count: int) -> Matrix:
+def _positions(m: Model, d: DerivedData, element: str, count: int) -> Matrix:
     return rows((world_position(m, d, element, number) for number in range(count)), 3)
 
 
-def _rotations(m: Model, d: Evaluation, element: str, count: int) -> Matrix:
+def _rotations(m: Model, d: DerivedData, element: str, count: int) -> Matrix:
     return rows((rotation(m, d, element, number).ravel() for number in range(count)), 9)
 
 
 @field("mj_kinematics")
-def xpos(m: Model, d: Evaluation) -> Matrix:
+def xpos(m: Model, d: DerivedData) -> Matrix:
     return _positions(m, d, "xbody", m.nbody)
 
 
 @field("mj_kinematics")
-def xmat(m: Model, d: Evaluation) -> Matrix:
+def xmat(m: Model, d: DerivedData) -> Matrix:
     return _rotations(m, d, "xbody", m.nbody)
 
 
 @field("mj_kinematics")
-def xipos(m: Model, d: Evaluation) -> Matrix:
+def xipos(m: Model, d: DerivedData) -> Matrix:
     return _positions(m, d, "body", m.nbody)
 
 
 @field("mj_kinematics")
-def ximat(m: Model, d: Evaluation) -> Matrix:
+def ximat(m: Model, d: DerivedData) -> Matrix:
     return _rotations(m, d, "body", m.nbody)
 
 
 @field("mj_kinematics")
-def geom_xpos(m: Model, d: Evaluation) -> Matrix:
+def geom_xpos(m: Model, d: DerivedData) -> Matrix:
     return _positions(m, d, "geom", m.ngeom)
 
 
 @field("mj_kinematics")
-def geom_xmat(m: Model, d: Evaluation) -> Matrix:
+def geom_xmat(m: Model, d: DerivedData) -> Matrix:
     return _rotations(m, d, "geom", m.ngeom)
 
 
 @field("mj_kinematics")
-def site_xpos(m: Model, d: Evaluation) -> Matrix:
+def site_xpos(m: Model, d: DerivedData) -> Matrix:
     return _positions(m, d, "site", m.nsite)
 
 
 @field("mj_kinematics")
-def site_xmat(m: Model, d: Evaluation) -> Matrix:
+def site_xmat(m: Model, d: DerivedData) -> Matrix:
     return _rotations(m, d, "site", m.nsite)
 
 
 @field("mj_kinematics")
-def xquat(m: Model, d: Evaluation) -> Matrix:
+def xquat(m: Model, d: DerivedData) -> Matrix:
     """As products along the tree, since a rotation matrix has lost the sign."""
     result = [vector(1.0, 0.0, 0.0, 0.0)]
     for number, body in enumerate(m.tree.bodies[1:], start=1):
@@ -179,7 +179,7 @@ def xquat(m: Model, d: Evaluation) -> Matrix:
 
 
 @stage
-def _joint_frames(m: Model, d: Evaluation) -> list[tuple[Vector, Vector]]:
+def _joint_frames(m: Model, d: DerivedData) -> list[tuple[Vector, Vector]]:
     """Each joint's anchor and axis, as the joints before it on its body leave them."""
     pose, result = kinematics(m, d), []
     for number, body in enumerate(tree(m, d).bodies):
@@ -199,12 +199,12 @@ def _joint_frames(m: Model, d: Evaluation) -> list[tuple[Vector, Vector]]:
 
 
 @field("mj_kinematics")
-def xanchor(m: Model, d: Evaluation) -> Matrix:
+def xanchor(m: Model, d: DerivedData) -> Matrix:
     return rows((in_world(m, d, anchor) for anchor, _ in _joint_frames(m, d)), 3)
 
 
 @field("mj_kinematics")
-def xaxis(m: Model, d: Evaluation) -> Matrix:
+def xaxis(m: Model, d: DerivedData) -> Matrix:
     return rows((axis for _, axis in _joint_frames(m, d)), 3)
 
 
@@ -217,7 +217,7 @@ def subtree_sums(m: Model, values: list[Vector]) -> list[Vector]:
 
 
 @stage
-def com_pos(m: Model, d: Evaluation) -> list[Vector]:
+def com_pos(m: Model, d: DerivedData) -> list[Vector]:
     """Each subtree's centre of mass. MuJoCo divides by `body_subtreemass`, even if that is not the masses' sum."""
     pose, result = kinematics(m, d), []
     sums = subtree_sums(m, [join(at * mass, [mass]) for at, mass in zip(pose.centres, m.body_mass, strict=True)])
@@ -232,18 +232,18 @@ def com_pos(m: Model, d: Evaluation) -> list[Vector]:
     return result
 
 
-def tree_com(m: Model, d: Evaluation, body: int) -> Vector:
+def tree_com(m: Model, d: DerivedData, body: int) -> Vector:
     """The point that MuJoCo's spatial quantities of this body are about."""
     return com_pos(m, d)[m.body_rootid[body]]
 
 
 @field("mj_comPos")
-def subtree_com(m: Model, d: Evaluation) -> Matrix:
+def subtree_com(m: Model, d: DerivedData) -> Matrix:
     return rows((in_world(m, d, centre) for centre in com_pos(m, d)), 3)
 
 
 @field("mj_comPos")
-def cinert(m: Model, d: Evaluation) -> Matrix:
+def cinert(m: Model, d: DerivedData) -> Matrix:
     result = zeros(m.nbody, 10)
     for body in range(1, m.nbody):
         centre = kinematics(m, d).centres[body] - tree_com(m, d, body)
@@ -253,18 +253,18 @@ def cinert(m: Model, d: Evaluation) -> Matrix:
 
 
 @field("mj_comPos")
-def cdof(m: Model, d: Evaluation) -> Matrix:
+def cdof(m: Model, d: DerivedData) -> Matrix:
     axes = zip(kinematics(m, d).axes, m.dof_bodyid, strict=True)
     return rows((join(axis[:3], axis[3:] + cross(axis[:3], tree_com(m, d, body))) for axis, body in axes), 6)
 
 
 @field("mj_comVel")
-def cvel(m: Model, d: Evaluation) -> Matrix:
+def cvel(m: Model, d: DerivedData) -> Matrix:
     return rows((join(own.spin, own.velocity_at(tree_com(m, d, body))) for body, own in enumerate(com_vel(m, d))), 6)
 
 
 @stage
-def _momenta(m: Model, d: Evaluation) -> list[Vector]:
+def _momenta(m: Model, d: DerivedData) -> list[Vector]:
     """Each subtree's, angular about the origin and then linear."""
     parts = zip(kinematics(m, d).centres, com_vel(m, d), inertias(m, d), m.body_mass, strict=True)
     return subtree_sums(
@@ -273,12 +273,12 @@ def _momenta(m: Model, d: Evaluation) -> list[Vector]:
 
 
 @field("mj_subtreeVel")
-def subtree_linvel(m: Model, d: Evaluation) -> Matrix:
+def subtree_linvel(m: Model, d: DerivedData) -> Matrix:
     pairs = zip(_momenta(m, d), m.body_subtreemass, strict=True)
     return rows((ZERO if is_zero(mass) else momentum[3:] * (1.0 / mass) for momentum, mass in pairs), 3)
 
 
 @field("mj_subtreeVel")
-def subtree_angmom(m: Model, d: Evaluation) -> Matrix:
+def subtree_angmom(m: Model, d: DerivedData) -> Matrix:
     pairs = zip(_momenta(m, d), com_pos(m, d), strict=True)
     return rows((momentum[:3] - cross(centre, momentum[3:]) for momentum, centre in pairs), 3)

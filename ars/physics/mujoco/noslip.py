@@ -22,7 +22,7 @@ from ars.physics.mujoco.constraint import Constraints
 from ars.physics.mujoco.contact import Contacts, Touch, dof_signs
 from ars.physics.mujoco.contact_order import ContactOrder
 from ars.physics.mujoco.costs import Coefficients, Cost, Ellipse
-from ars.physics.mujoco.data import Evaluation
+from ars.physics.mujoco.data import DerivedData
 from ars.physics.mujoco.equality import equality
 from ars.physics.mujoco.islands import Islands
 from ars.physics.mujoco.kinematics import kinematics
@@ -49,7 +49,7 @@ _ROW, _SIDES = len(_Row._fields), 8  # A contact's row also has a wrench and two
 
 
 def remove_slip(
-    m: Model, d: Evaluation, constraints: Constraints, qacc: Slots, mass: Factorization, islands: Islands
+    m: Model, d: DerivedData, constraints: Constraints, qacc: Slots, mass: Factorization, islands: Islands
 ) -> Vector:
     """The change in acceleration. From then on the solver gives the new forces."""
     if not constraints.friction and all(own.cost.size == 1 for own in constraints.contacts):
@@ -67,7 +67,7 @@ def remove_slip(
 class _Sweeps:
     """Each lane has its own list of rows: friction loss first, and then the same number for each of its contacts."""
 
-    def __init__(self, m: Model, d: Evaluation, constraints: Constraints, islands: Islands) -> None:
+    def __init__(self, m: Model, d: DerivedData, constraints: Constraints, islands: Islands) -> None:
         self._m, self._d, self._constraints, self._solver = m, d, constraints, constraints.solver
         self._groups = [own for own in constraints.contacts if own.cost.size > 1]
         self._order, self._islands = ContactOrder(m, self._groups), islands

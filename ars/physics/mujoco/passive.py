@@ -11,7 +11,7 @@ import numpy as np
 from ars.compiler.functions import clip, maximum, sqrt
 from ars.compiler.tracer import Scalar, is_zero, real
 from ars.physics.model import Joint, JointKind
-from ars.physics.mujoco.data import Evaluation, field
+from ars.physics.mujoco.data import DerivedData, field
 from ars.physics.mujoco.kinematics import com_vel, jacobian, kinematics, rotation, subtree_sums, wrench_of
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.tendon import tendon, tendon_velocity
@@ -39,7 +39,7 @@ class Damper(NamedTuple):
     tendon: int | None = None
 
 
-def joint_stretch(m: Model, d: Evaluation, joint: Joint) -> Vector:
+def joint_stretch(m: Model, d: DerivedData, joint: Joint) -> Vector:
     position, rest = d.qpos[joint.coordinates], m.qpos_spring[joint.coordinates]
     stretch = each(real, position - rest)
     if joint.kind not in (JointKind.BALL, JointKind.FREE):
@@ -47,7 +47,7 @@ def joint_stretch(m: Model, d: Evaluation, joint: Joint) -> Vector:
     return join(stretch[:-4], turn_of_quaternion(quaternion_product(conjugate(rest[-4:]), each(real, position[-4:]))))
 
 
-def tendon_stretch(m: Model, d: Evaluation, number: int) -> Scalar:
+def tendon_stretch(m: Model, d: DerivedData, number: int) -> Scalar:
     length = tendon(m, d, number).length
     return length - clip(length, *m.tendon_lengthspring[number])
 
@@ -69,20 +69,20 @@ def damping_slope(coefficients: Vector, velocity: Scalar) -> Scalar:
     return _polynomial(coefficients * vector(1.0, 2.0, 3.0), abs(velocity))
 
 
-def tendon_spring(m: Model, d: Evaluation, number: int) -> Scalar:
+def tendon_spring(m: Model, d: DerivedData, number: int) -> Scalar:
     stiffness = join([m.tendon_stiffness[number]], m.tendon_stiffnesspoly[number])
     if not (m.enables("spring") and nonzero(stiffness)):
         return 0.0
     return -_polynomial(stiffness, stretch := tendon_stretch(m, d, number)) * stretch
 
 
-def tendon_damper(m: Model, d: Evaluation, number: int) -> Scalar:
+def tendon_damper(m: Model, d: DerivedData, number: int) -> Scalar:
     if not nonzero(damping := damping_of(m, "tendon", number)):
         return 0.0
     return -_polynomial(damping, abs(velocity := tendon_velocity(m, d, number))) * velocity
 
 
-def _add_tendon_forces(m: Model, d: Evaluation, total: Vector, forces: list[Scalar]) -> Vector:
+def _add_tendon_forces(m: Model, d: DerivedData, total: Vector, forces: list[Scalar]) -> Vector:
     for number, force in enumerate(forces):
         if not is_zero(force):
             add_scaled(total, tendon(m, d, number).jacobian, force)
@@ -90,7 +90,7 @@ def _add_tendon_forces(m: Model, d: Evaluation, total: Vector, forces: list[Scal
 
 
 @field("mj_passive")
-def qfrc_spring(m: Model, d: Evaluation) -> Vector:
+def qfrc_spring(m: Model, d: DerivedData) -> Vector:
     forces = zeros(m.nv)
     for joint, stiffness in zip(m.joints, np.column_stack([m.jnt_stiffness, m.jnt_stiffnesspoly]), strict=True):
         if m.enables("spring") and nonzero(stiffness):
@@ -102,12 +102,12 @@ def qfrc_spring(m: Model, d: Evaluation) -> Vector:
 
 
 @field("mj_passive")
-def qfrc_damper(m: Model, d: Evaluation) -> Vector:
+def qfrc_damper(m: Model, d: DerivedData) -> Vector:
     forces = vector(*(-_polynomial(damping_of(m, "dof", dof), abs(own)) * own for dof, own in enumerate(d.qvel)))
     return _add_tendon_forces(m, d, forces, [tendon_damper(m, d, number) for number in range(m.ntendon)])
 
 
-def joint_forces(m: Model, d: Evaluation, loads: list[tuple[Vector, Vector]]) -> Vector:
+def joint_forces(m: Model, d: DerivedData, loads: list[tuple[Vector, Vector]]) -> Vector:
     """What the joints feel of a torque and a force at each body's centre of mass."""
     pose = kinematics(m, d)
     wrenches = [wrench_of(at, force, torque) for at, (torque, force) in zip(pose.centres, loads, strict=True)]
@@ -121,28 +121,28 @@ def _has_passive_forces(m: Model) -> bool:
 
 
 @field("mj_passive")
-def qfrc_gravcomp(m: Model, d: Evaluation) -> Vector:
+def qfrc_gravcomp(m: Model, d: DerivedData) -> Vector:
     if all(map(is_zero, m.body_gravcomp)) or not _has_passive_forces(m):
         return zeros(m.nv)
     return joint_forces(m, d, [(ZERO, m.tree.gravity * -lifted) for lifted in m.body_mass * m.body_gravcomp])
 
 
-def passive_gravcomp(m: Model, d: Evaluation) -> Vector:
+def passive_gravcomp(m: Model, d: DerivedData) -> Vector:
     """The part that does not count as actuation."""
     return qfrc_gravcomp(m, d) * np.where(m.jnt_actgravcomp[m.dof_jntid], 0.0, 1.0).astype(object)
 
 
 @field("mj_passive")
-def qfrc_fluid(m: Model, d: Evaluation) -> Vector:
+def qfrc_fluid(m: Model, d: DerivedData) -> Vector:
     return joint_forces(m, d, [fluid_load(m, d, body) for body in range(m.nbody)])
 
 
 @field("mj_passive")
-def qfrc_passive(m: Model, d: Evaluation) -> Vector:
+def qfrc_passive(m: Model, d: DerivedData) -> Vector:
     return qfrc_spring(m, d) + qfrc_damper(m, d) + qfrc_fluid(m, d) + passive_gravcomp(m, d)
 
 
-def fluid_load(m: Model, d: Evaluation, body: int) -> tuple[Vector, Vector]:
+def fluid_load(m: Model, d: DerivedData, body: int) -> tuple[Vector, Vector]:
     """The torque and the force on the box that has the body's mass and inertia."""
     if not _is_in_fluid(m, body):
         return ZERO, ZERO
@@ -156,7 +156,7 @@ def _is_in_fluid(m: Model, body: int) -> bool:
     return has_fluid and bool(m.tree.chains[body]) and not is_zero(m.body_mass[body])
 
 
-def _drag(m: Model, d: Evaluation, body: int) -> tuple[Vector, Vector, Vector]:
+def _drag(m: Model, d: DerivedData, body: int) -> tuple[Vector, Vector, Vector]:
     """In the inertial frame: the velocity through the fluid, and the drag on its square and on itself."""
     moments, mass, motion = m.body_inertia[body], m.body_mass[body], com_vel(m, d)[body]
     sides = each(lambda moment: sqrt(maximum(moments.sum() - 2 * moment, 1e-15) * 6 / mass), moments)
@@ -167,7 +167,7 @@ def _drag(m: Model, d: Evaluation, body: int) -> tuple[Vector, Vector, Vector]:
     return join(axes.T @ motion.spin, axes.T @ flow), quadratic * m.opt.density, linear * m.opt.viscosity
 
 
-def passive_dampers(m: Model, d: Evaluation) -> Iterator[Damper]:
+def passive_dampers(m: Model, d: DerivedData) -> Iterator[Damper]:
     """Those of the tendons and of the fluid."""
     for number in range(m.ntendon):
         if nonzero(damping := damping_of(m, "tendon", number)):

@@ -13,7 +13,7 @@ from ars.physics.mujoco import probes
 from ars.physics.mujoco.actuation import actuator_force
 from ars.physics.mujoco.constraint import limit_sides
 from ars.physics.mujoco.contact import Contacts
-from ars.physics.mujoco.data import Evaluation, field, stage
+from ars.physics.mujoco.data import DerivedData, field, stage
 from ars.physics.mujoco.equality import equality
 from ars.physics.mujoco.forward import qacc, solve
 from ars.physics.mujoco.kinematics import com_vel, inertias, kinematics, subtree_sums, tree_com, wrench_of
@@ -36,7 +36,7 @@ class ContactForce(NamedTuple):
     wrench: Vector  # On the second body, about the origin.
 
 
-def contact_forces(m: Model, d: Evaluation, among: list[Contacts] | None = None) -> Iterator[ContactForce]:
+def contact_forces(m: Model, d: DerivedData, among: list[Contacts] | None = None) -> Iterator[ContactForce]:
     """A loop over the contacts."""
     constraints = solve(m, d).constraints
     for own in constraints.contacts if among is None else among:
@@ -50,7 +50,7 @@ def contact_forces(m: Model, d: Evaluation, among: list[Contacts] | None = None)
 
 
 @stage
-def contact_wrenches(m: Model, d: Evaluation) -> Matrix:
+def contact_wrenches(m: Model, d: DerivedData) -> Matrix:
     """The sum on each body but the world, about the origin."""
     result = zeros(m.nbody, 6)
     if not m.pairs:
@@ -67,13 +67,13 @@ def contact_wrenches(m: Model, d: Evaluation) -> Matrix:
     return result
 
 
-def limit_forces(m: Model, d: Evaluation, element: str, number: int) -> list[Scalar]:
+def limit_forces(m: Model, d: DerivedData, element: str, number: int) -> list[Scalar]:
     """One for each of the limit's sides."""
     solver, limits, *_ = solve(m, d).constraints
     return [solver.force(batch) for batch in limits.get((element, number), ())]
 
 
-def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
+def _tendon_force(m: Model, d: DerivedData, number: int) -> Scalar:
     """All that acts along it. A pull is negative."""
     total, constraints = tendon_spring(m, d, number) + tendon_damper(m, d, number), solve(m, d).constraints
     for actuator in m.actuators_on("tendon", number):
@@ -88,7 +88,7 @@ def _tendon_force(m: Model, d: Evaluation, number: int) -> Scalar:
 
 
 @stage
-def _external_wrenches(m: Model, d: Evaluation) -> Matrix:
+def _external_wrenches(m: Model, d: DerivedData) -> Matrix:
     result, centres = contact_wrenches(m, d).copy(), kinematics(m, d).centres
     for body, load in enumerate(d.input("xfrc_applied").reshape(-1, 6)):
         result[body] += wrench_of(centres[body], load[:3], load[3:])
@@ -111,12 +111,12 @@ def moved(wrench: Vector, point: Vector) -> Vector:
 
 
 @field("mj_rnePostConstraint")
-def cfrc_ext(m: Model, d: Evaluation) -> Matrix:
+def cfrc_ext(m: Model, d: DerivedData) -> Matrix:
     return rows((moved(wrench, tree_com(m, d, body)) for body, wrench in enumerate(_external_wrenches(m, d))), 6)
 
 
 @stage
-def accelerations(m: Model, d: Evaluation) -> list[Motion]:
+def accelerations(m: Model, d: DerivedData) -> list[Motion]:
     """The bodies' motions with their whole accelerations, less gravity, as an accelerometer feels them."""
     axes, gains = kinematics(m, d).axes, [join(zeros(3), -m.tree.gravity)]
     for body in m.tree.bodies[1:]:
@@ -126,7 +126,7 @@ def accelerations(m: Model, d: Evaluation) -> list[Motion]:
 
 
 @stage
-def internal_wrenches(m: Model, d: Evaluation) -> list[Vector]:
+def internal_wrenches(m: Model, d: DerivedData) -> list[Vector]:
     """What each body's parent exerts on it, about the origin."""
     needed = []
     for body, (motion, centre) in enumerate(zip(accelerations(m, d), kinematics(m, d).centres, strict=True)):

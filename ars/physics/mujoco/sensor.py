@@ -18,7 +18,7 @@ from ars.physics.mujoco import kinematics as placed
 from ars.physics.mujoco.actuation import actuator_force, qfrc_actuator
 from ars.physics.mujoco.constraint import limit_sides
 from ars.physics.mujoco.contact import Contacts
-from ars.physics.mujoco.data import Evaluation, field
+from ars.physics.mujoco.data import DerivedData, field
 from ars.physics.mujoco.forward import solve
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.post_constraint import accelerations, contact_forces, internal_wrenches, limit_forces, moved
@@ -35,11 +35,11 @@ _FOUND, _FORCE, _NET_FORCE = 1, 2, 3  # Two of a contact sensor's bits of data, 
 
 
 @field("mj_forward")
-def sensordata(m: Model, d: Evaluation) -> Vector:
+def sensordata(m: Model, d: DerivedData) -> Vector:
     return join(zeros(0), *(sensor(m, d, number) for number in range(m.nsensor)))
 
 
-def sensor(m: Model, d: Evaluation, number: int) -> Vector:
+def sensor(m: Model, d: DerivedData, number: int) -> Vector:
     """One sensor's part of `sensordata`. Raises `Unmodelled` for a kind that is not modelled."""
     kind, cutoff = m.sensor_type[number], float(m.sensor_cutoff[number])
     if not m.enables("sensor"):
@@ -58,7 +58,7 @@ def sensor(m: Model, d: Evaluation, number: int) -> Vector:
 
 
 class _Sensor:
-    def __init__(self, m: Model, d: Evaluation, number: int) -> None:
+    def __init__(self, m: Model, d: DerivedData, number: int) -> None:
         self.m, self.d, self.number = m, d, number
         self.element, self.id = m.sensor_objtype[number], int(m.sensor_objid[number])
         self.reference = (

@@ -26,22 +26,22 @@ _TOLERANCES = {Type.SINGLE: 1e-4, Type.DOUBLE: 1e-10}  # Of a constraint's accel
 _MOST_TURNS, _MOST_LINE_STEPS = 60, 20
 
 
-class Entry(NamedTuple):
+class QueuedConstraint(NamedTuple):
     constraint: Constraint
     first_row: Scalar
 
 
 @dataclass(eq=False)
-class Batch:
+class RowBatch:
     """Constraints that share their code."""
 
-    entries: Queue[Entry]
+    entries: Queue[QueuedConstraint]
     always: bool = False  # It has exactly one, which costs too little to be worth a loop.
     on_one_body: bool = False  # It has contacts with what no joint moves.
     cost: Cost = field(init=False)
     dofs: set[int] = field(default_factory=set)  # Those that it acts on.
 
-    def items(self) -> Iterator[tuple[Scalar, Entry]]:
+    def items(self) -> Iterator[tuple[Scalar, QueuedConstraint]]:
         return iter([(0, self.entries[0])]) if self.always else self.entries.items()
 
 
@@ -50,24 +50,24 @@ class Solver:
         self.system, self.warmstart, self._trial = system, warmstart, warmstart.residuals
         self._nv = len(system.first_right)
         self._residual, self._force = (Slots(len(self._trial), temporary=True) for _ in range(2))
-        self._batches: list[Batch] = []
+        self._batches: list[RowBatch] = []
         self.changes: Slots | None = None  # What `noslip` has added to each row's force.
 
-    def add(self, row: int, cost: Cost, constraint: Constraint) -> Batch:
+    def add(self, row: int, cost: Cost, constraint: Constraint) -> RowBatch:
         """One that is there in every solve, with its row in the warm start."""
         batch = self.new_batch(1)
         batch.always = True
         self.push(batch, row, cost, constraint, self._trial.read(row, cost.size))
         return batch
 
-    def new_batch(self, capacity: int, on_one_body: bool = False) -> Batch:
-        self._batches.append(batch := Batch(Queue(capacity), on_one_body=on_one_body))
+    def new_batch(self, capacity: int, on_one_body: bool = False) -> RowBatch:
+        self._batches.append(batch := RowBatch(Queue(capacity), on_one_body=on_one_body))
         batch.entries.clear()
         return batch
 
-    def push(self, batch: Batch, row: Scalar, cost: Cost, constraint: Constraint, guess: Vector) -> None:
+    def push(self, batch: RowBatch, row: Scalar, cost: Cost, constraint: Constraint, guess: Vector) -> None:
         self._residual.write(guess, row)
-        batch.entries.push(Entry(constraint, row))
+        batch.entries.push(QueuedConstraint(constraint, row))
         batch.cost = cost
         batch.dofs |= set(columns(constraint.jacobians))
 
@@ -103,7 +103,7 @@ class Solver:
         forces = cost.about(coefficients, residual).force(residual)
         return forces if self.changes is None else forces + self.changes.read(row, cost.size)
 
-    def force(self, batch: Batch) -> Scalar:
+    def force(self, batch: RowBatch) -> Scalar:
         """Of a constraint of one row that is always there."""
         constraint, row = batch.entries[0]
         return self.forces(batch.cost, constraint.coefficients, row)[0]
@@ -115,12 +115,12 @@ class Solver:
             total.write(total.read() + self.forces(cost, constraint.coefficients, row) @ constraint.jacobians)
         return total.read()
 
-    def _entries(self, batches: list[Batch] | None = None) -> Iterator[tuple[Cost, Entry]]:
+    def _entries(self, batches: list[RowBatch] | None = None) -> Iterator[tuple[Cost, QueuedConstraint]]:
         for batch in self._batches if batches is None else batches:
             for _, entry in batch.items():
                 yield batch.cost, entry
 
-    def _linear(self, cost: Cost, entry: Entry) -> Linear:
+    def _linear(self, cost: Cost, entry: QueuedConstraint) -> Linear:
         return cost.about(entry.constraint.coefficients, self._residual.read(entry.first_row, cost.size))
 
     def _minimum(self) -> Vector:
@@ -133,7 +133,7 @@ class Solver:
             system.add(entry.constraint, linear.hessian, linear.force(-entry.constraint.references))
         return system.solution(springs)
 
-    def _springs(self, batches: list[Batch], ties: list[Spring]) -> Queue[Spring]:
+    def _springs(self, batches: list[RowBatch], ties: list[Spring]) -> Queue[Spring]:
         """Contacts between two branches of the tree would fill in the matrix, so they are kept out of it."""
         springs: Queue[Spring] = Queue(len(ties) + sum(batch.cost.size * batch.entries.capacity for batch in batches))
         springs.clear()
@@ -146,7 +146,7 @@ class Solver:
                     springs.push(Spring(mixture @ constraint.jacobians, weight, mixture @ constraint.references))
         return springs
 
-    def _try(self, cost: Cost, entry: Entry, acceleration: Vector, worst: Slots) -> None:
+    def _try(self, cost: Cost, entry: QueuedConstraint, acceleration: Vector, worst: Slots) -> None:
         """Note the residual at the new minimum, and how wrong the linear force is there."""
         (coefficients, jacobians, references, _, _), row = entry
         trial, live = jacobians @ acceleration - references, coefficients.weight > 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ars.compiler.functions import maximum, sqrt
 from ars.compiler.tracer import Scalar, real, where
 from ars.physics.model import JointKind
-from ars.physics.mujoco.data import Evaluation, field, stage
+from ars.physics.mujoco.data import DerivedData, field, stage
 from ars.physics.mujoco.kinematics import frame, jacobian, position, quaternion, wrench_of
 from ars.physics.mujoco.model import Model
 from ars.physics.mujoco.tendon import tendon
@@ -31,21 +31,21 @@ class Transmission(NamedTuple):
 
 
 @stage
-def transmission(m: Model, d: Evaluation) -> list[Transmission]:
+def transmission(m: Model, d: DerivedData) -> list[Transmission]:
     return [KINDS[kind](m, d, number) for number, kind in enumerate(m.actuator_trntype)]
 
 
 @field("mj_transmission")
-def actuator_length(m: Model, d: Evaluation) -> Vector:
+def actuator_length(m: Model, d: DerivedData) -> Vector:
     return vector(*(own.length for own in transmission(m, d)))
 
 
 @field("mj_fwdVelocity")
-def actuator_velocity(m: Model, d: Evaluation) -> Vector:
+def actuator_velocity(m: Model, d: DerivedData) -> Vector:
     return vector(*(dot(own.moment, d.qvel) for own in transmission(m, d)))
 
 
-def _joint(m: Model, d: Evaluation, number: int) -> Transmission:
+def _joint(m: Model, d: DerivedData, number: int) -> Transmission:
     joint, gear, moment = m.joints[m.actuator_trnid[number, 0]], m.actuator_gear[number], zeros(m.nv)
     if len(joint.dofs) == 1:
         moment[joint.dof] = gear[0]
@@ -56,12 +56,12 @@ def _joint(m: Model, d: Evaluation, number: int) -> Transmission:
     return Transmission(turn_of_quaternion(turn) @ moment[joint.dofs] if joint.kind is JointKind.BALL else 0.0, moment)
 
 
-def _tendon(m: Model, d: Evaluation, number: int) -> Transmission:
+def _tendon(m: Model, d: DerivedData, number: int) -> Transmission:
     own, gear = tendon(m, d, int(m.actuator_trnid[number, 0])), m.actuator_gear[number, 0]
     return Transmission(own.length * gear, own.jacobian * gear)
 
 
-def _site(m: Model, d: Evaluation, number: int) -> Transmission:
+def _site(m: Model, d: DerivedData, number: int) -> Transmission:
     (site, reference), gear = m.actuator_trnid[number].tolist(), m.actuator_gear[number]
     body, (point, axes) = m.body_of("site", site), frame(m, d, "site", site)
     if reference < 0:
@@ -76,7 +76,7 @@ def _site(m: Model, d: Evaluation, number: int) -> Transmission:
     return Transmission(base.local(point) @ gear[:3] + turn @ gear[3:], moment)
 
 
-def _slider_crank(m: Model, d: Evaluation, number: int) -> Transmission:
+def _slider_crank(m: Model, d: DerivedData, number: int) -> Transmission:
     (crank, slider), rod = m.actuator_trnid[number].tolist(), m.actuator_cranklength[number]
     pin, (base, axes) = position(m, d, "site", crank), frame(m, d, "site", slider)
     axis, arm = axes[:, 2], pin - base

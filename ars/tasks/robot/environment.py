@@ -35,7 +35,7 @@ _MOST_FRAME_SKIP = 1000
 _DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
 
 
-class Start(NamedTuple):
+class EpisodeStart(NamedTuple):
     """All that is drawn for an episode, except its noise."""
 
     qpos: Floats
@@ -283,7 +283,7 @@ class Robot(Simulator):
         bounded = space.bounded_below & space.bounded_above
         return np.where(bounded, space.low, 0.0) / 2 + np.where(bounded, space.high, 0.0) / 2
 
-    def _drawn_start(self, rng: np.random.Generator) -> Start:
+    def _drawn_start(self, rng: np.random.Generator) -> EpisodeStart:
         model, pair = self.mj_model, self.initial_state(rng)
         sizes = [np.size(part) for part in pair] if isinstance(pair, tuple | list) else None
         if sizes != [model.nq, model.nv]:
@@ -294,7 +294,9 @@ class Robot(Simulator):
         if "delay" in varied:
             varied["delay"] = round(varied["delay"] / model.opt.timestep)
         qpos, qvel = (self._converted("initial_state", part).ravel() for part in pair)
-        return Start(qpos, qvel, varied, {name: self._converted("draw", value)[()] for name, value in drawn.items()})
+        return EpisodeStart(
+            qpos, qvel, varied, {name: self._converted("draw", value)[()] for name, value in drawn.items()}
+        )
 
     def _begin(self, rng: np.random.Generator) -> None:
         model, data = self.mj_model, self.mj_data

@@ -12,7 +12,7 @@ import mujoco
 
 from ars.common.errors import InputError
 from ars.tasks.robot.assets import find_assets
-from ars.tasks.robot.urdf import Limits, joint_limits, mend_masses, urdf_spec
+from ars.tasks.robot.urdf import UrdfLimits, joint_limits, mend_masses, urdf_spec
 
 _COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
 _DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s*)(<\?xml.*?\?>)", re.DOTALL)
@@ -49,9 +49,9 @@ def read_tree(path: Path) -> ElementTree.Element:
     return builder.close()
 
 
-def urdf_limits(path: Path) -> Limits:
+def urdf_limits(path: Path) -> UrdfLimits:
     """Of a file that `read_spec` has taken. MJCF has none."""
-    return Limits({}, {}) if _is_mjcf(path) else joint_limits(read_tree(path))
+    return UrdfLimits({}, {}) if _is_mjcf(path) else joint_limits(read_tree(path))
 
 
 def compiled(spec: Any, path: Path) -> Any:

@@ -17,7 +17,7 @@ _WATER = 1000.0  # kg/m^3
 _SLIGHT = 1e-4  # A mended moment is at least this share of the greatest, and clears the triangle inequality by it.
 
 
-class Limits(NamedTuple):
+class UrdfLimits(NamedTuple):
     """What MuJoCo does not read of the joints, by their names."""
 
     speeds: dict[str, float]
@@ -85,7 +85,7 @@ def _mend_inertia(body: Any, is_alone: bool) -> bool:
     return True
 
 
-def joint_limits(root: ElementTree.Element) -> Limits:
+def joint_limits(root: ElementTree.Element) -> UrdfLimits:
     speeds, locked, moving = {}, {}, root.findall("joint[limit]")
     for joint in moving:
         name, limit = joint.get("name", ""), _child(joint, "limit")
@@ -95,7 +95,7 @@ def joint_limits(root: ElementTree.Element) -> Limits:
         # CAD exporters write four zeros where nothing was entered.
         if low == high and joint.get("type") in ("revolute", "prismatic") and (low or speed or effort):
             locked[name] = low
-    return Limits(speeds, locked if len(locked) < len(moving) else {})
+    return UrdfLimits(speeds, locked if len(locked) < len(moving) else {})
 
 
 def _number(text: str | None) -> float:

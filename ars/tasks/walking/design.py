@@ -18,7 +18,7 @@ from ars.common.errors import InputError
 from ars.tasks.robot import scene
 from ars.tasks.robot.files import compiled, urdf_limits
 from ars.tasks.robot.ranges import Range
-from ars.tasks.robot.urdf import Limits
+from ars.tasks.robot.urdf import UrdfLimits
 from ars.tasks.walking import gait as gaits
 from ars.tasks.walking.arguments import Arguments
 from ars.tasks.walking.drives import own_delay
@@ -104,7 +104,7 @@ class Design:
 def designed(spec: Any, path: Path, arguments: Arguments, notes: dict[str, str]) -> Design:
     """Complete `spec`, and work out the task's numbers."""
     is_first = arguments.task_version == 1
-    limits = Limits({}, {}) if is_first else urdf_limits(path)
+    limits = UrdfLimits({}, {}) if is_first else urdf_limits(path)
     try:
         if not is_first:
             mend_structure(spec, path, limits, notes)
@@ -143,7 +143,7 @@ def designed(spec: Any, path: Path, arguments: Arguments, notes: dict[str, str])
 
 
 def _measured(
-    spec: Any, model: Any, base: int, stance: Stance, limits: Limits, arguments: Arguments, notes: dict[str, str]
+    spec: Any, model: Any, base: int, stance: Stance, limits: UrdfLimits, arguments: Arguments, notes: dict[str, str]
 ) -> Design:
     legs, height, qpos = stance.legs, stance.height, stance.qpos.copy()
     simple = model.jnt_qposadr[np.isin(model.jnt_type, (scene.HINGE, scene.SLIDE))]

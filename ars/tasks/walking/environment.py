@@ -15,7 +15,7 @@ from gymnasium import spaces
 from ars.common.arrays import Floats
 from ars.common.errors import InputError, did_you_mean
 from ars.tasks import WALKING
-from ars.tasks.robot.environment import Robot, Start
+from ars.tasks.robot.environment import EpisodeStart, Robot
 from ars.tasks.walking import light
 from ars.tasks.walking.arguments import read_arguments
 from ars.tasks.walking.description import COMMANDS, described
@@ -249,7 +249,7 @@ class Walking(Robot):
     def _rest(self) -> Any:
         return self.initial_state(np.random.default_rng(0))[0]
 
-    def _drawn_start(self, rng: np.random.Generator) -> Start:
+    def _drawn_start(self, rng: np.random.Generator) -> EpisodeStart:
         start = super()._drawn_start(rng)
         commands, hold, held = [start.drawn["command"]], 1.0, 0.0
         if self._version > 1:

@@ -13,7 +13,7 @@ from ars.common.arrays import Floats
 from ars.tasks.robot import scene
 from ars.tasks.robot.assets import collides
 from ars.tasks.robot.files import compiled
-from ars.tasks.robot.urdf import Limits
+from ars.tasks.robot.urdf import UrdfLimits
 from ars.tasks.walking.legs import posed
 from ars.tasks.walking.linkage import Linkage
 
@@ -21,7 +21,7 @@ _WIDTHS = {scene.FREE: 7, scene.BALL: 4, scene.SLIDE: 1, scene.HINGE: 1}  # In q
 _NUDGES, _NUDGE = 8, 0.05  # Poses near the stance in which links must be apart too, and how near in radians.
 
 
-def mend_structure(spec: Any, path: Path, limits: Limits, notes: dict[str, str]) -> None:
+def mend_structure(spec: Any, path: Path, limits: UrdfLimits, notes: dict[str, str]) -> None:
     """Give the base one free joint, weld locked joints, and drop dummy bodies and the actuators that are spare."""
     base = scene.base_of(spec)
     floating = _floating_joints(base)

@@ -81,7 +81,7 @@ def fit_servos(
         servos.append(Servo(joint, name, "m" if slides else "rad", kp, kd, drive))
     for joint, inertia in rotors.items():
         model.dof_armature[model.jnt_dofadr[joint]] = inertia
-    mobilities = np.diag(np.linalg.inv(_mass_matrix(model, data)))
+    mobilities = np.diag(np.linalg.inv(_mass_matrix(model, data))).astype(float)
     mobility = mobilities[model.jnt_dofadr[list(driven)]]
     step = _timestep(model, servos, mobilities, fall, arguments)
     damping_rate = float((mobility * [servo.kd for servo in servos]).max())

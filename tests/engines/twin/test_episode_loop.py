@@ -11,7 +11,7 @@ from gymnasium import spaces
 from twin_parity import traced_task
 
 import ars
-from ars.compiler.interpreter import Interpreter
+from ars.compiler.interpreter import ReferenceMachine
 from ars.compiler.target import available_targets
 from ars.engines import twin
 from ars.engines.loop import LoopEngine
@@ -167,7 +167,7 @@ def test_every_width_instruction_set_and_the_interpreter_give_the_same_bits(name
         engine = lanes.Lanes(traced_task(env, precision, width), **options)
         return as_bytes(engine.run(Rollout(policy, 12, record=True), params, SEEDS, None))
 
-    expected = played(16, machine=Interpreter)
+    expected = played(16, machine=ReferenceMachine)
     assert played(1) == played(2) == expected
     for target in available_targets():
         monkeypatch.setenv("ARS_ISA", target.name)

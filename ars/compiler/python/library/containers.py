@@ -22,7 +22,7 @@ from ars.compiler.python.operators import EQUAL, ON_CONTAINERS, binary, boolean,
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.subscripts import integer
-from ars.compiler.python.values import ARRAYS, Selection, Unknown, Window, item_of
+from ars.compiler.python.values import ARRAYS, ListTail, Selection, Unknown, item_of
 
 _NOTHING: Any = frozenset([MISSING])
 _members = primitive(orderless.as_list)
@@ -50,7 +50,7 @@ def _contains(container: Any, value: Any) -> Any:
     if type(contents := sequences.whole(contents)) is Unknown:
         return contents
     found, length = False, item_of(sequences.length_of(contents))
-    for back, item in enumerate(reversed(contents.items if type(contents) is Window else contents)):
+    for back, item in enumerate(reversed(contents.items if type(contents) is ListTail else contents)):
         found = found | truth(run().branch(length > back, partial(_equals, item, value), lambda: False))
     return boolean(found)
 

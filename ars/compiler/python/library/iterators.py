@@ -20,7 +20,7 @@ from ars.compiler.python.natives import natively
 from ars.compiler.python.operators import BINARY, binary, truth
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
-from ars.compiler.python.values import Choice, Unknown, Window, merge
+from ars.compiler.python.values import Choice, ListTail, Unknown, merge
 
 _NOTHING: Any = frozenset([MISSING])  # For an argument that is not given. MISSING itself would make it undefined.
 
@@ -187,9 +187,9 @@ def _rearranging(function: Any, count: int | None, *args: Any, **options: Any) -
                 lambda case, at=at: _rearranging(function, count, *args[:at], case, *args[at + 1 :], **options),  # type: ignore[misc]
             )
     contents = [listed(iterable) for iterable in args[:count]]
-    if sum(type(part) is Window for part in contents) > 1 and function is not zip:
+    if sum(type(part) is ListTail for part in contents) > 1 and function is not zip:
         raise Refusal("combines several lists whose lengths vary. Give them fixed lengths")
-    if function is zip and any(type(part) is Window for part in contents):
+    if function is zip and any(type(part) is ListTail for part in contents):
         return run().call(_zip_by_index, *(sequences.holding([], part) for part in contents))
     return with_tuples(())
 

@@ -27,7 +27,7 @@ from ars.compiler.python.operators import EQUAL, binary
 from ars.compiler.python.paths import run
 from ars.compiler.python.refusals import Refusal
 from ars.compiler.python.shapes import is_instance
-from ars.compiler.python.values import Window, is_array, rebuilt
+from ars.compiler.python.values import ListTail, is_array, rebuilt
 
 
 def enum_member(kind: type[enum.Enum], value: Any) -> enum.Enum:
@@ -49,9 +49,9 @@ def _copied(inner: Callable[[Any], Any], value: Any, seen: dict[int, Any]) -> An
         made = seen[id(value)] = copy_of(value)
         if isinstance(contents := sequences.contents_of(value), dict):
             contents = {key: inner(part) for key, part in contents.items()}
-        elif type(contents) in (tuple, Window):
+        elif type(contents) in (tuple, ListTail):
             items = tuple(map(inner, getattr(contents, "items", contents)))
-            contents = dataclasses.replace(contents, items=items) if type(contents) is Window else items
+            contents = dataclasses.replace(contents, items=items) if type(contents) is ListTail else items
         return sequences.holding(made, contents)
     if not is_instance(value):
         return value

@@ -22,7 +22,7 @@ from ars.compiler.python.library.registry import STAND_INS, stands_for
 from ars.compiler.python.natives import call_pure
 from ars.compiler.python.paths import run
 from ars.compiler.python.totals import Totals
-from ars.compiler.python.values import Window, cases, item_of, kind_of, merge, totals_of_kept
+from ars.compiler.python.values import ListTail, cases, item_of, kind_of, merge, totals_of_kept
 
 Formula = Callable[[Totals, Item], Item]
 _FORMULAS: dict[Any, Formula] = {
@@ -38,10 +38,10 @@ _IN_PYTHON = (sum, max, min, math.fsum, statistics.fmean)  # These go through a 
 
 def _summary(function: Any, usual: Callable[..., Any], *args: Any, **options: Any) -> Any:
     window = sequences.contents_of(args[0]) if len(args) == 1 and type(args[0]) in (list, deque) else None
-    if options or type(window) is not Window or (function in _IN_PYTHON and not window.totals):
+    if options or type(window) is not ListTail or (function in _IN_PYTHON and not window.totals):
         return usual(*args, **options)
     kinds = {kind_of(case) for item in window.items for _, case in cases(item)}
-    if not kinds or None in kinds or not (window.totals or type(sequences.whole(window)) is Window):
+    if not kinds or None in kinds or not (window.totals or type(sequences.whole(window)) is ListTail):
         return usual(*args)
     totals, count = window.totals or totals_of_kept(window), item_of(window.length)
     assert totals is not None
