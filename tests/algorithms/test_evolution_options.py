@@ -29,7 +29,8 @@ def test_a_users_shaping_is_learned_from_and_never_reported(algo):
 
 
 def test_the_named_shaping_takes_the_generic_engine_and_shows_in_the_score_alone(capsys):
-    run = ars.train("MountainCar-v0", "nes", iterations=3, eval_every=1, eval_episodes=1, seed=0, workers=0)
+    settings = {"iterations": 3, "eval_every": 1, "eval_episodes": 1, "seed": 0, "workers": 0}
+    run = ars.train("MountainCar-v0", "nes", shaping="mountain-car", **settings)
     assert "shaped reward needs the environment's own step" in capsys.readouterr().err
     assert all(row["train_return"] == approx(-row["train_length"]) for row in run.history)
     assert all(row["eval_return"] == -row["eval_length"] for row in run.history)
