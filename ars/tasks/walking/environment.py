@@ -45,7 +45,7 @@ _SIZES = {
 # Two legs are safest on the spot, so they need more reason to leave it.
 _BIPED_SIZES = _SIZES | {"alive": 4.0, "speed": 6.0, "turn": 1.0, "apart": 3.0}
 _SOFT_SIZES = _BIPED_SIZES | {"gait": 5.0}  # On soft servos it would only shuffle.
-_TERRAIN_SIZES = _SIZES | {"alive": 4.0, "speed": 4.5}  # Creeping is safest there.
+_TERRAIN_SIZES = _SIZES | {"alive": 4.0, "speed": 6.0}  # Creeping is safest there.
 _LEAST_GAP = 0.75  # Between two feet, as a share of the stance's.
 
 
